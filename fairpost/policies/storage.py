@@ -10,7 +10,7 @@ import msgspec
 from fairpost.errors import FairpostError, printable, quote
 from fairpost.policies import kinds
 from fairpost.policies.policy import Policy
-from fairpost.tables.locate import filesystem_of, without_secrets
+from fairpost.tables.read.locate import filesystem_of, without_secrets
 
 FORMAT = "fairpost policy"
 FORMAT_VERSION = 1

@@ -14,7 +14,7 @@ from fairpost.tables import numbers
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.categories import Categories
 from fairpost.tables.names import find_column, fold
-from fairpost.tables.parts import Part
+from fairpost.tables.read.parts import Part
 
 MAX_VALUES = 10_000
 # Scores are often written to a few decimals, or computed in single precision.

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from fairpost.errors import FairpostError
-from fairpost.tables.csv_part import StreamPart
-from fairpost.tables.parts import TablePart
+from fairpost.tables.read.csv import StreamPart
+from fairpost.tables.read.parts import TablePart
 from fairpost.tables.source import Source
 
 

@@ -18,8 +18,8 @@ import pyarrow as pa
 
 from fairpost.errors import FairpostError
 from fairpost.tables.batch import Batch, InvalidCells
-from fairpost.tables.output import Output
 from fairpost.tables.source import Source
+from fairpost.tables.write.output import Output
 
 T = TypeVar("T")
 _MERGE_EVERY, _MERGE_ENTRIES = 16, 300_000
@@ -47,7 +47,8 @@ def scan_and_write(
     """As `scan`, for a `work` that also returns the columns to add to the batch's rows."""
     probe = source.empty()
     work(probe)
-    columns = None if output.layout.keep is None else probe.asked | output.layout.keep
+    decoded = output.decoded
+    columns = None if decoded is None else probe.asked | decoded
     return _run(source, work, columns, output, last)
 
 
@@ -70,7 +71,7 @@ def _run(
         return _merge_stream(_part_results(source, work, columns, output, last))
     from fairpost.tables.cluster import run_on_cluster
 
-    if output and not output.by_part:
+    if output and not output.layout.by_part:
         raise FairpostError("a cluster writes one part per input part. Pass -o FOLDER/.")
     task = partial(_run, work=work, columns=columns, output=output, last=last)
     return _merge_stream(run_on_cluster(source, task))

@@ -13,8 +13,8 @@ import pyarrow as pa
 from fairpost.errors import FairpostError, quote, suggestion
 from fairpost.tables.batch import Batch, Reading
 from fairpost.tables.names import distinct, find_column, fold
-from fairpost.tables.parts import Part
 from fairpost.tables.progress import Progress
+from fairpost.tables.read.parts import Part
 
 _PARTITION_TYPE = pa.dictionary(pa.int32(), pa.string())
 

@@ -12,8 +12,8 @@ from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.language import parse_expression
 from fairpost.metrics.verdicts import figure
 from fairpost.tables.batch import Batch, Reading
-from fairpost.tables.locate import find_parts
 from fairpost.tables.names import fold
+from fairpost.tables.read.locate import find_parts
 from fairpost.tables.roles import (
     Naming,
     Roles,

@@ -8,8 +8,8 @@ from dataclasses import dataclass, fields
 from typing import Any, Self
 
 from fairpost.errors import FairpostError, quote, suggestion
-from fairpost.tables.locate import without_secrets
 from fairpost.tables.names import fold
+from fairpost.tables.read.locate import without_secrets
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,8 +4,8 @@ import os
 from collections.abc import Mapping, Sequence
 
 from fairpost.errors import FairpostError
-from fairpost.tables.locate import is_address, without_secrets
-from fairpost.tables.staging import is_stream
+from fairpost.tables.read.locate import is_address, without_secrets
+from fairpost.tables.write.staging import is_stream
 
 
 def check_paths(

@@ -9,7 +9,7 @@ from typing import Any
 from fairpost.errors import FairpostError, Status
 from fairpost.policies import policy, storage
 from fairpost.reports.model import Report
-from fairpost.tables.staging import Staging
+from fairpost.tables.write.staging import Staging
 
 
 @dataclass(frozen=True, repr=False)

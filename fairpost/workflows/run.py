@@ -18,12 +18,15 @@ from fairpost.policies import storage
 from fairpost.policies.policy import Policy
 from fairpost.reports.formats import format_of, render
 from fairpost.reports.model import Provenance, Report
-from fairpost.tables.frames import like
 from fairpost.tables.names import fold
-from fairpost.tables.output import FileOutput, FolderOutput, Layout, MemoryOutput, Output
-from fairpost.tables.parts import TablePart
+from fairpost.tables.read.frames import like
+from fairpost.tables.read.parts import TablePart
 from fairpost.tables.source import Source
-from fairpost.tables.staging import Staging, is_folder, is_stream, open_stream
+from fairpost.tables.write.choice import choose_format
+from fairpost.tables.write.folder import FolderOutput
+from fairpost.tables.write.layout import Layout
+from fairpost.tables.write.output import FileOutput, MemoryOutput, Output
+from fairpost.tables.write.staging import Staging, is_folder, is_stream, open_stream
 from fairpost.workflows.inputs import open_source
 from fairpost.workflows.options import FitOptions, Options, RowOptions
 from fairpost.workflows.paths import check_paths
@@ -54,9 +57,7 @@ class Run:
         if self._folder:
             return FolderOutput.under(layout, self.source, *self._folder)
         if self._rows_file:
-            format = layout.format(
-                str(self.options.output), self.source.parts[0], self.source.schema
-            )
+            format = choose_format(str(self.options.output), layout, self.source)
             return FileOutput(layout, format, self._rows_file, self._rows_staged)
         if isinstance(self.source.parts[0], TablePart):
             self._memory = MemoryOutput.like(layout, self.source)

@@ -16,9 +16,9 @@ import pyarrow as pa
 
 from fairpost.errors import FairpostError, printable, quote
 from fairpost.tables.arrays import Floats
-from fairpost.tables.encoding import Csv
 from fairpost.tables.names import NUMBER, fold
-from fairpost.tables.output import Layout
+from fairpost.tables.write.csv import Csv
+from fairpost.tables.write.layout import Layout
 from fairpost.workflows.postshift.options import PostshiftOptions
 from fairpost.workflows.postshift.trusted import Trusted
 
@@ -55,14 +55,14 @@ class Command:
         in_file_order = np.empty_like(chances)
         in_file_order[:, trusted.order] = chances
         ends = np.cumsum([len(batch) for batch in trusted.batches])
-        csv = Csv(self.layout.schema(trusted.source.schema))
+        csv = Csv(self.layout, self.layout.schema(trusted.source.schema))
         with self.path.open("wb") as file, csv.writer(file) as write:
             self.path.chmod(0o600)
             for batch, own in zip(
                 trusted.batches, np.split(in_file_order, ends[:-1], axis=1), strict=True
             ):
                 added = [classes.array(own.argmax(axis=0)), *map(pa.array, own)]
-                write(csv.encode(self.layout.columns(batch, added, csv.schema)))
+                write(csv.encode(batch, added))
 
     def _run(self, output: IO[bytes], errors: IO[bytes]) -> str | None:
         """What went wrong, if anything."""

@@ -14,9 +14,10 @@ import pyarrow as pa
 from pyarrow import fs
 
 from fairpost.errors import FairpostError
-from fairpost.tables.csv_part import CsvPart, Rewound, StreamPart
-from fairpost.tables.frames import as_table
-from fairpost.tables.parts import ParquetPart, Part, TablePart
+from fairpost.tables.read.csv import CsvPart, Rewound, StreamPart
+from fairpost.tables.read.frames import as_table
+from fairpost.tables.read.parquet import ParquetPart
+from fairpost.tables.read.parts import Part, TablePart
 
 INCOMPLETE = "_INCOMPLETE"
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"

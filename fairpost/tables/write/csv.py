@@ -1,25 +1,21 @@
-"""The two formats in which rows are written."""
+"""Rows as CSV, with every cell spelled anew."""
 
-import base64
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from fairpost.errors import FairpostError, quote
 from fairpost.tables.arrays import text_bytes
 from fairpost.tables.batch import refuse_periods
-from fairpost.tables.csv_part import BROKEN_STREAM
-
-Write = Callable[[Any], object]
+from fairpost.tables.read.csv import BROKEN_STREAM
+from fairpost.tables.write.format import Encoding, Write
 
 
 @dataclass(frozen=True)
-class Csv:
-    schema: pa.Schema
+class Csv(Encoding):
     separator: str = ","
     compression: str | None = None
 
@@ -32,7 +28,7 @@ class Csv:
                     "Write a .parquet file, or choose columns with --keep."
                 )
 
-    def encode(self, columns: Sequence[pa.Array]) -> Any:
+    def encode_columns(self, columns: Sequence[pa.Array]) -> Any:
         """Lines of text, with quotes only where a cell needs them."""
         import pyarrow.compute as pc
         import pyarrow.csv as csv
@@ -68,7 +64,7 @@ class Csv:
     @contextmanager
     def writer(self, file: Any) -> Iterator[Write]:
         """Runs one batch behind, so that a small job that fails at its end writes nothing."""
-        held = [self.encode([pa.array([name]) for name in self.schema.names])]
+        held = [self.encode_columns([pa.array([name]) for name in self.schema.names])]
         batches = 0
 
         def write(lines: Any) -> None:
@@ -97,70 +93,3 @@ def _without_nan(column: pa.Array) -> pa.Array:
     if not pa.types.is_floating(column.type):
         return column
     return pa.array(column.to_numpy(zero_copy_only=False), from_pandas=True)
-
-
-@dataclass(frozen=True)
-class Parquet:
-    schema: pa.Schema
-    repetitive: Sequence[str]  # the columns that are worth a dictionary
-
-    def encode(self, columns: Sequence[pa.Array]) -> Any:
-        """Text that was read as a dictionary stays one: Parquet stores the two alike."""
-        schema = self._carried
-        pairs = zip(columns, schema, strict=True)
-        return pa.record_batch(
-            [c if c.type == f.type else _cast(c, f) for c, f in pairs], schema=schema
-        )
-
-    @property
-    def _carried(self) -> pa.Schema:
-        return pa.schema(
-            field.with_type(pa.dictionary(pa.int32(), pa.string()))
-            if field.name in self.repetitive and field.type in (pa.string(), pa.large_string())
-            else field
-            for field in self.schema
-        )
-
-    @contextmanager
-    def writer(self, file: Any) -> Iterator[Write]:
-        # Differences are quicker to write than a dictionary, and smaller for ids and flags.
-        deltas = [
-            field.name
-            for field in self.schema
-            if pa.types.is_integer(field.type)
-            and (field.type.bit_width == 8 or field.name not in self.repetitive)
-            and self.schema.names.count(field.name) == 1
-        ]
-        writer = pq.ParquetWriter(
-            file,
-            self._carried,
-            use_dictionary=[name for name in self.repetitive if name not in deltas],
-            column_encoding=dict.fromkeys(deltas, "DELTA_BINARY_PACKED"),
-            write_batch_size=1 << 14,
-            store_schema=False,
-        )
-        # Readers restore the input's own types from this entry.
-        described = base64.b64encode(self.schema.serialize())
-        writer.add_key_value_metadata({**(self.schema.metadata or {}), b"ARROW:schema": described})
-        with writer:
-            yield lambda batch: writer.write_batch(batch) if len(batch) else None
-
-
-def _cast(column: pa.Array, field: pa.Field) -> pa.Array:
-    if not len(column):
-        return pa.nulls(0, field.type)
-    plain, wanted = (
-        k.value_type if pa.types.is_dictionary(k) else k for k in (column.type, field.type)
-    )
-    with suppress(pa.ArrowException):
-        if {plain, wanted} <= {pa.string(), pa.large_string()} and pa.types.is_dictionary(
-            column.type
-        ):
-            return column.cast(field.type)
-        values = column.cast(plain).cast(wanted)
-        if plain in (wanted, pa.null()) or values.cast(plain).equals(column.cast(plain)):
-            return (values if wanted == field.type else values.dictionary_encode()).cast(field.type)
-    raise FairpostError(
-        f"column {quote(field.name)} is {wanted} in one part and {plain} in another. "
-        "Write one part per input part with -o FOLDER/."
-    )

@@ -14,7 +14,7 @@ from typing import IO, Any
 from pyarrow import fs
 
 from fairpost.errors import FairpostError
-from fairpost.tables.locate import INCOMPLETE, filesystem_of, is_address, without_secrets
+from fairpost.tables.read.locate import INCOMPLETE, filesystem_of, is_address, without_secrets
 
 _STAGING = "_fairpost-staging-"
 _OURS = "_FAIRPOST"

@@ -19,8 +19,8 @@ import pyarrow as pa
 
 from fairpost.errors import FairpostError, printable, quote
 from fairpost.tables.arrays import text_bytes
-from fairpost.tables.dialect import MAX_LINE_BYTES, Dialect, is_blank, records, sniff
-from fairpost.tables.parts import FilePart, Part
+from fairpost.tables.read.dialect import MAX_LINE_BYTES, Dialect, is_blank, records, sniff
+from fairpost.tables.read.parts import FilePart, Part
 
 BROKEN_STREAM = "fairpost stopped on an error: these rows are incomplete"
 

@@ -1,0 +1,70 @@
+"""One file, or one table in memory, as a run of Arrow batches."""
+
+from __future__ import annotations
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from fairpost.tables.names import fold
+
+BATCH_ROWS = 1 << 17
+
+
+@dataclass
+class Part(ABC):
+    name: str
+    partition: dict[str, str] = field(default_factory=dict, kw_only=True)  # from a Hive path
+
+    @property
+    @abstractmethod
+    def schema(self) -> pa.Schema: ...
+
+    @abstractmethod
+    def read(self, columns: Collection[str] | None, last: bool) -> Iterator[pa.RecordBatch]:
+        """At least the columns with these folded names (None: all). `last`: no pass follows."""
+
+    @abstractmethod
+    def sha256(self) -> str: ...
+
+    @property
+    def decimal_commas(self) -> bool:
+        return False
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, row {row + 1}"
+
+    def chosen(self, columns: Collection[str] | None) -> list[int]:
+        return [i for i, x in enumerate(self.schema.names) if columns is None or fold(x) in columns]
+
+
+@dataclass
+class TablePart(Part):
+    table: pa.Table
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self.table.schema
+
+    def read(self, columns: Collection[str] | None, last: bool) -> Iterator[pa.RecordBatch]:
+        yield from self.table.select(self.chosen(columns)).to_batches(BATCH_ROWS)
+
+    def sha256(self) -> str:
+        digest = hashlib.sha256(self.schema.serialize())
+        for batch in self.read(None, last=True):
+            digest.update(batch.serialize())
+        return digest.hexdigest()
+
+
+@dataclass
+class FilePart(Part, ABC):
+    filesystem: Any
+    path: str
+
+    def sha256(self) -> str:
+        with self.filesystem.open_input_file(self.path) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,1 @@
+"""From decided batches to files, with one module for each format."""

@@ -1,0 +1,35 @@
+"""Columns in the types that the output has, where no value changes by it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import pyarrow as pa
+
+from fairpost.errors import FairpostError, quote
+
+
+def conform(columns: Sequence[pa.Array], schema: pa.Schema) -> pa.RecordBatch:
+    pairs = zip(columns, schema, strict=True)
+    return pa.record_batch(
+        [c if c.type == f.type else _cast(c, f) for c, f in pairs], schema=schema
+    )
+
+
+def _cast(column: pa.Array, field: pa.Field) -> pa.Array:
+    if not len(column):
+        return pa.nulls(0, field.type)
+    plain, wanted = (
+        k.value_type if pa.types.is_dictionary(k) else k for k in (column.type, field.type)
+    )
+    with suppress(pa.ArrowException):
+        if {plain, wanted} <= {pa.string(), pa.large_string()} and pa.types.is_dictionary(
+            column.type
+        ):
+            return column.cast(field.type)
+        values = column.cast(plain).cast(wanted)
+        if plain in (wanted, pa.null()) or values.cast(plain).equals(column.cast(plain)):
+            return (values if wanted == field.type else values.dictionary_encode()).cast(field.type)
+    raise FairpostError(
+        f"column {quote(field.name)} is {wanted} in one part and {plain} in another. "
+        "Write one part per input part with -o FOLDER/."
+    )

@@ -1,0 +1,52 @@
+"""What every written format does."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from fairpost.tables.batch import Batch
+from fairpost.tables.write.layout import Layout
+
+Write = Callable[[Any], object]
+
+
+class Format(ABC):
+    """How the rows of one output file are written. It must be picklable."""
+
+    @property
+    @abstractmethod
+    def decoded(self) -> frozenset[str] | None:
+        """The folded names of the input columns that `encode` needs in a batch (None: all)."""
+
+    @abstractmethod
+    def encode(self, batch: Batch, added: Sequence[pa.Array]) -> Any:
+        """The batch as `writer` takes it. Runs on any thread.
+
+        `added` has no cells for skipped rows; `layout.spread` puts those in.
+        """
+
+    @abstractmethod
+    def writer(self, file: Any) -> AbstractContextManager[Write]:
+        """Takes the encoded batches in order: at least one, perhaps empty, of every part."""
+
+
+@dataclass(frozen=True)
+class Encoding(Format):
+    """A format that copies nothing, but encodes every column from its values."""
+
+    layout: Layout
+    schema: pa.Schema  # of the output
+
+    @property
+    def decoded(self) -> frozenset[str] | None:
+        return self.layout.keep
+
+    def encode(self, batch: Batch, added: Sequence[pa.Array]) -> Any:
+        return self.encode_columns(self.layout.columns(batch, added, self.schema))
+
+    @abstractmethod
+    def encode_columns(self, columns: Sequence[pa.Array]) -> Any: ...
