@@ -76,8 +76,8 @@ def test_a_requirement_that_fails_writes_nothing(fairpost, new, output):
 def test_show_and_damaged_or_newer_policies(fairpost, new):
     assert "sex = Female: positive above 0." in fairpost("show", "p.json").stdout
     saved = Path("p.json").read_text()
-    Path("p.json").write_text(saved.replace('"format_version": 1', '"format_version": 2'))
-    assert "format_version 2" in fairpost("show", "p.json", status=2).stderr
+    Path("p.json").write_text(saved.replace('"format_version": 2', '"format_version": 3'))
+    assert "format_version 3" in fairpost("show", "p.json", status=2).stderr
     for damaged in (saved[:-40], "[" * 100_000, saved.replace('"seed"', '"sede"')):
         Path("p.json").write_text(damaged)
         assert "p.json is not a valid policy" in fairpost("show", "p.json", status=2).stderr

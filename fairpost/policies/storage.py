@@ -9,11 +9,12 @@ import msgspec
 
 from fairpost.errors import FairpostError, printable, quote
 from fairpost.policies import kinds
+from fairpost.policies.migrations import upgraded
 from fairpost.policies.policy import Policy
 from fairpost.tables.read.locate import filesystem_of, without_secrets
 
 FORMAT = "fairpost policy"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 64 << 20
 _FLAT_LIST = re.compile(rb'\[\n(?: +(?:"(?:[^"\\\n]|\\.)*"|[^"\[\]{}\n]+?),?\n)+ *\]')
 
@@ -64,7 +65,7 @@ def _policy(document: dict[str, Any], place: str) -> Policy:
             f"{place} has policy format_version {version}, and this fairpost reads up to "
             f"{FORMAT_VERSION}. Upgrade fairpost."
         )
-    policy = msgspec.convert(document, Policy)
+    policy = msgspec.convert(upgraded(document, version), Policy)
     kind = policy.rules.get("kind") if isinstance(policy.rules, dict) else None
     if kind not in [module.name for module in pkgutil.iter_modules(kinds.__path__)]:
         raise ValueError(f"there is no kind of rules {quote(kind)}")
