@@ -32,12 +32,19 @@ def choice(name: str, choices: str, help: str) -> Decorator:
 
 
 file = click.argument("file")
-score = click.option(
-    "--score",
-    metavar="COL",
-    multiple=True,
-    help="The model's score [score]. For several classes: a glob such as 'p_*', a list column, "
-    "or repeated CLASS=COL.",
+score = together(
+    click.option(
+        "--score",
+        metavar="COL",
+        multiple=True,
+        help="The model's score [score]. For several classes: a glob such as 'p_*', a list or "
+        "Spark vector column, or repeated CLASS=COL.",
+    ),
+    flag(
+        "--logits",
+        "The scores are raw margins: probabilities are their sigmoid or softmax, and thresholds "
+        "are log odds. A policy remembers it.",
+    ),
 )
 label = column("--label", "The true outcome [label, if there is one].")
 classes = together(

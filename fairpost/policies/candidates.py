@@ -36,10 +36,13 @@ class _Candidate(
 ):
     column: str | None = None  # None stands for the model's score
     lower_is_positive: bool = False  # of `column`
+    logits: bool = False  # of `column`
 
     def scores(self, model: Model) -> Scores:
         if self.column is not None:
-            return Scores((self.column,), lower_is_positive=self.lower_is_positive)
+            return Scores(
+                (self.column,), lower_is_positive=self.lower_is_positive, logits=self.logits
+            )
         assert model.scores
         return model.scores
 
@@ -64,7 +67,7 @@ class Above(_Candidate, frozen=True, tag="threshold"):
         if self.threshold is None:
             return scores.columns[-1]
         sign = "<" if scores.lower_is_positive else ">"
-        return f"{scores.columns[-1]} {sign} {number_text(self.threshold)}"
+        return f"{scores.name} {sign} {number_text(self.threshold)}"
 
 
 class Predicted(_Candidate, frozen=True, tag="class"):
@@ -133,7 +136,10 @@ class Probability(_Candidate, frozen=True, tag="probability"):
 
     def name(self, model: Model) -> str:
         scores = self.scores(model)
-        chance = ("1 - " if scores.lower_is_positive else "") + scores.columns[-1]
+        if scores.logits:
+            margin = ("-" if scores.lower_is_positive else "") + scores.name
+            return f"expit({_line(margin, self.scale, self.shift)})"
+        chance = ("1 - " if scores.lower_is_positive else "") + scores.name
         if (self.scale, self.shift) == (1, 0):
             return chance
         return f"expit({_line(f'logit({chance})', self.scale, self.shift)})"

@@ -11,6 +11,7 @@ from fairpost.policies.policy import Policy
 from fairpost.policies.rules import Rules, ensure
 from fairpost.tables.arrays import Mask
 from fairpost.tables.batch import Batch
+from fairpost.tables.classes import Scores
 
 
 class Multigroup(Rules, frozen=True, kw_only=True):
@@ -22,8 +23,8 @@ class Multigroup(Rules, frozen=True, kw_only=True):
     def groups(self) -> list[When]:
         raise NotImplementedError
 
-    def model_columns(self, policy: Policy) -> Sequence[str]:
-        return [name for c in self.candidates.values() for name in c.scores(policy).columns]
+    def models(self, policy: Policy) -> Sequence[Scores]:
+        return [candidate.scores(policy) for candidate in self.candidates.values()]
 
     def columns(self) -> Sequence[str]:
         own = [c.column for c in self.candidates.values() if c.column is not None]

@@ -61,8 +61,8 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
             ensure(edges and (np.diff(edges) > 0).all(), "the edges of bins must rise")
         if self.scores:
             width, positions = self.scores.width, self.scores.positions
-            fits = (1,) if self.classes is None else (len(self.classes), len(self.classes) - 1)
-            ensure(width == fits[0] or width == 1 == fits[-1], "each class needs a score")
+            count = len(self.classes or self.indicator or ())
+            ensure(width == count or (width == 1 and count <= 2), "each class needs a score")
             ordered = positions is None or sorted(positions) == list(range(max(width, 2)))
             ensure(self.scores.columns and ordered, "the scores' positions must be 0, 1, …")
         ensure(self.profile is None or self.scores, "a profile needs a score")
@@ -78,11 +78,15 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         scores = self.scores.columns if self.scores else ()
         return distinct([*scores, *self.using, *self.rules.columns(), *self.key])
 
+    @property
+    def reads_logits(self) -> bool:
+        return any(model.logits for model in self.rules.models(self))
+
     def decide(self, batch: Batch, *, pooled: bool = False) -> Decided:
         """`pooled` lets the fallback rule decide rows with values that the fit never saw."""
         if self.classes is None:
             # A number keeps every digit of the scores that it comes from.
-            batch = batch.as_spelled(self.rules.model_columns(self))
+            batch = batch.as_spelled(c for model in self.rules.models(self) for c in model.columns)
         choice: Choice = self.rules.choose(batch, self)
         if choice.unseen is not None and choice.unseen.any():  # noqa: SIM102
             if not (pooled or self.rules.falls_through):
@@ -112,6 +116,8 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     def describe(self) -> list[str]:
         """Everything but the rules, in words."""
         lines = [f"Reads: {', '.join(self.columns())}."]
+        if self.reads_logits:
+            lines.append("The scores are logits.")
         if classes := self.classes:
             roles = {"Positive": classes.positive, "Favorable": classes.favorable}
             named = "".join(f" {role}: {name}." for role, name in roles.items() if name)

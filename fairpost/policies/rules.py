@@ -13,6 +13,7 @@ from fairpost.metrics.tally import Tally
 from fairpost.tables.arrays import Floats, Hashes, Ints, Mask
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories, group_by
+from fairpost.tables.classes import Scores
 from fairpost.tables.features import Feature
 from fairpost.tables.names import describe, fold
 
@@ -55,9 +56,9 @@ class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="
         """The --feature columns that the rules read."""
         return ()
 
-    def model_columns(self, policy: Policy) -> Sequence[str]:
-        """The columns of model outputs that the rules read."""
-        return policy.scores.columns if policy.scores else ()
+    def models(self, policy: Policy) -> Sequence[Scores]:
+        """The model outputs that the rules read."""
+        return [policy.scores] if policy.scores else []
 
     def columns(self) -> Sequence[str]:
         """The columns that the rules read besides the score, the key and --using."""

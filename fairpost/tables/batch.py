@@ -15,6 +15,7 @@ from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.categories import Categories
 from fairpost.tables.names import find_column, fold
 from fairpost.tables.read.parts import Part
+from fairpost.tables.spelling import as_text, plain, refuse_periods
 
 MAX_VALUES = 10_000
 # Scores are often written to a few decimals, or computed in single precision.
@@ -75,10 +76,7 @@ class Batch:
     def column(self, name: str) -> pa.Array:
         self.asked.add(fold(name))
         array = self.table.column(find_column(name, self.table.schema.names, self.part.name))
-        if pa.types.is_dictionary(array.type) and pa.types.is_string_view(array.type.value_type):
-            array = pa.DictionaryArray.from_arrays(array.indices, array.dictionary.cast("string"))
-        elif pa.types.is_string_view(array.type):
-            array = array.cast(pa.string())
+        array = plain(array)
         return array if self.kept is None else array.take(self.kept)
 
     def flat(self, name: str) -> pa.Array:
@@ -125,7 +123,7 @@ class Batch:
             return values
         outside = np.atleast_2d(np.abs(values - 0.5)).max(axis=0) > 0.5 + _ROUNDING
         if outside.any():
-            problem = "is not a probability from 0 to 1 (logits and other scales need converting)"
+            problem = "is not a probability from 0 to 1 (for logits, pass --logits)"
             self.reject(name, outside, problem)
         return values.clip(0, 1)
 
@@ -169,7 +167,9 @@ class Batch:
         return self.values(name).renamed(self.reading.aliases)
 
     def cell(self, name: str, row: int) -> str:
-        value = self.column(name)[row].as_py()
+        cell = self.column(name)[row : row + 1]
+        is_native = pa.types.is_nested(cell.type) or pa.types.is_floating(cell.type)
+        value = (cell if is_native else as_text(cell))[0].as_py()
         return "" if value is None else str(value)
 
     def place(self, row: int) -> str:
@@ -185,14 +185,6 @@ class Batch:
             f"{self.place(row)}, column {quote(name)}: "
             f"{quote(cell) if cell.strip() else 'an empty cell'} {problem}. "
             f"{way_out or 'Fix the row or pass --skip-invalid.'}"
-        )
-
-
-def refuse_periods(column: pa.Field) -> None:
-    if (column.metadata or {}).get(b"ARROW:extension:name") == b"pandas.period":
-        raise FairpostError(
-            f"column {quote(column.name)} holds pandas periods, which only pandas can spell. "
-            "Save it as text, with astype(str)."
         )
 
 

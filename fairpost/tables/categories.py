@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from fairpost.tables.arrays import Ints, Mask, text_bytes
 from fairpost.tables.names import fold
+from fairpost.tables.spelling import as_text
 
 _DENSE = 1 << 22
 
@@ -26,7 +27,7 @@ class Categories:
 
     @classmethod
     def of(cls, array: pa.Array) -> Categories:
-        """Any flat Arrow array, with its values as text. Levels may repeat or be unused."""
+        """A plain Arrow array, with its values as text. Levels may repeat or be unused."""
         if not len(array):
             return cls(np.zeros(0, np.int8), [])
         if pa.types.is_integer(array.type) and not array.null_count:
@@ -92,7 +93,7 @@ def _as_text(values: pa.Array) -> list[str]:
         # NumPy spells a float32 as a CSV would, and NaN is how pandas writes an empty number.
         numbers = values.to_numpy(zero_copy_only=False)
         return ["" if np.isnan(x) else np.format_float_positional(x + 0, trim="-") for x in numbers]
-    return _as_text(values.cast(pa.string()))
+    return _as_text(as_text(values))
 
 
 def combine(axes: Sequence[Categories], rows: int) -> tuple[Ints, int]:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, listing, quote, suggestion
+from fairpost.tables import vectors
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
 from fairpost.tables.names import fold
@@ -94,21 +95,40 @@ def text_array(codes: Ints, values: Sequence[str]) -> pa.Array:
 class Scores(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """One column; one per class, in the classes' order; or one list column.
 
-    `positions` gives, for a list column, where each class stands in the lists.
+    `positions` gives, for a list column, where each class stands in the lists. Under `logits`
+    the columns hold margins, thresholds are log odds, and probabilities are their softmax.
     """
 
     columns: tuple[str, ...]
     positions: tuple[int, ...] | None = None
     lower_is_positive: bool = False
+    logits: bool = False
 
     @property
     def width(self) -> int:
         return len(self.positions or self.columns)
 
+    @property
+    def even(self) -> float:
+        """The raw score at which two classes are equally likely."""
+        return 0.0 if self.logits else 0.5
+
+    @property
+    def name(self) -> str:
+        """What to call the raw score."""
+        if self.logits and self.width > 1:
+            return (
+                " - ".join(self.columns[::-1]) if self.columns[1:] else f"logit({self.columns[0]})"
+            )
+        return self.columns[-1]
+
     def raw(self, batch: Batch) -> Floats:
-        """[rows]: the one score as it is written, or the positive class's of two."""
+        """[rows]: the one score as it is written, or the positive class's chance or log odds."""
         if self.width == 1:
             return batch.numbers(self.columns[0])
+        if self.logits:
+            margins = self._margins(batch)
+            return margins[1] - margins[0]
         return self.probabilities(batch)[1]
 
     def ranking(self, batch: Batch) -> Floats:
@@ -122,7 +142,7 @@ class Scores(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
 
     def positive_chance(self, batch: Batch) -> Floats:
         """[rows], for two classes."""
-        if self.width > 1:
+        if self.width > 1 or self.logits:
             return self.probabilities(batch)[1]
         written = batch.probabilities(self.columns[0])
         return 1 - written if self.lower_is_positive else written
@@ -133,6 +153,8 @@ class Scores(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
 
     def likeliest(self, batch: Batch) -> Ints:
         """[rows]: the model's own decisions. A tie goes to the earlier class."""
+        if self.logits:
+            return self._margins(batch).argmax(axis=0)
         chances = self.chances(batch)
         return (chances > 0.5).view(np.int8) if chances.ndim == 1 else chances.argmax(axis=0)
 
@@ -140,7 +162,23 @@ class Scores(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
         """[classes, rows], as written: each row sums to 1 up to rounding."""
         return batch.once(self, lambda: self._probabilities(batch))
 
+    def _margins(self, batch: Batch) -> Floats:
+        """[classes, rows]. A float32 counts as its spelling, so that a CSV gives the same."""
+        return batch.once((self, "margins"), lambda: self._read_margins(batch))
+
+    def _read_margins(self, batch: Batch) -> Floats:
+        if self.positions:
+            return self._listed(batch)
+        margins = list(map(batch.as_spelled(self.columns).numbers, self.columns))
+        if self.width == 1:
+            margins.insert(int(self.lower_is_positive), np.zeros(len(batch)))
+        return np.stack(margins)
+
     def _probabilities(self, batch: Batch) -> Floats:
+        if self.logits:
+            margins = self._margins(batch)
+            odds = np.exp(margins - margins.max(axis=0))
+            return odds / odds.sum(axis=0)
         if self.width == 1:
             chance = self.positive_chance(batch)
             return np.stack([1 - chance, chance])
@@ -158,20 +196,24 @@ class Scores(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
     def _listed(self, batch: Batch) -> Floats:
         column = self.columns[0]
         lists = batch.column(column)
-        if not is_list(lists.type):
+        kind = "margins" if self.logits else "probabilities"
+        if not vectors.is_vector(lists.type):
             raise FairpostError(
                 f"{batch.part.name}, column {quote(column)} must hold lists of {self.width} "
-                "class probabilities. Name one column per class with --score."
+                f"class {kind}. Name one column per class with --score."
             )
-        wrong = lists.value_lengths().fill_null(0).to_numpy() != self.width
-        if not wrong.any():
-            flat = lists.flatten().cast(pa.float64()).to_numpy(zero_copy_only=False)
-            values = flat.reshape(len(batch), self.width).T
-            wrong = ~np.isfinite(values).all(axis=0)
-        if wrong.any():
-            batch.reject(column, wrong, f"is not a list of {self.width} probabilities")
+        values = vectors.matrix(lists, self.width).T
+        if (wrong := ~np.isfinite(values).all(axis=0)).any():
+            batch.reject(column, wrong, f"is not a list of {self.width} {kind}")
+        if self.logits and self.width == 2 and pa.types.is_struct(lists.type):
+            _refuse_mirrored(values, f"{batch.part.name}, column {quote(column)}")
         return values[list(self.positions or ())]
 
 
-def is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+def _refuse_mirrored(margins: Floats, place: str) -> None:
+    """Spark's [-m, m] has the log odds m from a logistic regression, and 2m from boosted trees."""
+    if margins.any() and np.array_equal(margins[0], -margins[1]):
+        raise FairpostError(
+            f"{place} holds Spark's raw predictions, whose scale depends on the model. "
+            "Pass --score probability, without --logits."
+        )

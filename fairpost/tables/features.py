@@ -19,6 +19,7 @@ from fairpost.tables.names import fold, reading_order
 from fairpost.tables.numbers import ABSENT, looks_numeric
 from fairpost.tables.scan import scan
 from fairpost.tables.source import Source
+from fairpost.tables.spelling import as_text
 
 MAX_WIDTH = 2_000
 MIN_ROWS = 10  # a rule made from fewer rows would describe individuals
@@ -87,7 +88,7 @@ def _is_numeric(head: Batch, column: str) -> bool:
     array = head.flat(column)
     if fold(column) in head.reading.bins or pa.types.is_boolean(array.type):
         return False
-    cells = array[:2000].cast(pa.string()).drop_null().to_pylist()
+    cells = as_text(array[:2000]).drop_null().to_pylist()
     filled = [cell for cell in cells if fold(cell) not in ABSENT]
     return 2 * sum(map(looks_numeric, filled)) >= len(filled)
 

@@ -13,6 +13,7 @@ from fairpost.tables.arrays import Hashes, Mask, text_bytes
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
 from fairpost.tables.names import fold
+from fairpost.tables.spelling import as_text
 
 # 42, 42.0 and R's 1e+05 are whole numbers; 007, +7 and the hexadecimal-looking 12e4 are text.
 _WHOLE = r"^(0|-?[1-9][0-9]{0,18})(\.0+)?$|^-?[1-9](\.[0-9]+)?[eE]\+[0-9][0-9]?$"
@@ -63,7 +64,7 @@ def folds(batch: Batch, key: Sequence[str], count: int) -> Hashes:
 
 def _key_words(batch: Batch, name: str) -> Hashes:
     array = batch.flat(name)
-    kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+    kind = array.type
     if pa.types.is_timestamp(kind) or pa.types.is_time(kind) or pa.types.is_boolean(kind):
         raise FairpostError(
             f"{batch.part.name}, column {quote(name)}: a {kind} is spelled differently in each "
@@ -91,9 +92,7 @@ def _words(array: pa.Array) -> tuple[Hashes, Mask | None]:
         return words, np.isnan(values)
     import pyarrow.compute as pc
 
-    if array.type == pa.uuid():
-        array = pa.array([value and str(value) for value in array.to_pylist()], pa.string())
-    text = array.cast(pa.string())
+    text = as_text(array)
     if (integers := _plain_integers(text)) is not None:
         return _words(integers)
     text = pc.ascii_trim_whitespace(text.fill_null(""))

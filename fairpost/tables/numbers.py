@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from fairpost.tables.arrays import Floats, Mask
 from fairpost.tables.names import NUMBER
+from fairpost.tables.spelling import as_text
 
 ABSENT = ("", "na", "n/a", "#n/a", "nan", "null")
 # 1,234 or 1.234: a fraction or a thousand, depending on who wrote it.
@@ -32,7 +33,7 @@ def parse(array: pa.Array, decimal: str | None) -> tuple[Floats, Mask | None]:
             array = array.cast(pa.int8())
         return array.to_numpy(zero_copy_only=False).astype(np.float64, copy=False), None
     # Decimals go through their text, so that they give the same float as in a CSV.
-    text = array.cast(pa.string())
+    text = as_text(array)
     if decimal in (None, "."):
         try:
             return text.cast(pa.float64()).to_numpy(zero_copy_only=False), None

@@ -12,10 +12,11 @@ import numpy as np
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, listing, quote, suggestion
+from fairpost.tables import vectors
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
-from fairpost.tables.classes import MAX_CLASSES, NEGATIVES, POSITIVES, Classes, Scores, is_list
+from fairpost.tables.classes import MAX_CLASSES, NEGATIVES, POSITIVES, Classes, Scores
 from fairpost.tables.names import distinct, fold, reading_order
 from fairpost.tables.numbers import ABSENT, looks_numeric
 from fairpost.tables.scan import scan
@@ -68,10 +69,19 @@ def find_scores(source: Source, specs: Sequence[str], naming: Naming) -> dict[st
     """By class name, its column or its place in a list column; {"": column} for one score."""
     if len(specs) == 1 and (source.has(specs[0]) or not set(specs[0]) & set("*=")):
         column = source.column(specs[0])
-        if not is_list(source.empty().column(column).type):
+        if not vectors.is_vector(source.empty().column(column).type):
             return {"": column}
-        lengths = source.head(column).column(column).value_lengths().drop_null()
-        count = lengths[0].as_py() if len(lengths) else 2
+        sizes = vectors.sizes(source.head(column).column(column))
+        count = (
+            int(np.bincount(sizes[sizes > 0].clip(max=MAX_CLASSES + 1)).argmax())
+            if sizes.any()
+            else 2
+        )
+        if count == 1:
+            raise FairpostError(
+                f"{source.name}, column {quote(column)} holds lists of one number. Store the "
+                "number itself, or one for each class."
+            )
         names = naming.classes or [str(place) for place in range(count)]
         return {name: place for place, name in enumerate(names)}
     found: list[tuple[str, str]] = []
@@ -94,18 +104,24 @@ def find_scores(source: Source, specs: Sequence[str], naming: Naming) -> dict[st
 
 
 def arrange_scores(
-    found: dict[str, str | int], column: str, classes: Classes | None, lower_is_positive: bool
+    found: dict[str, str | int],
+    column: str,
+    classes: Classes | None,
+    lower_is_positive: bool,
+    logits: bool,
 ) -> Scores:
+    if logits and classes is None:
+        raise FairpostError("--logits is for classes, and this is a regression. Drop it.")
     if "" in found:
-        return Scores((str(found[""]),), lower_is_positive=lower_is_positive)
+        return Scores((str(found[""]),), lower_is_positive=lower_is_positive, logits=logits)
     if classes is None or lower_is_positive:
         raise FairpostError("a regression, or --lower-is-positive, needs a single --score column.")
     ordered = [found[name] for name in sorted(found, key=classes.index)]
     if len(ordered) != len(classes):
         raise FairpostError(f"--score needs one column for each of {listing(classes.names)}.")
     if isinstance(ordered[0], int):
-        return Scores((column,), tuple(map(int, ordered)))
-    return Scores(tuple(map(str, ordered)))
+        return Scores((column,), tuple(map(int, ordered)), logits=logits)
+    return Scores(tuple(map(str, ordered)), logits=logits)
 
 
 def find_classes(

@@ -128,6 +128,10 @@ def _renamed(policy: Definition, source: Source, options: ApplyOptions) -> Defin
                 f"--key must name as many columns as the policy's: {len(policy.key)}."
             )
         policy = msgspec.structs.replace(policy, key=source.columns(options.key))
+    if options.logits and not policy.reads_logits:
+        raise FairpostError(
+            "the policy was fitted without --logits. Drop it, or fit again with it."
+        )
     if options.score:
         if not (policy.scores and len(policy.scores.columns) == len(options.score) == 1):
             raise FairpostError("--score can only stand in for a policy's single score column.")

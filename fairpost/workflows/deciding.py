@@ -66,7 +66,9 @@ def decide_rows(
     profiled = policy.method != "derandomize" and bool(policy.scores and policy.scores.width == 1)
     counter = counter or Counting(census, before)
     guarded = policy.profile if not any_scale else None
-    in_unit = bool(guarded and guarded.is_probability and policy.classes)
+    in_unit = (
+        bool(guarded and guarded.is_probability and policy.classes) and not policy.reads_logits
+    )
     watched = policy.rules.inputs() if new_rows else ()
     work = _Work(policy, counter, options.explain, pooled, profiled, in_unit, watched)
     sample = work.write(run.source.empty())[0]

@@ -71,7 +71,12 @@ def find_roles(
     scores = None
     if found:
         column = source.column(specs[0]) if source.has(specs[0]) else ""
-        scores = arrange_scores(found, column, classes, options.lower_is_positive)
+        scores = arrange_scores(found, column, classes, options.lower_is_positive, options.logits)
+    elif options.logits and "logits" not in options.from_spec:
+        raise FairpostError(
+            f'--logits describes the score, and {source.name} has no column "score". '
+            "Name it with --score."
+        )
     if needs_score and classes and scores and len(classes) > max(scores.width, 2):
         raise FairpostError(
             f"the classes are {listing(classes.names)}, and one score cannot choose among them. "

@@ -80,10 +80,12 @@ class Judged:
         assert scores
         if self.threshold is not None:
             return scores.beyond(batch, self.threshold)
-        if classes and scores.width == 1 and len(batch):
+        if classes and scores.width == 1 and not scores.logits and len(batch):
             outside = np.abs(scores.raw(batch) - 0.5) > 0.5001
             if outside.any():
-                way_out = "Fix the row or, for scores on another scale, pass --threshold T."
+                way_out = (
+                    "Fix the row or, for scores on another scale, pass --threshold T or --logits."
+                )
                 batch.reject(scores.columns[0], outside, "is not a probability", way_out)
         return scores.likeliest(batch) if classes else scores.raw(batch)
 
@@ -92,11 +94,13 @@ class Judged:
         if self.column:
             return Fact("decisions", self.column, f"Judged: the column {quote(self.column)}.")
         assert scores
-        rule = f"{scores.columns[-1]} {'<' if scores.lower_is_positive else '>'} "
+        rule = f"{scores.name} {'<' if scores.lower_is_positive else '>'} "
         if self.threshold is not None:
             rule += number_text(self.threshold)
             return Fact("decisions", rule, f"Judged: positive where {rule}.")
-        rule = "the likeliest class" if scores.width > 2 else f"positive where {rule}0.5"
+        rule = (
+            "the likeliest class" if scores.width > 2 else f"positive where {rule}{scores.even:g}"
+        )
         rule = rule if self.roles.classes else f"the predictions in {quote(scores.columns[0])}"
         return Fact("decisions", rule, f"Judged: the model's own decisions, {rule}.")
 

@@ -22,6 +22,7 @@ class Options:
     alias: tuple[str, ...] = ()
     task: str | None = None
     lower_is_positive: bool = False
+    logits: bool = False
     weight: str | None = None
     group: tuple[str, ...] = ()
     bins: tuple[str, ...] = ()

@@ -132,7 +132,7 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
 
 def single_precision(scores: Scores, batch: Batch) -> Floats:
     """The probabilities [classes, rows], alike for a float32 and its spelling in a CSV."""
-    if scores.width > 1:
+    if scores.width > 1 or scores.logits:
         return scores.probabilities(batch).astype(np.float32).astype(np.float64)
     chances, written = np.empty((2, len(batch))), int(not scores.lower_is_positive)
     chances[written] = batch.probabilities(scores.columns[0]).astype(np.float32)
@@ -145,7 +145,9 @@ def _cut(margin: Floats, scores: Scores) -> str:
     at_0, at_1 = margin[::-1] if scores.lower_is_positive else margin
     if (at_0 > 0) == (at_1 > 0):
         return "always positive" if at_0 > 0 else "never positive"
-    return f"positive {'above' if at_1 > 0 else 'below'} {at_0 / (at_0 - at_1) + 0:.4g}"
+    with np.errstate(divide="ignore"):
+        cut = np.log(abs(at_0)) - np.log(abs(at_1)) if scores.logits else at_0 / (at_0 - at_1)
+    return f"positive {'above' if at_1 > 0 else 'below'} {cut + 0:.4g}"
 
 
 def _points(row: Floats, names: Sequence[str]) -> str:

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote
 from fairpost.tables.arrays import text_bytes
-from fairpost.tables.batch import refuse_periods
 from fairpost.tables.read.csv import BROKEN_STREAM
+from fairpost.tables.spelling import as_text, plain, refuse_periods, value_type
 from fairpost.tables.write.format import Encoding, Write
 
 
@@ -22,10 +22,10 @@ class Csv(Encoding):
     def __post_init__(self) -> None:
         for field in self.schema:
             refuse_periods(field)
-            if pa.types.is_nested(field.type):
+            if pa.types.is_nested(value_type(field.type)):
                 raise FairpostError(
                     f"column {quote(field.name)} holds {field.type}, which CSV cannot. "
-                    "Write a .parquet file, or choose columns with --keep."
+                    "Write a .parquet or .jsonl file, or choose columns with --keep."
                 )
 
     def encode_columns(self, columns: Sequence[pa.Array]) -> Any:
@@ -33,7 +33,7 @@ class Csv(Encoding):
         import pyarrow.compute as pc
         import pyarrow.csv as csv
 
-        columns = [_without_nan(column) for column in columns]
+        columns = [_writable(plain(column)) for column in columns]
         # Arrow's writer is the fastest, but it quotes all text or, as here, refuses to quote any.
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             lines, table = pa.BufferOutputStream(), pa.record_batch(columns, self.schema.names)
@@ -88,8 +88,8 @@ class Csv(Encoding):
             raise
 
 
-def _without_nan(column: pa.Array) -> pa.Array:
-    """NaN is how pandas stores an empty number; as text it would be a group named nan."""
+def _writable(column: pa.Array) -> pa.Array:
     if not pa.types.is_floating(column.type):
-        return column
+        return as_text(column) if pa.types.is_decimal(column.type) else column
+    # NaN is how pandas stores an empty number; as text it would be a group named nan.
     return pa.array(column.to_numpy(zero_copy_only=False), from_pandas=True)

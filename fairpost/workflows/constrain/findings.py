@@ -14,7 +14,7 @@ _NEARLY_ALL = 0.01
 
 def plain_words(survey: Survey) -> str:
     scores, cut = survey.plain.scores, survey.plain.cut
-    return f"{scores.columns[-1]} {f'< {-cut:g}' if scores.lower_is_positive else f'> {cut:g}'}"
+    return f"{scores.name} {f'< {-cut:g}' if scores.lower_is_positive else f'> {cut:g}'}"
 
 
 def alike(survey: Survey, share: Floats) -> list[str]:

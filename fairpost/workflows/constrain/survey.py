@@ -110,8 +110,9 @@ def take_survey(
     assert scores
     distinct, rows = scan(run.source, partial(_distinct_scores, scores))
     sign = -1 if scores.lower_is_positive else 1
-    if threshold is None and all(0 <= sign * end <= 1 for end in (distinct.low, distinct.high)):
-        threshold = 0.5
+    in_unit = all(0 <= sign * end <= 1 for end in (distinct.low, distinct.high))
+    if threshold is None and (in_unit or scores.logits):
+        threshold = scores.even
     cut = None
     if threshold is not None:
         cut = sign * float(run.source.empty().as_stored(scores.columns[-1], threshold))

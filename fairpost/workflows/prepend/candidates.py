@@ -17,6 +17,7 @@ from fairpost.policies.candidates import (
 )
 from fairpost.tables.arrays import Floats
 from fairpost.tables.batch import Batch
+from fairpost.tables.categories import Categories
 from fairpost.tables.classes import Classes, Scores
 from fairpost.tables.grid import Distinct
 from fairpost.tables.names import fold
@@ -38,23 +39,25 @@ _LOG_ODDS_SHIFTS = (0.0, *(sign * size for size in (0.3, 0.6, 1.0, 1.5, 2.2) for
 
 def glance(head: Batch, column: str) -> set[str]:
     """Some folded values from the column's first rows."""
-    values = head.flat(column)[:_GLANCE_ROWS].drop_null().unique()[:_GLANCE_VALUES]
-    return {fold(str(value)) for value in values.to_pylist()} - set(ABSENT)
+    values = Categories.of(head.flat(column)[:_GLANCE_ROWS].drop_null().unique()[:_GLANCE_VALUES])
+    return set(map(fold, values.present())) - set(ABSENT)
 
 
 def from_columns(
     head: Batch, columns: Sequence[str], classes: Classes | None, loss: str, cut: Above
 ) -> list[Candidate]:
     """Each column as it stands. `cut` says how a column of scores gives one of two classes."""
-    lower = cut.lower_is_positive
+    lower, logits = cut.lower_is_positive, cut.logits
     if classes is None:
         return [Amount(column=column) for column in columns]
     if loss != "zero-one":
-        return [Probability(column=column, lower_is_positive=lower) for column in columns]
+        return [
+            Probability(column=column, lower_is_positive=lower, logits=logits) for column in columns
+        ]
     return [
         Predicted(column=column)
         if _names_classes(glance(head, column), classes)
-        else Above(column=column, lower_is_positive=lower, threshold=cut.threshold)
+        else Above(column=column, lower_is_positive=lower, logits=logits, threshold=cut.threshold)
         for column in columns
     ]
 
@@ -84,8 +87,8 @@ def from_score(
         lines = product(_LOG_ODDS_SCALES, _LOG_ODDS_SHIFTS)
         return [Probability(scale=scale, shift=shift) for scale, shift in lines], True
     seen = scan(source, partial(_distinct, score))
-    if threshold is None and seen.low >= 0 and seen.high <= 1:
-        threshold = 0.5
+    if threshold is None and (score.logits or (seen.low >= 0 and seen.high <= 1)):
+        threshold = score.even
     cuts = _thresholds(seen, threshold, score.lower_is_positive) if len(seen.values) else [0.5]
     return [Above(threshold=cut) for cut in cuts], threshold is not None
 

@@ -64,9 +64,6 @@ def _of_score(source: Source, options: PrependOptions) -> Task:
     roles = find_roles(source, options, needs_label=True, task=task)
     loss = _loss(options, roles.classes)
     require_right_way(source, roles)
-    assert roles.scores
-    if loss != "zero-one" and roles.scores.width > 1:
-        raise FairpostError(f"--loss {loss} needs one --score: the positive class's probability.")
     candidates, first_is_own = from_score(source, roles, loss, options.threshold)
     return Task(roles, loss, candidates, 0 if first_is_own else None)
 
@@ -90,11 +87,23 @@ def _of_columns(source: Source, options: PrependOptions) -> Task:
     task = "regression" if _asks_for_amounts(source, options) else None
     if task is None and _predicts_classes(source, options, set().union(*values)):
         task, words = "multiclass", list(columns)
+    # --logits describes the candidates here, and no score.
     roles = find_roles(
-        source, options, needs_score=False, needs_label=True, outcomes=words, task=task
+        source,
+        replace(options, logits=False),
+        needs_score=False,
+        needs_label=True,
+        outcomes=words,
+        task=task,
     )
     loss = _loss(options, roles.classes)
-    cut = Above(lower_is_positive=options.lower_is_positive, threshold=options.threshold)
+    if options.logits and len(roles.classes or ()) != 2:
+        raise FairpostError("--logits with --candidate is for two classes. Drop it.")
+    cut = Above(
+        lower_is_positive=options.lower_is_positive,
+        logits=options.logits,
+        threshold=options.threshold,
+    )
     return Task(roles, loss, from_columns(head, columns, roles.classes, loss, cut), None)
 
 
