@@ -47,7 +47,7 @@ class Grouping:
     owner: Ints  # [groups]: the part of the enclosing scope
     rows: Ints  # [groups]
     unknown: Mask  # [groups]: one of the values is missing
-    small: Mask  # [groups]: under --min-group-size, or all of weight 0
+    small: Mask  # [groups]: under --min-group-size, all of weight 0, or suppressed
 
     @property
     def compared(self) -> Mask:
@@ -82,6 +82,7 @@ def grouping(evidence: Evidence, columns: Sequence[str], within: Scope | None = 
     rows = scope.total(tally.rows).astype(np.int64)
     unknown = np.array(["" in value for value in values], bool)
     small = (rows < evidence.min_group_size) | (scope.total(tally.mass) == 0)
+    small |= evidence.hidden(scope)
     return Grouping(spelled, scope, values, owner, rows, unknown, small)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,6 +10,8 @@ import numpy as np
 
 from fairpost.errors import FairpostError, quote
 from fairpost.metrics.tally import Tally
+from fairpost.metrics.terms import Scope
+from fairpost.tables.arrays import Mask
 from fairpost.tables.batch import MAX_VALUES, too_many_values
 from fairpost.tables.classes import Classes
 from fairpost.tables.names import NUMBER, fold
@@ -41,6 +43,7 @@ class Evidence:
     skipped: Mapping[tuple[str, str], int] = field(default_factory=dict)  # by axis and value
     label: str | None = None  # the columns' names
     weight: str | None = None
+    published: Callable[[Scope], Mask] | None = None  # under --suppress: the parts that may show
 
     def __post_init__(self) -> None:
         for axis, column in self.columns.items():
@@ -59,6 +62,10 @@ class Evidence:
     @property
     def rows(self) -> int:
         return int(self.tally.rows.sum())
+
+    def hidden(self, scope: Scope) -> Mask:
+        """[parts]: those whose figures are suppressed."""
+        return ~self.published(scope) if self.published else np.zeros(len(scope), bool)
 
     @cached_property
     def labelled(self) -> np.ndarray:

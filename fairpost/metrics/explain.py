@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from fairpost.metrics.terms import (
     walk,
 )
 from fairpost.tables.arrays import Floats
+from fairpost.tables.names import column_words
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ def reason(formula: Formula, part: int = 0, mass: Floats | None = None) -> str:
 def reasons(formula: Formula, parts: list[int], mass: Floats | None = None) -> list[str]:
     mass = formula.evidence.tally.mass if mass is None else mass
     known: dict[Term, Floats] = {}
+    lacks: dict[Term, list[str]] = {}
 
     def undefined(term: Term) -> np.ndarray:
         if term not in known:
@@ -48,8 +51,9 @@ def reasons(formula: Formula, parts: list[int], mass: Floats | None = None) -> l
             case Undefined(text):
                 return text
             case Rate() | Ranked():
-                lacking = term.lacking if isinstance(term, Rate) else "labels of one class only"
-                name = term.scope.names[part]
+                if term not in lacks:
+                    lacks[term] = _lacking(term, formula)
+                lacking, name = lacks[term][part], term.scope.names[part]
                 return f"{lacking} where {name}" if name else lacking
             case Apply(operator, operands, lacking):
                 for operand in (operand for operand in operands if undefined(operand)[part]):
@@ -61,15 +65,52 @@ def reasons(formula: Formula, parts: list[int], mass: Floats | None = None) -> l
                     cause, name = why(inner, group), term.groups.names[group]
                     return cause if name in cause else f"{cause} where {name}"
                 if members.stop - members.start < term.fewest:
-                    return (
-                        f"fewer than {term.fewest} groups of {', '.join(term.columns)} to compare"
-                    )
+                    return _too_few(term, formula)
                 negative = (evaluate(inner, mass)[members] < 0).any()
                 where = "negative in a" if negative else "0 in every"
                 return f"{term.text} is {where} group"
         raise AssertionError(term)
 
     return [why(formula.term, part) for part in parts]
+
+
+def _lacking(term: Rate | Ranked, formula: Formula) -> list[str]:
+    """[parts]: what the term lacks, wherever it is undefined."""
+    evidence = formula.evidence
+
+    def has(entries: Any) -> np.ndarray:
+        return term.scope.total(entries * 1.0) > 0
+
+    if isinstance(term, Ranked):
+        weightless = has(term.tally.mass == 0)
+        words = np.where(weightless, "rows of weight above 0 have ", "")
+        words = np.char.add(words, "labels of one class only")
+        return np.where(has(term.tally.rows), words, "no labelled rows").tolist()
+    undecided = _undecided(formula)
+    causes = {
+        "no rows": ~has(evidence.tally.rows),
+        "only rows of weight 0": has(term.denominator) & bool(evidence.weight),
+        "no decided rows": ~has(~undecided),
+        f"{term.lacking} among those with a decision": has(undecided & evidence.labelled),
+    }
+    return np.select(list(causes.values()), list(causes), term.lacking).tolist()
+
+
+def _undecided(formula: Formula) -> np.ndarray:
+    """[entries]: where a decision that the formula reads is empty."""
+    undecided = np.zeros(len(formula.evidence.tally), bool)
+    for name in (a for a in formula.axes if a == DECISION or a.startswith(" of ")):
+        undecided |= formula.evidence.undecided(name)
+    return undecided
+
+
+def _too_few(term: Across, formula: Formula) -> str:
+    count = "no groups" if term.fewest == 1 else f"fewer than {term.fewest} groups"
+    words = f"{count} of {column_words(term.columns, ', ')} to compare"
+    if not term.small[0]:
+        return words
+    cause = "suppressed or too small" if formula.evidence.published else "too small"
+    return f"{words} ({term.small[0]:,} more {'are' if term.small[0] > 1 else 'is'} {cause})"
 
 
 def extremes(formula: Formula) -> list[Extreme]:
@@ -96,9 +137,7 @@ def _extremes(term: Term, mass: Floats) -> Iterator[Extreme]:
 def exclusions(formula: Formula) -> list[tuple[float, str]]:
     """Shares of rows that the formula leaves out for a bad cell, with causes; largest first."""
     evidence, tally, terms = formula.evidence, formula.evidence.tally, list(walk(formula.term))
-    undecided = np.zeros(len(tally), bool)
-    for name in (a for a in formula.axes if a == DECISION or a.startswith(" of ")):
-        undecided |= evidence.undecided(name)
+    undecided = _undecided(formula)
     invalid = tally.skipped / max(evidence.rows + tally.skipped, 1)
     empty = tally.rows[undecided].sum() / max(evidence.rows, 1)
     shares = [(invalid, "are invalid")]

@@ -1,11 +1,14 @@
 """Numbers and figures in words, the same in every format that people read."""
 
+import math
+
 from fairpost.errors import printable
 from fairpost.metrics.verdicts import Figure
 from fairpost.reports.model import Cell, Table
 
 UNDEFINED = "undefined"
 _ROUNDING_NOISE = 1e-14
+_MOST_MORE_DIGITS = 13
 
 
 def number(value: float, decimals: int = 4) -> str:
@@ -21,11 +24,38 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def interval(figure: Figure) -> str:
-    if figure.low is None and figure.high is None:
-        return ""
-    low = "-inf" if figure.low is None else number(figure.low, 3)
-    return f"[{low}, {'inf' if figure.high is None else number(figure.high, 3)}]"
+def alike(*values: float) -> list[str]:
+    """Numbers to the same last digit: that of the first, or as many more as tell them apart."""
+    largest = max(map(abs, values))
+    values = tuple(0.0 if abs(v) < _ROUNDING_NOISE else v for v in values)
+    size = abs(values[0]) or max(map(abs, values))
+    if largest >= 1e15 or 0 < size < 1e-7:
+        style, digits = "e", 1
+    elif 0 < size < 1e-3:
+        style, digits = "f", 1 - math.floor(math.log10(size))
+    else:
+        whole = size > 1 and all(value == round(value) for value in values)
+        style, digits = "f", 0 if size >= 1000 or whole else 4 if size < 10 else 2
+    different = len({f"{value:.14e}" for value in values})
+    for more in range(_MOST_MORE_DIGITS):
+        texts = [f"{value:z,.{digits + more}{style}}" for value in values]
+        if len(set(texts)) >= different:
+            break
+    return texts
+
+
+def figure_parts(figure: Figure, beside: float | None = None) -> tuple[str, str]:
+    """A defined figure's value and its interval, if any, to the same digits.
+
+    These also tell the value from the one that it stands `beside`.
+    """
+    assert figure.value is not None
+    ends = [end for end in (figure.low, figure.high) if end is not None]
+    value, *texts = alike(figure.value, *ends, *([] if beside is None else [beside]))
+    if not ends:
+        return value, ""
+    low = "-inf" if figure.low is None else texts[0]
+    return value, f"[{low}, {'inf' if figure.high is None else texts[len(ends) - 1]}]"
 
 
 def cell_text(cell: Cell) -> str:
@@ -34,9 +64,8 @@ def cell_text(cell: Cell) -> str:
             return ""
         case Figure(None):
             return UNDEFINED
-        case Figure(value) if value is not None:
-            value = 0.0 if abs(value) < _ROUNDING_NOISE else value
-            return f"{number(value)} {interval(cell)}".strip()
+        case Figure():
+            return " ".join(figure_parts(cell)).strip()
         case float():
             return number(cell) if cell == cell else UNDEFINED
         case int():

@@ -91,6 +91,7 @@ class Report:
     confidence: float = 0.95
     formulas: Mapping[str, str] = field(default_factory=dict)  # of the metrics that it shows
     provenance: Provenance | None = None  # filled for HTML
+    rendered: dict[str, str] = field(default_factory=dict, init=False, compare=False)  # by format
 
     def table(self, key: str) -> Table:
         return {s.key: s for s in self.sections if isinstance(s, Table)}[key]

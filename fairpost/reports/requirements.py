@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fairpost.metrics.explain import Extreme
 from fairpost.metrics.verdicts import Verdict
-from fairpost.reports.cells import interval, number, plural
+from fairpost.reports.cells import cell_text, figure_parts, number, plural
 from fairpost.reports.model import Text
 
 _WORDS = {"pass": "PASS", "fail": "FAIL", "unsure": "UNSURE"}
@@ -18,10 +18,10 @@ def verdict_words(verdict: Verdict) -> str:
     value, limit = verdict.figure.value, verdict.limit.value
     if value is None or limit is None:
         return f"undefined: {verdict.reason}"
-    shown = number(value), number(limit)
-    if shown[0] == shown[1] and verdict.outcome == "fail":
-        shown = f"{value:.15g}", f"{limit:.15g}"
-    parts = [f"value {shown[0]} {interval(verdict.figure)}".strip() + f", limit {shown[1]}"]
+    parts = [f"value {cell_text(verdict.figure)}, limit {number(limit)}"]
+    if number(value) == number(limit) and verdict.outcome == "fail":
+        shown, interval = figure_parts(verdict.figure, beside=limit)
+        parts = [f"value {shown} {interval}".strip() + f", limit {limit:.15g}"]
     return "; ".join(
         filter(None, [*parts, groups_words(verdict.groups), verdict.left_out, verdict.reason])
     )

@@ -75,11 +75,12 @@ def _table(table: Table) -> Iterator[str]:
             yield from _lines([(row[c], widths[c], numeric[c]) for c in labels + panel])
 
 
+def _wrap(text: str, width: int) -> list[str]:
+    return textwrap.wrap(text, max(width * len(text) // _width(text), 1))
+
+
 def _lines(cells: list[tuple[str, int, bool]]) -> Iterator[str]:
-    folded = [
-        [text] if _width(text) <= width else textwrap.wrap(text, width * len(text) // _width(text))
-        for text, width, _ in cells
-    ]
+    folded = [[text] if _width(text) <= width else _wrap(text, width) for text, width, _ in cells]
     for depth in range(max(map(len, folded))):
         line = ""
         for lines, (_, width, right) in zip(folded, cells, strict=True):

@@ -2,12 +2,14 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from fairpost.errors import FairpostError, listing, quote, suggestion
 
 MISSING = "(missing)"
+MANY_COLUMNS = 6  # past this, an intersection is named in short
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 _DECIMAL = re.compile(r"-?(0|[1-9]\d*)(\.\d+|,0)", re.ASCII)
 
@@ -25,8 +27,22 @@ def shown(value: str) -> str:
 
 def describe(columns: Sequence[str], values: Sequence[str]) -> str:
     """A group or cell in words: `sex = Female, race = Black`."""
-    pairs = (f"{column} = {shown(value)}" for column, value in zip(columns, values, strict=True))
+    usual = None
+    if len(values) > MANY_COLUMNS:
+        # Among many flags, the few that are set say who the group is.
+        commonest, times = Counter(values).most_common(1)[0]
+        usual = commonest if 2 * times > len(values) else None
+    pairs = [f"{c} = {shown(v)}" for c, v in zip(columns, values, strict=True) if v != usual]
+    if usual is not None:
+        pairs.append(f"{'the rest' if pairs else 'every column'} = {shown(usual)}")
     return ", ".join(pairs) or "all rows"
+
+
+def column_words(columns: Sequence[str], between: str = " and ") -> str:
+    """The columns of an intersection, as a title or a sentence names them."""
+    if len(columns) > MANY_COLUMNS:
+        return f"the {len(columns)} columns {columns[0]} to {columns[-1]}"
+    return between.join(columns)
 
 
 def reading_order(value: str) -> tuple[int, float, str, str]:

@@ -67,6 +67,10 @@ class Run:
     def formats(self) -> set[str]:
         return {self.options.format, *(format for format, _ in self._report_files)}
 
+    @property
+    def _writes_files(self) -> bool:
+        return bool(self._report_files or self._policy_file or self._rows_file or self._folder)
+
     def finish(self, report: Report, policy: Policy | None = None) -> Result:
         """Write the reports and, unless the report's status says otherwise, rows and policy."""
         line = shlex.join(["fairpost", self.command, *self.arguments, *self.options.command_line()])
@@ -75,16 +79,18 @@ class Run:
         for format, file in self._report_files:
             file.write(render(report, format).encode())
         self._reports.flush()
-        succeeded = report.status == Status.OK
+        # Whatever can still fail comes before any file is replaced: the printed report, too.
+        if not self.options.quiet and self._writes_files:
+            render(report, self.options.format)
+        succeeded, rows = report.status == Status.OK, None
+        if succeeded and self._memory:
+            table, layout = self._memory.table(), self._memory.layout
+            rows = like(self.data, table, len(layout.added), whole=layout.keep is None)
         if succeeded:
             if policy and self._policy_file:
                 self._policy_file.write(storage.dumps(policy))
             self._products.commit()
         self._reports.commit()
-        rows = None
-        if succeeded and self._memory:
-            table, layout = self._memory.table(), self._memory.layout
-            rows = like(self.data, table, len(layout.added), whole=layout.keep is None)
         return Result(report, policy if succeeded else None, rows)
 
     def _digest(self) -> str:
