@@ -5,24 +5,39 @@ from __future__ import annotations
 import codecs
 import hashlib
 import io
+import os
 import re
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, printable, quote
-from fairpost.tables.arrays import text_bytes
-from fairpost.tables.read.dialect import MAX_LINE_BYTES, Dialect, is_blank, records, sniff
+from fairpost.tables.arrays import Ints
+from fairpost.tables.read.dialect import MAX_LINE_BYTES, Dialect, sniff
 from fairpost.tables.read.parts import FilePart, Part
+from fairpost.tables.read.records import Records, split
+from fairpost.tables.read.swallowing import suspects, swallowing_cell
 
 BROKEN_STREAM = "fairpost stopped on an error: these rows are incomplete"
+# Columns that a pass may ask for: each record as it was typed, with its line break. The second
+# name takes the place of the first where quotes are escaped with a backslash.
+TYPED, TYPED_WITH_BACKSLASHES = "\0typed", "\0typed with backslashes"
+BLOCK_BYTES = 1 << 21
+
+
+@dataclass(frozen=True)
+class _Block:
+    records: Records
+    rows: Ints  # the records that are not blank
+    first_line: int
+    backslashes: bool
 
 
 @dataclass
@@ -30,25 +45,30 @@ class CsvPart(FilePart):
     encoding: str
     compression: str | None
 
-    def _open(self) -> Any:
-        return self.filesystem.open_input_stream(self.path, compression=self.compression)
+    def _as_utf8(self, stream: Any) -> Any:
+        return pa.transcoding_input_stream(stream, self.encoding, "utf-8")
 
-    def _opening(self) -> bytes:
-        with self._open() as stream:
-            return stream.read(MAX_LINE_BYTES)
+    def _chunks(self, last: bool) -> Iterator[bytes]:
+        """The text in UTF-8. The first chunk is long enough to hold any header."""
+        stream = self.filesystem.open_input_stream(self.path, compression=self.compression)
+        with stream, self._as_utf8(stream) as text:
+            yield text.read(MAX_LINE_BYTES)
+            yield from iter(lambda: text.read(BLOCK_BYTES), b"")
 
     @cached_property
     def dialect(self) -> Dialect:
         with self._faults():
-            opening = self._opening()
-            text = codecs.getincrementaldecoder(self.encoding)().decode(opening)
+            opening = next(self._chunks(last=False))
+            text = codecs.getincrementaldecoder("utf-8")().decode(opening)
             if "\0" in text[:1000]:
                 raise UnicodeError
-            if len(opening) == MAX_LINE_BYTES and not re.search("[\r\n]", text):
-                raise pa.ArrowInvalid("straddling")
-        return sniff(text.removeprefix("\ufeff"), self.name)
+        if len(opening) == MAX_LINE_BYTES and not re.search("[\r\n]", text):
+            raise self._too_long(1)
+        dialect = sniff(text, self.name)
+        self._refuse_swallowing(dialect.header, dialect.separator, dialect.above.count("\n") + 1)
+        return dialect
 
-    @property
+    @cached_property
     def schema(self) -> pa.Schema:
         return pa.schema([(name, pa.string()) for name in self.dialect.header])
 
@@ -57,116 +77,123 @@ class CsvPart(FilePart):
         return self.dialect.decimal_commas
 
     def read(self, columns: Collection[str] | None, last: bool) -> Iterator[pa.RecordBatch]:
-        # All columns are read, since only all of them can tell that a row is blank.
-        import pyarrow.csv as csv
-
-        if not self.dialect.has_rows:
-            return
-        numbers = [str(index) for index in range(len(self.dialect.header))]
-        separator = self.dialect.separator
-        ragged: list[Any] = []
-
-        def judge(row: Any) -> str:
-            if not row.text.replace(separator, "").strip():
-                return "skip"
-            ragged.append(row)
-            return "error"
-
-        with self._faults(ragged):
-            # Arrow closes the file. Closed from here, its descriptor could go to another reader
-            # while Arrow's thread is still reading ahead on it.
-            reader = csv.open_csv(
-                self._open(),
-                csv.ReadOptions(
-                    use_threads=False,
-                    block_size=MAX_LINE_BYTES,
-                    skip_rows=self.dialect.header_line,
-                    column_names=numbers,
-                    encoding=self.encoding,
-                ),
-                csv.ParseOptions(
-                    delimiter=separator,
-                    newlines_in_values=True,
-                    invalid_row_handler=judge,
-                ),
-                csv.ConvertOptions(column_types=dict.fromkeys(numbers, pa.string())),
-            )
-            rows, final = 0, ""
-            for batch in map(_without_blank_rows, reader) if numbers[1:] else reader:
-                if len(batch):
-                    rows, final = rows + len(batch), batch.columns[-1][-1].as_py()
-                    yield batch.rename_columns(self.dialect.header)
-        # Arrow lets a quote that never closes take in the rest of the file.
-        ending = re.split("[\r\n]", final)[1:]
-        if ending and (not ending[-1] or 0 < ending[-1].count(separator) == len(numbers) - 1):
-            raise FairpostError(
-                f"{self.place(rows - 1)}: the quote before {quote(final, 40)} never closes. "
-                "Close or remove it."
-            )
+        chosen = self.chosen(columns)
+        names = [self.dialect.header[index] for index in chosen]
+        for block in self._blocks(last):
+            arrays = [block.records.column(block.rows, index) for index in chosen]
+            if columns is None or TYPED not in columns:
+                yield pa.record_batch(arrays, names)
+            else:
+                typed = TYPED_WITH_BACKSLASHES if block.backslashes else TYPED
+                yield pa.record_batch([*arrays, block.records.text(block.rows)], [*names, typed])
 
     def place(self, row: int) -> str:
-        return f"{self.name}, line {next(islice(self._lines(), row, None))[0]}"
+        for block in self._blocks(last=False):
+            if row < len(block.rows):
+                break
+            row -= len(block.rows)
+        return self._line(block.first_line + block.records.lines_before(int(block.rows[row])))
 
-    def _lines(self) -> Iterator[tuple[int, int]]:
-        """Each row's first line and its number of cells. Slow: for messages only."""
-        with io.TextIOWrapper(self._open(), self.encoding, "replace", newline="") as text:
-            reader, previous = records(text, self.dialect.separator), 0
-            for cells in reader:
-                # With one column, "" is how a row with an empty cell is written.
-                counted = not is_blank(cells) or len(cells) == len(self.dialect.header) == 1
-                if previous >= self.dialect.header_line and counted:
-                    yield previous + 1, len(cells)
-                previous = reader.line_num
+    def _line(self, number: int) -> str:
+        return f"{self.name}, line {number}"
 
-    def _place_of_ragged(self, row: Any) -> str:
-        line = next(line for line, cells in self._lines() if cells != row.expected_columns)
-        return f"{self.name}, line {line}"
-
-    @contextmanager
-    def _faults(self, ragged: Collection[Any] = ()) -> Iterator[None]:
-        try:
-            yield
-        except (pa.ArrowException, OSError, UnicodeError) as error:
-            raise FairpostError(self._explain(error, next(iter(ragged), None))) from error
-
-    def _explain(self, error: Exception, row: Any) -> str:
-        if row and BROKEN_STREAM in row.text:
-            return f"{self.name}: the command that wrote these rows failed. See its message."
-        if row:
-            return (
-                f"{self._place_of_ragged(row)}: {quote(row.text)} has {row.actual_columns} cells "
-                f"and the header has {row.expected_columns}. Fix the row, or export the file "
-                "again if it is cut short."
+    def _blocks(self, last: bool) -> Iterator[_Block]:
+        """Runs of whole, checked records, of about BLOCK_BYTES each."""
+        dialect, backslashes = self.dialect, None
+        rest, line = b"", dialect.header_line + 1
+        with self._faults():
+            chunks = self._chunks(last)
+            opening = next(chunks)[dialect.rows_offset :]
+            for chunk in chain([opening], chunks, [None]):
+                if len(rest) > MAX_LINE_BYTES:
+                    raise self._too_long(line)
+                if chunk is None:
+                    ended = not rest or rest.endswith(b"\r")
+                    text = whole = rest if ended else rest + dialect.line_break.encode()
+                else:
+                    text = rest + chunk
+                    whole = text.removesuffix(b"\r")  # Its LF may be in the next chunk.
+                records, backslashes = self._split(whole, backslashes)
+                rest = text[records.bounds[-1] :]
+                if not text.isascii():
+                    text[: records.bounds[-1]].decode()
+                if len(rows := self._rows(records, line)):
+                    yield _Block(records, rows, line, bool(backslashes))
+                line += records.lines_before(len(records))
+        if rest:
+            raise FairpostError(
+                f"{self._line(line)}: a quote in {quote(rest[:200].decode(errors='ignore'), 40)} "
+                "never closes. Close or remove it."
             )
-        if isinstance(error, UnicodeError) or "UTF8" in str(error):
-            return (
-                f"{self.name} is not {self.encoding} text. Name its encoding, such as "
-                "--encoding utf-16 or --encoding windows-1252, or save it as UTF-8 CSV."
+
+    def _split(self, text: bytes, backslashes: bool | None) -> tuple[Records, bool | None]:
+        """Whether a backslash escapes a quote is settled by the first block that shows it."""
+        separator, width = self.dialect.separator, len(self.dialect.header)
+        records = split(text, separator, backslashes=bool(backslashes))
+        if backslashes is None and b"\\" in text and b'\\"' in text:
+            escaped = split(text, separator, backslashes=True)
+            if gain := escaped.well_formed(width) - records.well_formed(width):
+                return (escaped, True) if gain > 0 else (records, False)
+        return records, backslashes
+
+    def _rows(self, records: Records, first_line: int) -> Ints:
+        width = len(self.dialect.header)
+        blank = records.blank()
+        if width == 1:
+            # Here "" is how a row with an empty cell is written.
+            blank &= (records.widths > 1) | np.isin(
+                records.data[records.bounds[:-1]], list(b"\r\n")
             )
-        if "straddl" in str(error):
-            return (
-                f"{self.name}: a row is longer than the limit of {MAX_LINE_BYTES >> 20} MiB. "
-                "Look for a quote that never closes, or use Parquet."
+        ragged = np.flatnonzero((records.widths != width) & ~blank)[:1].tolist()
+        for record in suspects(records, width).tolist():
+            if not ragged or record < ragged[0]:
+                line = first_line + records.lines_before(record)
+                self._refuse_swallowing(records.cells(record), records.separator, line)
+        if ragged:
+            raise self._ragged(records, ragged[0], first_line + records.lines_before(ragged[0]))
+        return np.flatnonzero(~blank)
+
+    def _refuse_swallowing(self, cells: Sequence[str], separator: str, line: int) -> None:
+        if cell := swallowing_cell(cells, separator):
+            last = line + len(re.findall("\r\n|[\r\n]", "-".join(cells)))
+            raise FairpostError(
+                f"{self._line(line)}: the quote before {quote(cell, 40)} closes only on line "
+                f"{last}, and the lines between look like rows. Close or remove it or, if they "
+                "are one cell, use Parquet."
             )
-        return (
-            f"{self.name}: cannot read it ({printable(str(error).strip())}). "
-            "If it is truncated or damaged, copy or export it again."
+
+    def _ragged(self, records: Records, record: int, line: int) -> FairpostError:
+        text = records.text(np.array([record]))[0].as_py().rstrip("\r\n")
+        if BROKEN_STREAM in text:
+            return FairpostError(
+                f"{self.name}: the command that wrote these rows failed. See its message."
+            )
+        return FairpostError(
+            f"{self._line(line)}: {quote(text)} has {records.widths[record]} cells and the header "
+            f"has {len(self.dialect.header)}. Fix the row, or export the file again if it is cut "
+            "short."
         )
 
+    def _too_long(self, line: int) -> FairpostError:
+        return FairpostError(
+            f"{self._line(line)}: the row is longer than the limit of {MAX_LINE_BYTES >> 20} MiB. "
+            "Look for a quote that never closes, or use Parquet."
+        )
 
-def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
-    import pyarrow.compute as pc
-
-    blank = np.ones(len(batch), bool)
-    for column in batch.columns:
-        data, bounds = text_bytes(column)
-        if np.diff(bounds).all() and (data > ord(" ")).all():
-            return batch
-        empty = pc.or_(pc.equal(pc.binary_length(column), 0), pc.ascii_is_space(column))
-        if not empty.true_count:
-            return batch
-        blank &= empty.to_numpy(zero_copy_only=False)
-    return batch.filter(~blank)
+    @contextmanager
+    def _faults(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeError as error:
+            raise FairpostError(
+                f"{self.name} is not {self.encoding} text. Name its encoding, such as "
+                "--encoding utf-16 or --encoding windows-1252, or save it as UTF-8 CSV."
+            ) from error
+        except (pa.ArrowException, OSError) as error:
+            raise FairpostError(
+                f"{self.name}: cannot read it ({printable(str(error).strip())}). "
+                "If it is truncated or damaged, copy or export it again."
+            ) from error
 
 
 class Rewound(io.RawIOBase):
@@ -190,48 +217,35 @@ class Rewound(io.RawIOBase):
 
 @dataclass
 class StreamPart(CsvPart):
-    """CSV from a pipe. Batches are spooled to a temporary file, except on the last pass."""
+    """CSV from a pipe. The text is spooled to a temporary file, except on the last pass."""
 
     stream: Any
 
     def __post_init__(self) -> None:
         self._digest = self.stream.digest = hashlib.sha256()
-        if self.compression:
-            self.stream = pa.input_stream(pa.PythonFile(self.stream, "r"), self.compression)
+        self._text = self._as_utf8(
+            pa.input_stream(pa.PythonFile(self.stream, "r"), self.compression)
+        )
         self._spool: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
-        self._spooled: list[tuple[int, int]] = []  # offset and size of each batch
-        self._live = super().read(None, last=True)
 
     @cached_property
-    def _taken(self) -> bytes:
-        return self.stream.read(MAX_LINE_BYTES)
-
     def _opening(self) -> bytes:
-        return self._taken
+        return self._text.read(MAX_LINE_BYTES)
 
-    def _open(self) -> Any:
-        return pa.PythonFile(Rewound(self._taken, self.stream), "r")
-
-    def read(self, columns: Collection[str] | None, last: bool) -> Iterator[pa.RecordBatch]:
-        # Not `yield from`, which would close the live reader when a pass stops early.
-        for batch in chain(self._replay(), self._live if last else map(self._keep, self._live)):  # noqa: UP028
-            yield batch
-
-    def _keep(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        offset = self._spool.seek(0, io.SEEK_END)
-        self._spooled.append((offset, self._spool.write(batch.serialize())))
-        return batch
-
-    def _replay(self) -> Iterator[pa.RecordBatch]:
-        for offset, size in list(self._spooled):
-            self._spool.seek(offset)
-            yield pa.ipc.read_record_batch(pa.py_buffer(self._spool.read(size)), self.schema)
+    def _chunks(self, last: bool) -> Iterator[bytes]:
+        yield self._opening
+        offset = 0
+        while chunk := os.pread(self._spool.fileno(), BLOCK_BYTES, offset):
+            offset += len(chunk)
+            yield chunk
+        while chunk := self._text.read(BLOCK_BYTES):
+            if not last:
+                self._spool.write(chunk)
+                self._spool.flush()
+            yield chunk
 
     def sha256(self) -> str:
         return self._digest.hexdigest()
 
     def place(self, row: int) -> str:
         return Part.place(self, row)
-
-    def _place_of_ragged(self, row: Any) -> str:
-        return self.place(row.number - self.dialect.header_line - 1)

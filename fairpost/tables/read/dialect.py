@@ -1,9 +1,9 @@
 """Which separator a CSV file uses, and where its header is."""
 
 import csv
-import io
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -12,6 +12,8 @@ from fairpost.tables.numbers import looks_numeric
 
 MAX_LINE_BYTES = 1 << 21
 _RECORDS = 200
+_BYTE_ORDER_MARK = "\ufeff"
+_LINE = re.compile(r"[^\r\n]*(\r\n?|\n)|[^\r\n]+")
 _DECIMAL_COMMA = re.compile(r"\s*-?[\d.]+,\d+([eE][-+]?\d+)?\s*%?\s*")
 
 
@@ -20,13 +22,19 @@ class Dialect:
     separator: str
     header: tuple[str, ...]
     header_line: int  # the rows start after this line
-    has_rows: bool
+    above: str  # what stands before the header: a byte order mark, a title
+    typed_header: str  # without its line break
+    line_break: str
     decimal_commas: bool
 
+    @property
+    def has_title(self) -> bool:
+        return bool(self.above.removeprefix(_BYTE_ORDER_MARK))
 
-def records(lines: io.TextIOBase, separator: str) -> "csv.Reader":  # type: ignore[name-defined]
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_BYTES))
-    return csv.reader(lines, delimiter=separator)
+    @property
+    def rows_offset(self) -> int:
+        """Where the rows start, in bytes of UTF-8."""
+        return len((self.above + self.typed_header + self.line_break).encode())
 
 
 def is_blank(cells: list[str]) -> bool:
@@ -35,16 +43,36 @@ def is_blank(cells: list[str]) -> bool:
 
 def sniff(opening: str, place: str) -> Dialect:
     """The dialect under which the opening lines agree best with their header."""
-    if not opening.strip(",;|\t\r\n "):
+    if not opening.strip(f'{_BYTE_ORDER_MARK},;|"\t\r\n '):
         raise FairpostError(f"{place} is empty. It needs a header and rows.")
-    return max((_try(opening, separator) for separator in ",\t;|"), key=lambda pair: pair[0])[1]
+    readings = [opening]
+    if '\\"' in opening:
+        # Spark's escaped quote, as a doubled one of the same length.
+        readings.insert(0, re.sub(r'(\\\\)|\\"', lambda found: found[1] or '""', opening))
+    tried = (_try(opening, text, separator) for separator in ",\t;|" for text in readings)
+    return max(tried, key=lambda pair: pair[0])[1]
 
 
-def _try(opening: str, separator: str) -> tuple[tuple[int, ...], Dialect]:
-    reader = records(io.StringIO(opening, newline=""), separator)
-    numbered = ((reader.line_num, cells) for cells in reader if not is_blank(cells))
-    sample = list(islice(numbered, _RECORDS if separator in opening else 2))
-    lines, rows = zip(*sample, strict=True)
+def _records(text: str, separator: str) -> Iterator[tuple[slice, list[str]]]:
+    """Each record that is not blank: where it stands in the text, and its cells."""
+    start = end = int(text.startswith(_BYTE_ORDER_MARK))
+
+    def lines() -> Iterator[str]:
+        nonlocal end
+        for line in _LINE.finditer(text, end):
+            end = line.end()
+            yield line[0]
+
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE_BYTES))
+    for cells in csv.reader(lines(), delimiter=separator):
+        if not is_blank(cells):
+            yield slice(start, end), cells
+        start = end
+
+
+def _try(opening: str, text: str, separator: str) -> tuple[tuple[int, ...], Dialect]:
+    sample = islice(_records(text, separator), _RECORDS if separator in text else 2)
+    spans, rows = zip(*sample, strict=True)
     width = max(Counter(map(len, rows)).items(), key=lambda pair: pair[::-1])[0]
     start = next((i for i, cells in enumerate(rows) if not _is_title(cells, width)), 0)
     if any(map(looks_numeric, rows[start])):
@@ -59,7 +87,12 @@ def _try(opening: str, separator: str) -> tuple[tuple[int, ...], Dialect]:
         for cells in body
         for cell in cells
     )
-    dialect = Dialect(separator, tuple(header), lines[start], bool(body), commas)
+    span = spans[start]
+    typed = opening[span].rstrip("\r\n")
+    line_break = opening[span][len(typed) :] or "\n"
+    line = len(_LINE.findall(opening, 0, span.stop))
+    above_it = opening[: span.start]
+    dialect = Dialect(separator, tuple(header), line, above_it, typed, line_break, commas)
     return (len(header) > 1, agreeing, len(header)), dialect
 
 

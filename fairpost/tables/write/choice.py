@@ -11,7 +11,7 @@ from fairpost.tables.read.csv import CsvPart
 from fairpost.tables.read.locate import without_secrets
 from fairpost.tables.read.parts import FilePart
 from fairpost.tables.source import Source
-from fairpost.tables.write.csv import Csv
+from fairpost.tables.write.csv_append import csv_format
 from fairpost.tables.write.format import Format
 from fairpost.tables.write.layout import Layout
 from fairpost.tables.write.parquet import parquet_format
@@ -33,13 +33,15 @@ def choose_format(name: str, layout: Layout, source: Source) -> Format:
         raise FairpostError(f"cannot write {name}. Rows go to .parquet, .csv or .tsv files.")
     codec = next((codec for end, codec in _CODECS.items() if name.endswith(end)), None)
     tabs = name.removesuffix(".gz").removesuffix(".zst").endswith(".tsv")
-    return Csv(layout, schema, "\t" if tabs else ",", codec)
+    return csv_format(layout, schema, source.parts, "\t" if tabs else ",", codec)
 
 
 def _csv_in_place(layout: Layout, schema: pa.Schema, part: CsvPart) -> Format:
-    if part.dialect.header_line > 1 or part.encoding != "utf-8" or part.compression == "bz2":
+    if part.dialect.has_title or part.encoding != "utf-8" or part.compression == "bz2":
         raise FairpostError(
             f"writing over {part.name} would lose its title, encoding or compression. "
             "Name another output."
         )
-    return Csv(layout, schema, part.dialect.separator, part.compression)
+    return csv_format(
+        layout, schema, [part], part.dialect.separator, part.compression, in_place=True
+    )

@@ -28,6 +28,9 @@ class Csv(Encoding):
                     "Write a .parquet or .jsonl file, or choose columns with --keep."
                 )
 
+    def header(self) -> Any:
+        return self.encode_columns([pa.array([name]) for name in self.schema.names])
+
     def encode_columns(self, columns: Sequence[pa.Array]) -> Any:
         """Lines of text, with quotes only where a cell needs them."""
         import pyarrow.compute as pc
@@ -64,7 +67,7 @@ class Csv(Encoding):
     @contextmanager
     def writer(self, file: Any) -> Iterator[Write]:
         """Runs one batch behind, so that a small job that fails at its end writes nothing."""
-        held = [self.encode_columns([pa.array([name]) for name in self.schema.names])]
+        held = [self.header()]
         batches = 0
 
         def write(lines: Any) -> None:
