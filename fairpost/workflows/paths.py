@@ -1,37 +1,53 @@
 """Refusing a run whose outputs would overwrite its inputs or one another."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cache
+from pathlib import PurePath
 
 from fairpost.errors import FairpostError
 from fairpost.tables.read.locate import is_address, without_secrets
+from fairpost.tables.write.disk import STDIN, STDOUT, identity
 from fairpost.tables.write.staging import is_stream
 
 
 def check_paths(
     outputs: Sequence[tuple[str, str]], inputs: Mapping[str, str], *, replaceable: str | None
 ) -> None:
-    """`outputs` are (option, path); `inputs` map a path to its role. -o may be `replaceable`."""
-    taken = {_identity(path): role for path, role in inputs.items() if not is_stream(path)}
-    spared = _identity(replaceable) if replaceable else None
+    """`outputs` are (option, path); `inputs` map a path to its role. -o may be `replaceable`.
+
+    Files are told apart by what they are, so no link or redirection hides a clash.
+    """
+    known = cache(identity)
+
+    def lineage(path: str, dash: int) -> list[Hashable]:
+        """The file, then the folders that hold it."""
+        if path == "-":
+            return [identity(dash) or dash]
+        if is_address(path):
+            address = PurePath(without_secrets(path))
+            return [address, *address.parents]
+        real = PurePath(os.path.realpath(path))
+        return [known(path) or real, *(known(folder) or folder for folder in real.parents)]
+
+    taken = [
+        (lineage(path, STDIN), role)
+        for path, role in inputs.items()
+        if not is_stream(path) or identity(STDIN if path == "-" else path)
+    ]
+    spared = lineage(replaceable, STDIN)[0] if replaceable else None
     for option, path in outputs:
         if path == os.devnull:
             continue
-        own = _identity(path)
-        for other, role in taken.items():
-            nested = own.startswith(other + "/") or other.startswith(own + "/")
-            if nested or (own == other and (option, own, role) != ("-o", spared, "the input")):
-                hint = (
-                    " -o may name the input only if every column is kept."
-                    if own == other and role == "the input"
-                    else ""
-                )
+        own = lineage(path, STDOUT)
+        # A stream is written into the file as it stands, and does not replace it.
+        replaces = option == "-o" and own[0] == spared and not is_stream(path)
+        for other, role in taken:
+            same, nested = own[0] == other[0], own[0] in other[1:] or other[0] in own[1:]
+            if nested or (same and not (replaces and role == "the input")):
+                hint = " -o may name the input only if every column is kept."
                 raise FairpostError(
                     f"{option} {without_secrets(path)} would write {'among' if nested else 'over'} "
-                    f"{role}. Name another path.{hint}"
+                    f"{role}. Name another path.{hint if same and role == 'the input' else ''}"
                 )
-        taken[own] = f"the output of {option}"
-
-
-def _identity(path: str) -> str:
-    return without_secrets(path).rstrip("/") if is_address(path) else os.path.realpath(path)
+        taken.append((own, f"the output of {option}"))

@@ -8,7 +8,6 @@ import tempfile
 import weakref
 from pathlib import PurePosixPath
 from typing import Any
-from urllib.parse import unquote
 
 import pyarrow as pa
 from pyarrow import fs
@@ -16,11 +15,12 @@ from pyarrow import fs
 from fairpost.errors import FairpostError
 from fairpost.tables.read.csv import CsvPart, Rewound, StreamPart
 from fairpost.tables.read.frames import as_table
+from fairpost.tables.read.hive import partition_of
 from fairpost.tables.read.parquet import ParquetPart
 from fairpost.tables.read.parts import Part, TablePart
+from fairpost.tables.read.soundness import refuse_incomplete, refuse_tables
 
-INCOMPLETE = "_INCOMPLETE"
-HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+STANDARD_INPUT = "standard input"
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh9": "bz2"}
 
 
@@ -53,11 +53,12 @@ def find_parts(data: Any, encoding: str) -> tuple[str, list[Part]]:
     if typed == "-":
         if sys.stdin.isatty():
             raise FairpostError("standard input is a terminal. Pipe rows in, or name a file.")
-        return "standard input", [_stream("standard input", sys.stdin.buffer, encoding)]
+        return STANDARD_INPUT, [_stream(STANDARD_INPUT, sys.stdin.buffer, encoding)]
     name = without_secrets(typed)
     filesystem, path = filesystem_of(typed)
     kind = filesystem.get_file_info(path).type
     if kind == fs.FileType.File:
+        refuse_tables(filesystem, [path], [], name)
         return name, [_file(name, filesystem, path, {}, encoding)]
     if kind == fs.FileType.Unknown:
         return name, [_stream(name, open(typed, "rb"), encoding)]
@@ -71,7 +72,7 @@ def find_parts(data: Any, encoding: str) -> tuple[str, list[Part]]:
             file if is_address(typed) else os.path.relpath(file),
             filesystem,
             file,
-            _partition(os.path.relpath(file, root)),
+            partition_of(os.path.relpath(file, root)),
             encoding,
         )
         for file in _data_files(filesystem, root, tops, name)
@@ -86,14 +87,8 @@ def _data_files(filesystem: Any, root: str, tops: list[str], name: str) -> list[
     found = filesystem.get_file_info(tops)
     for folder in [info.path for info in found if info.type == fs.FileType.Directory]:
         found += filesystem.get_file_info(fs.FileSelector(folder, recursive=True))
-    if tops and filesystem.get_file_info(f"{root}/{INCOMPLETE}").is_file:
-        raise FairpostError(f"{name} is incomplete: the run that wrote it stopped. Run it again.")
-    if any(info.base_name in ("_delta_log", ".hoodie") for info in found):
-        raise FairpostError(
-            f"{name} is a Delta or Hudi table, whose files include deleted rows. "
-            "Export it to Parquet first."
-        )
-    return sorted(
+    refuse_tables(filesystem, tops, found, name)
+    files = sorted(
         {
             info.path
             for info in found
@@ -102,17 +97,13 @@ def _data_files(filesystem: Any, root: str, tops: list[str], name: str) -> list[
             and not _is_hidden(os.path.relpath(info.path, root))
         }
     )
+    if tops:
+        refuse_incomplete(filesystem, root, files, name)
+    return files
 
 
 def _is_hidden(relative: str) -> bool:
     return any(step[0] in "._" and "=" not in step for step in PurePosixPath(relative).parts)
-
-
-def _partition(relative: str) -> dict[str, str]:
-    steps = (step.split("=", 1) for step in PurePosixPath(relative).parts[:-1] if "=" in step)
-    return {
-        unquote(column): "" if value == HIVE_NULL else unquote(value) for column, value in steps
-    }
 
 
 def _file(name: str, filesystem: Any, path: str, partition: dict[str, str], encoding: str) -> Part:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import secrets
 import shutil
 import sys
 import tempfile
@@ -14,10 +13,11 @@ from typing import IO, Any
 from pyarrow import fs
 
 from fairpost.errors import FairpostError
-from fairpost.tables.read.locate import INCOMPLETE, filesystem_of, is_address, without_secrets
-
-_STAGING = "_fairpost-staging-"
-_OURS = "_FAIRPOST"
+from fairpost.signals import cleaning_up_first, uninterrupted
+from fairpost.tables.read.locate import filesystem_of, is_address, without_secrets
+from fairpost.tables.write.disk import Replacement
+from fairpost.tables.write.folder_stage import FolderStage
+from fairpost.tables.write.stores import upload
 
 
 def is_stream(name: str) -> bool:
@@ -42,7 +42,19 @@ class Staging(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self._files: list[IO[bytes]] = []
-        self._moves: list[Callable[[], object]] = []
+        self._copies: list[Callable[[], None]] = []
+        self._folders: list[FolderStage] = []
+        self._replacements: list[Replacement] = []
+        self._changed = False
+
+    def __enter__(self) -> Staging:
+        self.enter_context(cleaning_up_first())
+        self.push(self._note_changes)
+        return self
+
+    def _note_changes(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if error and self._changed:
+            error.add_note("Some outputs were already written.")
 
     def file(self, name: str) -> IO[bytes]:
         try:
@@ -53,101 +65,70 @@ class Staging(ExitStack):
         return file
 
     def _moved(self, name: str) -> IO[bytes]:
-        target = os.path.realpath(name)
         if is_folder(name):
             raise IsADirectoryError(0, "it is a folder")
-        folder, base = os.path.split(target)
-        temporary = os.path.join(folder, f".{base[:100]}.{secrets.token_hex(4)}.tmp")
-        file = open(temporary, "xb")  # noqa: SIM115
-        self.callback(_quietly, os.remove, temporary)
-        self.callback(_quietly, file.close)
-        if os.path.exists(target):
-            shutil.copymode(target, temporary)
-
-        def move() -> None:
-            file.close()
-            os.replace(temporary, target)
-
-        self._moves.append(move)
-        return file
+        with uninterrupted():
+            replacement = Replacement(name)
+            self.callback(replacement.discard)
+        self._replacements.append(replacement)
+        return replacement.file
 
     def _copied(self, name: str) -> IO[bytes]:
         file = tempfile.TemporaryFile()  # noqa: SIM115
-        self.callback(_quietly, file.close)
+        self.callback(_close, file)
         filesystem, path = filesystem_of(name)
-        if is_address(name) and not _exists(filesystem, path.partition("/")[0]):
+        bucket = path.partition("/")[0]
+        if is_address(name) and filesystem.get_file_info(bucket).type == fs.FileType.NotFound:
             raise FileNotFoundError(0, "there is no such bucket")
 
         def copy() -> None:
             file.seek(0)
-            target = filesystem.open_output_stream(path, None) if is_address(name) else None
-            with suppress(BrokenPipeError), target or open_stream(name) as stream:
+            if is_address(name):
+                upload(file, filesystem, path)
+                return
+            with suppress(BrokenPipeError), open_stream(name) as stream:
                 shutil.copyfileobj(file, stream, 1 << 20)
 
-        # Copies can fail in more ways than renames, so they go first.
-        self._moves.insert(0, copy)
+        self._copies.insert(0, copy)
         return file
 
     def folder(self, name: str) -> tuple[Any, str]:
         """A file system, and the path under which to write the folder's parts."""
-        filesystem, root = filesystem_of(name)
-        stage = f"{root}/{_STAGING}{secrets.token_hex(4)}"
+        stage = self.enter_context(FolderStage(name))
         try:
-            held = {info.base_name for info in _listing(filesystem, root)}
-            if _OURS not in held and any(not entry.startswith(_STAGING) for entry in held):
-                raise FairpostError(
-                    f"{without_secrets(name)} holds files that fairpost did not write. "
-                    "Name a new or empty folder."
-                )
-            filesystem.create_dir(stage)
+            stage.claim()
         except OSError as error:
             raise _unwritable(name, error) from error
-        self.callback(_quietly, filesystem.delete_dir, stage)
-        self._moves.insert(0, lambda: _replace_parts(filesystem, root, stage))
-        return filesystem, stage
+        self._folders.append(stage)
+        return stage.filesystem, stage.path
 
     def flush(self) -> None:
         """A full disk shows here, before any earlier file is replaced."""
         for file in self._files:
             file.flush()
+        for replacement in self._replacements:
+            replacement.settle()
 
     def commit(self) -> None:
         self.flush()
-        for move in self._moves:
-            move()
+        for folder in self._folders:
+            folder.settle()
+        # Copies can fail in more ways than renames, so they go first.
+        for copy in self._copies:
+            copy()
+            self._changed = True
+        with uninterrupted():
+            for folder in self._folders:
+                self._changed = True
+                folder.commit()
+            for replacement in self._replacements:
+                replacement.move_in()
+                self._changed = True
 
 
-def _replace_parts(filesystem: Any, root: str, stage: str) -> None:
-    """Every old part goes before a new one comes, and readers refuse the folder meanwhile."""
-    for marker in (_OURS, INCOMPLETE):
-        filesystem.open_output_stream(f"{root}/{marker}").close()
-    _quietly(filesystem.delete_file, f"{root}/_SUCCESS")
-    for info in _listing(filesystem, root, recursive=True):
-        if info.is_file and info.base_name.startswith("part-") and _STAGING not in info.path:
-            filesystem.delete_file(info.path)
-    for info in _listing(filesystem, stage, recursive=True):
-        if info.is_file and info.base_name.startswith("part-"):
-            target = root + info.path.removeprefix(stage)
-            filesystem.create_dir(target.rpartition("/")[0])
-            filesystem.move(info.path, target)
-    for info in _listing(filesystem, root):
-        if info.base_name.startswith(_STAGING):
-            filesystem.delete_dir(info.path)
-    filesystem.delete_file(f"{root}/{INCOMPLETE}")
-    filesystem.open_output_stream(f"{root}/_SUCCESS").close()
-
-
-def _listing(filesystem: Any, folder: str, *, recursive: bool = False) -> list[Any]:
-    return filesystem.get_file_info(fs.FileSelector(folder, True, recursive))
-
-
-def _exists(filesystem: Any, path: str) -> bool:
-    return filesystem.get_file_info(path).type != fs.FileType.NotFound
-
-
-def _quietly(action: Callable[..., object], *arguments: object) -> None:
+def _close(file: IO[bytes]) -> None:
     with suppress(OSError):
-        action(*arguments)
+        file.close()
 
 
 def _unwritable(name: str, error: OSError) -> FairpostError:

@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, printable, quote
+from fairpost.signals import uninterrupted
 from fairpost.tables.arrays import Floats
 from fairpost.tables.names import NUMBER, fold
 from fairpost.tables.write.csv import Csv
@@ -70,22 +71,23 @@ class Command:
             [*self.options.command_words(), str(self.path)],
             self.options.oracle_timeout,
         )
-        try:
-            process = subprocess.Popen(
-                words,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=errors,
-                start_new_session=True,
-            )
-        except OSError as error:
-            return f"cannot be run: {error.strerror}. It is run without a shell"
-        try:
-            status = process.wait(seconds)
-        except subprocess.TimeoutExpired:
-            return f"gave no answer in {seconds:g} s; --oracle-timeout allows more"
-        finally:
-            _stop(process)
+        with ExitStack() as stack:
+            try:
+                with uninterrupted():
+                    process = subprocess.Popen(
+                        words,
+                        stdin=subprocess.DEVNULL,
+                        stdout=output,
+                        stderr=errors,
+                        start_new_session=True,
+                    )
+                    stack.callback(_stop, process)
+            except OSError as error:
+                return f"cannot be run: {error.strerror}. It is run without a shell"
+            try:
+                status = process.wait(seconds)
+            except subprocess.TimeoutExpired:
+                return f"gave no answer in {seconds:g} s; --oracle-timeout allows more"
         return f"ended with status {status}" if status else None
 
 

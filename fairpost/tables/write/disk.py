@@ -1,0 +1,77 @@
+"""Replacing a local file: whole, safely on the disk, and open to the same people as before."""
+
+import os
+import secrets
+import shutil
+import stat
+from contextlib import suppress
+
+STDIN, STDOUT = 0, 1
+
+
+def identity(file: str | os.PathLike[str] | int) -> tuple[int, int] | None:
+    """What all names and descriptors of a file or folder share. None for anything else."""
+    with suppress(OSError):
+        found = os.stat(file)
+        # Some mounts give every file the number 0.
+        if found.st_ino and (stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode)):
+            return found.st_dev, found.st_ino
+    return None
+
+
+class Replacement:
+    """A file that is written under a hidden name beside its target."""
+
+    def __init__(self, target: str) -> None:
+        self._target = os.path.realpath(target)
+        folder, base = os.path.split(self._target)
+        self._path = os.path.join(folder, f".{base[:50]}.{secrets.token_hex(4)}.tmp")
+        mode = 0o600 if os.path.exists(self._target) else 0o666
+        self.file = open(self._path, "xb", opener=lambda *how: os.open(*how, mode))  # noqa: SIM115
+
+    def settle(self) -> None:
+        """All that can fail for want of room."""
+        self.file.flush()
+        copy_access(self._target, self._path)
+        os.fsync(self.file.fileno())
+
+    def move_in(self) -> None:
+        self.file.close()
+        os.replace(self._path, self._target)
+        sync_folder(os.path.dirname(self._target))
+
+    def discard(self) -> None:
+        """Removes the hidden file, if it is still there."""
+        with suppress(OSError):
+            self.file.close()
+        with suppress(OSError):
+            os.remove(self._path)
+
+
+def copy_access(model: str, path: str) -> None:
+    """Give `path` the owner, group, mode and ACL of `model`, if that exists, as far as allowed."""
+    if os.name != "posix" or not os.path.exists(model):
+        return
+    wanted = os.stat(model)
+    # Only root may give a file away, but its owner may hand it to a group of theirs.
+    for owner, group in ((-1, wanted.st_gid), (wanted.st_uid, -1)):
+        with suppress(OSError):
+            os.chown(path, owner, group)
+    # Mounts of Windows shares and object stores have one mode for all files, and refuse another.
+    with suppress(PermissionError):
+        shutil.copystat(model, path)
+        os.utime(path)
+        if os.stat(path).st_gid != wanted.st_gid:
+            # What the old group could do is not for another group.
+            mode = stat.S_IMODE(wanted.st_mode)
+            os.chmod(path, mode & ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3)
+
+
+def sync_folder(path: str) -> None:
+    """Put the folder's renames on the disk. Not every file system can."""
+    with suppress(OSError):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
