@@ -56,7 +56,8 @@ classes = together(
     click.option(
         "--favorable",
         metavar="VALUE",
-        help="The class that is good for the person [the positive one].",
+        multiple=True,
+        help="A class that is good for the person. Repeatable [the positive one].",
     ),
     click.option(
         "--classes",
@@ -97,15 +98,23 @@ groups = together(
     ),
 )
 roles = together(score, label, classes, groups)
+missing = click.option(
+    "--missing",
+    metavar="TEXT",
+    multiple=True,
+    help="A group value that means an empty cell, such as NA. Repeatable.",
+)
 judged = together(
     column("--decision", "The column to judge [decision]."),
-    click.option("--threshold", type=float, metavar="T", help="Judge score > T instead."),
     click.option(
-        "--missing",
-        metavar="TEXT",
+        "--decision-means",
+        metavar="VALUE=CLASS",
         multiple=True,
-        help="A group value that means an empty cell, such as NA. Repeatable.",
+        help="The class that a value of that column stands for: 1=0 if 1 approves those predicted "
+        "not to default. Repeatable.",
     ),
+    click.option("--threshold", type=float, metavar="T", help="Judge score > T instead."),
+    missing,
 )
 using = column(
     "--using", "A categorical column that the policy may read. Repeatable.", multiple=True
@@ -156,6 +165,15 @@ def confidence(help: str = "The level of the intervals [0.95].") -> Decorator:
     return click.option("--confidence", type=float, metavar="LEVEL", help=help)
 
 
+gate_confidence = confidence(
+    "Pass only if the whole interval at this level does; fail only if none of it does."
+)
+expect_rows = click.option(
+    "--expect-rows",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Never pass a file of another length.",
+)
 running = together(
     format,
     click.option(

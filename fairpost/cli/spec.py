@@ -24,6 +24,10 @@ def read_spec(context: click.Context, _: click.Parameter, path: str | None) -> s
     own, defaults = _options(context.command), {}
     for key, value in spec.items():
         name = key.replace("_", "-")
+        if name in own and own[name].name in defaults:
+            raise FairpostError(
+                f"{path}: {quote(name)} is given twice, in two spellings. Keep one."
+            )
         if name in own:
             defaults[str(own[name].name)] = _value(own[name], value, f"{path}, key {quote(key)}")
         elif name == _ADDED_UP and context.command.name not in ("report", "show"):

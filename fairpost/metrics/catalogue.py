@@ -133,8 +133,8 @@ CATALOGUE: dict[str, Definition] = {
         "share of rows decided positive", _selection_rate, needs_label=False, per_class=True
     ),
     "favorable_rate": Definition(
-        "share of rows decided as the favorable class",
-        lambda v: _selection_rate(v.favorable()),
+        "share of rows decided as a favorable class",
+        lambda v: v.rate(v.favored, v.decided, "no decided rows"),
         needs_label=False,
     ),
     "base_rate": Definition(

@@ -100,10 +100,11 @@ class View:
             return quote(self.classes.names[code if of_class else 1 - code])
         return f"other than {quote(self.classes.names[code])}"
 
-    def favorable(self) -> View:
-        if self.classes.favorable is None:
+    @property
+    def favored(self) -> Mask:
+        if not self.classes.favored:
             raise FairpostError("say which class is good for the person with --favorable VALUE.")
-        return replace(self, chosen_class=self.classes.index(self.classes.favorable))
+        return np.isin(self.decision, self.classes.favored)
 
     def each_class(self) -> list[View]:
         return [replace(self, chosen_class=code) for code in range(len(self.classes))]

@@ -119,7 +119,7 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         if self.reads_logits:
             lines.append("The scores are logits.")
         if classes := self.classes:
-            roles = {"Positive": classes.positive, "Favorable": classes.favorable}
+            roles = {"Positive": classes.positive, "Favorable": classes.favorable_text}
             named = "".join(f" {role}: {name}." for role, name in roles.items() if name)
             lines.append(f"Decides among: {', '.join(classes.names)}.{named}")
         else:

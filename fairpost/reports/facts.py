@@ -66,7 +66,7 @@ def _class_facts(evidence: Evidence) -> list[Fact]:
     if classes.positive is not None:
         words.append(f"Positive class, which selection_rate counts: {classes.positive}.")
     if classes.favorable is not None:
-        words.append(f"Favorable class: {classes.favorable}.")
+        words.append(f"Favorable class: {classes.favorable_text}.")
     return [
         Fact("task", "binary" if len(classes) == 2 else "multiclass"),
         Fact("classes", classes.names, " ".join(words)),

@@ -31,6 +31,7 @@ class Reading:
     decimal: str | None = None
     aliases: Mapping[str, str] = field(default_factory=dict)  # a class for each folded value
     empty: frozenset[str] = frozenset()  # folded group values that mean an empty cell
+    meanings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # aliases by column
 
 
 class InvalidCells(FairpostError):
@@ -163,8 +164,9 @@ class Batch:
         return groups.renamed(dict.fromkeys(self.reading.empty, ""))
 
     def outcomes(self, name: str) -> Categories:
-        """A column of classes as it is spelled, but for --alias."""
-        return self.values(name).renamed(self.reading.aliases)
+        """A column of classes as it is spelled, but for --alias and --decision-means."""
+        meanings = self.reading.meanings.get(fold(name), {})
+        return self.values(name).renamed({**self.reading.aliases, **meanings})
 
     def cell(self, name: str, row: int) -> str:
         cell = self.column(name)[row : row + 1]

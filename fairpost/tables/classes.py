@@ -22,23 +22,58 @@ POSITIVES = ("1", "true", "yes")
 _SUM_ROUNDING = 0.02
 
 
-class Classes(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Classes(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """Of two classes the second is the positive one. Code `len(classes)` stands for no value."""
 
     names: tuple[str, ...]
     positive: str | None
-    favorable: str | None
+    favorable: str | tuple[str, ...] | None
+    favorable_stated: bool = False  # by the user, rather than taken to be the positive class
 
     def __post_init__(self) -> None:
         if not 2 <= len(set(map(fold, self.names)) - {""}) == len(self.names) <= MAX_CLASSES:
             raise ValueError(f"there must be 2 to {MAX_CLASSES} different classes")
-        if not {self.positive, self.favorable} <= {None, *self.names}:
+        if not {self.positive, *self.favorable_names} <= {None, *self.names}:
             raise ValueError("the positive and favorable classes must be among the classes")
         if len(self.names) == 2 and self.positive != self.names[1]:
             raise ValueError("the second of two classes must be the positive one")
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @property
+    def favorable_names(self) -> tuple[str, ...]:
+        return (self.favorable,) if isinstance(self.favorable, str) else self.favorable or ()
+
+    @property
+    def favored(self) -> list[int]:
+        """The codes of the favorable classes."""
+        return [self.names.index(name) for name in self.favorable_names]
+
+    @property
+    def favorable_text(self) -> str:
+        return " or ".join(self.favorable_names)
+
+    @property
+    def favorable_is_assumed(self) -> bool:
+        return not self.favorable_stated and self.favorable_names == (self.positive,)
+
+    def favoring(self, values: Sequence[str]) -> Classes:
+        """With the favorable classes that the user named, if any."""
+        if not values:
+            return self
+        codes = {self.named_by("--favorable", value) for value in values}
+        if len(codes) == len(self):
+            raise FairpostError("--favorable names every class. Name only the good ones.")
+        names = tuple(self.names[code] for code in sorted(codes))
+        return Classes(self.names, self.positive, names if names[1:] else names[0], True)
+
+    def named_by(self, option: str, value: str) -> int:
+        """The code of the class that an option names."""
+        if (code := self.spellings().get(fold(value), len(self))) == len(self):
+            hint = suggestion(value, self.names)
+            raise FairpostError(f"{option} {quote(value)} is no class. {hint}")
+        return code
 
     def spellings(self, *, synonyms: bool = True) -> dict[str, int]:
         """The code of each folded spelling. Yes, true and 1 are synonyms where one is a class."""

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from fairpost.errors import FairpostError, listing, quote, suggestion
+from fairpost.errors import FairpostError, listing, quote
 from fairpost.tables import vectors
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
@@ -61,7 +61,7 @@ class Naming:
 
     task: str | None = None
     positive: str | None = None
-    favorable: str | None = None
+    favorable: Sequence[str] = ()
     classes: Sequence[str] = ()
 
 
@@ -243,22 +243,15 @@ def _arrange(names: Sequence[str], naming: Naming) -> Classes:
     if len(names) > MAX_CLASSES:
         raise FairpostError(f"there are {len(names):,} classes and the limit is {MAX_CLASSES:,}.")
     plain = Classes(tuple(names), names[1] if len(names) == 2 else None, None)
-
-    def named(option: str, value: str) -> str:
-        if (code := plain.spellings().get(fold(value), len(names))) == len(names):
-            raise FairpostError(f"{option} {quote(value)} is no class. {suggestion(value, names)}")
-        return names[code]
-
-    positive = named("--positive", naming.positive) if naming.positive else None
+    positive = names[plain.named_by("--positive", naming.positive)] if naming.positive else None
     if len(names) == 2:
         positive = positive or (_sides(names) or (None, None))[1]
         if positive is None:
             raise FairpostError(
                 f"the classes are {listing(names)}. Say which is positive with --positive VALUE."
             )
-    favorable = named("--favorable", naming.favorable) if naming.favorable else positive
     order = sorted(names, key=lambda name: len(names) == 2 and name == positive)
-    return Classes(tuple(order), positive, favorable)
+    return Classes(tuple(order), positive, positive).favoring(naming.favorable)
 
 
 def _completed(names: list[str], positive: str | None) -> list[str]:

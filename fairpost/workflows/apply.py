@@ -7,12 +7,12 @@ from typing import Any
 
 import msgspec
 
-from fairpost.errors import FairpostError, Status
+from fairpost.errors import FairpostError, Status, quote
 from fairpost.metrics.census import Census, group_columns_in
 from fairpost.metrics.evidence import DECISION
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.language import Requirement, parse_expression, parse_requirements
-from fairpost.metrics.verdicts import MAX_EXCLUDED, Verdict, judge
+from fairpost.metrics.verdicts import Verdict, judge
 from fairpost.policies.policy import Policy as Definition
 from fairpost.reports.audit import Audit
 from fairpost.reports.cells import cell_text, plural
@@ -25,29 +25,31 @@ from fairpost.tables.source import Source
 from fairpost.workflows.deciding import Outcome, decide_rows
 from fairpost.workflows.drift import score_drift
 from fairpost.workflows.fitting import policy_facts
+from fairpost.workflows.gate import GateOptions, judge_gate
+from fairpost.workflows.measuring import CountingAsEmpty, measured_roles
 from fairpost.workflows.options import RowOptions
 from fairpost.workflows.result import Policy, Result
 from fairpost.workflows.run import start
+from fairpost.workflows.unused import refuse_idle_bins
 
 # Past this many --using columns, their intersection is too fine to be a useful default table.
 _DEFAULT_GROUPS = 3
 _ALIKE_ROWS = 20
-_FIXED = ("positive", "favorable", "classes", "task", "lower_is_positive")
+_IF_REVERSED = "Check that the score and the label mean what they did in the fit."
 
 
 @dataclass(frozen=True, kw_only=True)
-class ApplyOptions(RowOptions):
+class ApplyOptions(RowOptions, GateOptions):
     key: tuple[str, ...] = ()
     unseen: str = "refuse"
-    require: tuple[str, ...] = ()
-    max_excluded: float = MAX_EXCLUDED
+    missing: tuple[str, ...] = ()  # for the figures only: no decision depends on it
     allow_drift: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_choice("unseen", "refuse", "pooled")
-        for name in filter(lambda name: getattr(self, name), _FIXED):
-            raise FairpostError(f"{name} is fixed by the policy. Leave it out.")
+        if not self.require:
+            self.refuse_unused("expect_rows", "there is no requirement to judge. Add --require")
 
 
 def apply(policy: Policy | str | os.PathLike[str], data: Any, **keywords: Any) -> Result:
@@ -67,38 +69,35 @@ def apply(policy: Policy | str | os.PathLike[str], data: Any, **keywords: Any) -
     ) as run:
         source = run.source
         definition = _renamed(saved, source, options)
-        roles = _roles(definition, source, options)
+        roles = measured_roles(definition, source, options)
         stored = parse_requirements(definition.requirements)
         known = [r for r in stored if _is_computable(r, source, roles)]
         asked = [*extra, *(r.difference for r in [*known, *demanded])]
         usual = definition.using if len(definition.using) <= _DEFAULT_GROUPS else ()
         groups = source.columns(options.group or distinct([*usual, *group_columns_in(asked)]))
-        size = options.min_group_size or definition.min_group_size
+        size = (options if "min_group_size" in options.given else definition).min_group_size
         census = Census.plan(source, roles, asked, groups, size)
+        refuse_idle_bins(options, [*census.columns, *definition.columns()])
         pooled = options.unseen == "pooled"
         outcome = decide_rows(
             run,
             definition,
             census,
+            counter=CountingAsEmpty(census, frozenset(map(fold, options.missing))),
             pooled=pooled,
             new_rows=True,
             any_scale=options.allow_drift,
             last=True,
         )
         audit = Audit(outcome.evidence, groups, Intervals(options.level))
-        gates, recalled = (
-            [
-                judge(
-                    r,
-                    outcome.evidence,
-                    intervals=audit.intervals,
-                    max_excluded=options.max_excluded,
-                    strict=strict,
-                )
-                for r in requirements
-            ]
-            for requirements, strict in ((demanded, True), (known, False))
+        evidence, intervals = outcome.evidence, audit.intervals
+        gates = judge_gate(
+            demanded, evidence, intervals, options, scored=True, if_reversed=_IF_REVERSED
         )
+        recalled = [
+            judge(r, evidence, intervals=intervals, max_excluded=options.max_excluded, strict=False)
+            for r in known
+        ]
         lacking = [r.text for r in stored if r not in known]
         report = _report(source, definition, outcome, audit, gates, recalled, lacking)
         sections = [*report.sections, audit.overall(extra), *audit.by_group()]
@@ -140,17 +139,6 @@ def _renamed(policy: Definition, source: Source, options: ApplyOptions) -> Defin
     return policy
 
 
-def _roles(policy: Definition, source: Source, options: ApplyOptions) -> Roles:
-    def column(option: str, stored: str | None) -> str | None:
-        given = getattr(options, option)
-        name = given or stored
-        needed = given and option not in options.from_spec
-        return source.column(name) if name and (needed or source.has(name)) else None
-
-    label, weight = column("label", policy.label or "label"), column("weight", policy.weight)
-    return Roles(policy.scores, label, weight, policy.key, policy.classes, policy.indicator)
-
-
 def _is_computable(requirement: Requirement, source: Source, roles: Roles) -> bool:
     try:
         Census.plan(source, roles, [requirement.difference]).count(source.empty())
@@ -178,6 +166,10 @@ def _report(
         findings.append(
             f"On these rows the policy misses {verdict.requirement.text}: the figure is "
             f"{cell_text(verdict.figure)}."
+        )
+    if policy.weight and outcome.evidence.weight is None:
+        findings.append(
+            f"No figure is weighted: these rows lack the column {quote(policy.weight)}."
         )
     if outcome.unseen:
         how = "fell through the list" if policy.rules.falls_through else "got the pooled rule"

@@ -1,27 +1,26 @@
 """`check`: the gate. It passes only on evidence that every requirement holds."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from fairpost.errors import FairpostError
-from fairpost.metrics.catalogue import CATALOGUE
-from fairpost.metrics.census import Census, group_columns_in, metrics_in
+from fairpost.metrics.census import Census, group_columns_in
 from fairpost.metrics.intervals import Intervals
-from fairpost.metrics.language import parse_expression, parse_requirements
-from fairpost.metrics.verdicts import MAX_EXCLUDED, Verdict, judge, status_of
+from fairpost.metrics.language import Requirement, parse_expression, parse_requirements
+from fairpost.metrics.verdicts import status_of
 from fairpost.reports.audit import Audit, formulas_of
 from fairpost.reports.facts import judged_facts
 from fairpost.reports.model import Fact, Report, Section
 from fairpost.reports.requirements import requirements_finding, requirements_text
+from fairpost.workflows.gate import GateOptions, judge_gate
 from fairpost.workflows.judging import Judged, JudgingOptions
 from fairpost.workflows.run import start
+from fairpost.workflows.unused import reads_decision, reads_score, refuse_idle_grouping
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckOptions(JudgingOptions):
-    require: tuple[str, ...] = ()
-    max_excluded: float = MAX_EXCLUDED
-    expect_rows: int | None = None
+class CheckOptions(JudgingOptions, GateOptions):
     junit: str | None = None
 
 
@@ -42,30 +41,24 @@ def check(data: Any, **keywords: Any) -> Report:
     with start("check", data, options, also_writes=junit) as run:
         source = run.source
         judged = Judged.find(source, options)
-        needed = any(
-            CATALOGUE[m.name].needs_decision and not m.of_column for m in metrics_in(expressions)
-        )
-        if needed and not judged.is_stated:
+        if reads_decision(expressions) and not judged.is_stated:
             raise FairpostError(
                 f'{source.name} has no column "decision". Say what to judge with --decision COL '
                 "or --threshold T."
             )
+        _refuse_unread(options, requirements, judged)
         groups = source.columns(options.group or group_columns_in(expressions))
         census = Census.plan(source, judged.roles, expressions, groups, options.min_group_size)
+        refuse_idle_grouping(options, census.columns)
         evidence = judged.count(source, census, decisions=judged.is_stated)
         intervals, by_interval = Intervals(options.level), options.confidence is not None
-        verdicts = [
-            judge(
-                r,
-                evidence,
-                intervals=intervals,
-                by_interval=by_interval,
-                max_excluded=options.max_excluded,
-            )
-            for r in requirements
-        ]
-        verdicts = _unless_cut_short(
-            verdicts, evidence.rows + evidence.tally.skipped, options.expect_rows
+        verdicts = judge_gate(
+            requirements,
+            evidence,
+            intervals,
+            options,
+            scored=judged.roles.scores is not None,
+            if_reversed=judged.if_reversed(),
         )
         audit = Audit(evidence, groups, intervals)
         sections: list[Section] = [requirements_text(verdicts)]
@@ -93,10 +86,14 @@ def check(data: Any, **keywords: Any) -> Report:
         return run.finish(found).report
 
 
-def _unless_cut_short(verdicts: list[Verdict], rows: int, expected: int | None) -> list[Verdict]:
-    if expected is None or rows == expected:
-        return verdicts
-    reason = f"there are {rows:,} rows and --expect-rows is {expected:,}"
-    return [
-        replace(v, outcome="unsure", reason=reason) if v.outcome == "pass" else v for v in verdicts
-    ]
+def _refuse_unread(
+    options: CheckOptions, requirements: Sequence[Requirement], judged: Judged
+) -> None:
+    """A pass must be about the columns that the user named."""
+    asked = [requirement.difference for requirement in requirements]
+    if not (reads_decision(asked) or options.metric or options.group):
+        for name in ("decision", "threshold"):
+            options.refuse_unused(name, "no requirement judges those decisions. Add one")
+    if reads_score(asked) or (judged.threshold is not None and reads_decision(asked)):
+        return
+    judged.refuse_unread_score(options, "requirement")

@@ -20,6 +20,7 @@ from fairpost.reports.model import Fact, Report, Section, Text
 from fairpost.reports.requirements import requirements_finding, requirements_text
 from fairpost.tables.roles import Roles
 from fairpost.workflows.deciding import Outcome
+from fairpost.workflows.direction import require_favorable
 from fairpost.workflows.options import FitOptions
 from fairpost.workflows.result import Result
 from fairpost.workflows.run import Run
@@ -101,6 +102,8 @@ def finish_fit(
     requirements = parse_requirements(policy.requirements)
     verdicts = [judge(r, evidence, intervals=intervals) for r in requirements]
     met = all(verdict.outcome == "pass" for verdict in verdicts)
+    if met:
+        require_favorable(requirements, evidence)
     for verdict in (judge(r, evidence, max_excluded=MAX_EXCLUDED) for r in requirements if met):
         if verdict.reason:
             findings = [*findings, f"`check` will be unsure of these rows: {verdict.reason}."]

@@ -25,6 +25,7 @@ from fairpost.tables.roles import (
 from fairpost.tables.scan import attempt, scan
 from fairpost.tables.source import Running, Source
 from fairpost.workflows.options import FitOptions, Options
+from fairpost.workflows.unused import refuse_other_classes
 
 
 def open_source(
@@ -60,14 +61,16 @@ def find_roles(
     asked = needs_label or (options.label and "label" not in options.from_spec)
     if asked or source.has(options.label or "label"):
         label = _role(source, options.label or "label", "--label")
-    named = [name.strip() for name in options.classes.split(",")] if options.classes else ()
-    naming = Naming(options.task or task, options.positive, options.favorable, named)
+    naming = Naming(
+        options.task or task, options.positive, options.favorable, options.class_names()
+    )
     specs = options.score or (
         (_role(source, "score", "--score"),) if needs_score or source.has("score") else ()
     )
     found = find_scores(source, specs, naming) if specs else {}
     columns = [label, *outcomes] if label else list(outcomes)
     classes = find_classes(source, columns, [name for name in found if name], naming)
+    refuse_other_classes(options, classes, f"{source.name}'s")
     scores = None
     if found:
         column = source.column(specs[0]) if source.has(specs[0]) else ""

@@ -1,7 +1,8 @@
 """Which decisions `report` and `check` judge, and the pass that counts them."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -18,12 +19,14 @@ from fairpost.tables.roles import Roles
 from fairpost.tables.scan import scan
 from fairpost.tables.source import Source
 from fairpost.workflows.inputs import find_roles
-from fairpost.workflows.options import Options
+from fairpost.workflows.meanings import completed, only_confirms, reading_as
+from fairpost.workflows.options import Options, classes_by_value
 
 
 @dataclass(frozen=True, kw_only=True)
 class JudgingOptions(Options):
     decision: str | None = None
+    decision_means: tuple[str, ...] = ()
     threshold: float | None = None
     missing: tuple[str, ...] = ()
 
@@ -45,6 +48,7 @@ class Judged:
     roles: Roles
     column: str | None
     threshold: float | None
+    meanings: Mapping[str, str] = field(default_factory=dict)  # of the column's folded values
 
     @classmethod
     def find(cls, source: Source, options: JudgingOptions) -> "Judged":
@@ -56,8 +60,12 @@ class Judged:
             )
         if options.decision or (source.has("decision") and not by_threshold):
             column = source.column(options.decision or "decision")
+        stated = classes_by_value("--decision-means", options.decision_means, "1=0")
+        if column is None:
+            options.refuse_unused("decision_means", "no column is judged. Add --decision COL")
+            stated = {}
         roles = find_roles(
-            source,
+            reading_as(source, [column or ""], stated),
             options,
             needs_score=by_threshold,
             outcomes=[column] if column else [],
@@ -65,11 +73,36 @@ class Judged:
         )
         if by_threshold and len(roles.classes or ()) != 2:
             raise FairpostError("--threshold needs a task with two classes.")
-        return cls(roles, column, options.threshold)
+        return cls(roles, column, options.threshold, completed(stated, roles.classes))
 
     @property
     def is_stated(self) -> bool:
         return self.column is not None or self.threshold is not None
+
+    def if_reversed(self) -> str | None:
+        """The way out for decisions that run against the labels, unless they are meant so."""
+        classes, scores = self.roles.classes, self.roles.scores
+        if classes is None or only_confirms(self.meanings, classes):
+            return None
+        if self.meanings:
+            return "Check --decision-means and --label."
+        if self.column or scores is None:
+            other, positive = classes.names[:2]
+            return (
+                f"If the decision {quote(positive)} stands for the class {quote(other)}, pass "
+                f"--decision-means {positive}={other}; if it is right, {positive}={positive}."
+            )
+        way_out = "Drop" if scores.lower_is_positive else "If low means positive, pass"
+        return f"{way_out} --lower-is-positive, or check --positive."
+
+    def refuse_unread_score(self, options: JudgingOptions, reader: str) -> None:
+        """For a run in which no threshold and no `reader`, such as a requirement, takes it."""
+        way_out = "Add one that does"
+        if self.column:
+            way_out = f"To judge it in place of the column {quote(self.column)}, "
+            way_out += "add --threshold T" if self.roles.classes else "name it with --decision"
+        for name in ("score", "lower_is_positive", "logits"):
+            options.refuse_unused(name, f"no {reader} reads the score. {way_out}")
 
     def decisions(self, batch: Batch) -> Any:
         classes, scores = self.roles.classes, self.roles.scores
@@ -106,6 +139,9 @@ class Judged:
 
     def count(self, source: Source, census: Census, *, decisions: bool = True) -> Evidence:
         """The last pass over the rows."""
+        # Earlier decisions, which `of=` and churn name, are written as the judged ones are.
+        others = (column for column in census.others if column != self.roles.label)
+        source = reading_as(source, [self.column or "", *others], self.meanings)
         if self.column and (classes := self.roles.classes) and census.others:
             # Churn's other column must spell the classes as the label or the decision does.
             spelled = source.head(self.column).outcomes(self.column).present()

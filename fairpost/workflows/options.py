@@ -3,13 +3,15 @@
 import math
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from fairpost.errors import FairpostError, quote, suggestion
 from fairpost.tables.names import fold
 from fairpost.tables.read.locate import without_secrets
+
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +19,7 @@ class Options:
     score: tuple[str, ...] = ()
     label: str | None = None
     positive: str | None = None
-    favorable: str | None = None
+    favorable: tuple[str, ...] = ()
     classes: str | None = None
     alias: tuple[str, ...] = ()
     task: str | None = None
@@ -39,6 +41,7 @@ class Options:
     quiet: bool = False
     spec: str | None = None  # the file that the command line took options from
     from_spec: frozenset[str] = frozenset()  # the options that it gave
+    given: frozenset[str] = frozenset()  # all that the user gave, even at their default values
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Self:
@@ -48,7 +51,7 @@ class Options:
             raise FairpostError("spec is for the command line. Pass its keys as keywords.")
         given: dict[str, Any] = {}
         for name, value in keywords.items():
-            if name not in declared:
+            if name not in declared or name == "given":
                 raise FairpostError(f"no option {quote(name)}. {suggestion(name, declared)}")
             if value is None:
                 continue
@@ -57,10 +60,16 @@ class Options:
             if name == "classes":
                 value = _listed(value)
             if declared[name].default == ():
-                many = not isinstance(value, str | os.PathLike | int | float)
-                value = tuple(str(_text(item)) for item in (value if many else [value]))
-            given[name] = str(value) if name in ("positive", "favorable") else _text(value)
-        return cls(**given)
+                value = tuple(str(_text(item)) for item in (value if _is_many(value) else [value]))
+            elif isinstance(value, list | tuple | set):
+                raise FairpostError(f"{name} takes one value, and is given {len(value)}. Keep one.")
+            elif isinstance(value, str) and not value.strip():
+                raise FairpostError(f"{_flag(name)} is empty. Give it a value, or leave it out.")
+            given[name] = str(value) if name == "positive" else _text(value)
+        stated = (
+            n for n, v in given.items() if v is not False and not (type(v) is tuple and not v)
+        )
+        return cls(**given, given=frozenset(stated))
 
     def __post_init__(self) -> None:
         if self.confidence is not None and not 0.5 <= self.confidence <= 0.9999:
@@ -81,6 +90,11 @@ class Options:
             hint = suggestion(str(value), filter(None, choices))
             raise FairpostError(f"{_flag(name)} cannot be {quote(value)}. {hint}")
 
+    def refuse_unused(self, name: str, why: str) -> None:
+        """Refuse this option if it was given, unless by a spec, which serves other runs too."""
+        if name in self.given - self.from_spec:
+            raise FairpostError(f"{_flag(name)} would have no effect: {why}, or leave it out.")
+
     @property
     def level(self) -> float:
         """Of the intervals that a report shows."""
@@ -88,7 +102,7 @@ class Options:
 
     def edges(self) -> dict[str, tuple[float, ...]]:
         """--bins by folded column name."""
-        return dict(map(_edges, self.bins))
+        return one_each("--bins", map(_edges, self.bins))
 
     def empty_values(self) -> frozenset[str]:
         """The folded group values that count as an empty cell."""
@@ -96,10 +110,11 @@ class Options:
 
     def aliases(self) -> dict[str, str]:
         """--alias by folded value."""
-        pairs = [spec.rpartition("=") for spec in self.alias]
-        for spec in ("".join(pair) for pair in pairs if not (pair[0] and pair[2])):
-            raise FairpostError(f"--alias {quote(spec)}: write VALUE=CLASS, as in Approve=repaid.")
-        return {fold(value): name for value, _, name in pairs}
+        return classes_by_value("--alias", self.alias, "Approve=repaid")
+
+    def class_names(self) -> list[str]:
+        """The names in --classes."""
+        return [name.strip() for name in self.classes.split(",")] if self.classes else []
 
     def command_line(self) -> list[str]:
         """The options that differ from their defaults. A field marked private shows one word."""
@@ -139,12 +154,34 @@ class FitOptions(RowOptions):
     feature: tuple[str, ...] = ()
 
 
+def classes_by_value(option: str, specs: Sequence[str], example: str) -> dict[str, str]:
+    """A repeated VALUE=CLASS option, by folded value."""
+    pairs = [spec.rpartition("=") for spec in specs]
+    for spec, (value, _, name) in zip(specs, pairs, strict=True):
+        if not (value and name):
+            raise FairpostError(f"{option} {quote(spec)}: write VALUE=CLASS, as in {example}.")
+    return one_each(option, ((fold(value), name) for value, _, name in pairs))
+
+
+def one_each(option: str, pairs: Iterable[tuple[str, _Value]]) -> dict[str, _Value]:
+    """A repeated NAME=VALUE option, in which no value may replace an earlier one."""
+    found: dict[str, _Value] = {}
+    for name, value in pairs:
+        if fold(str(found.setdefault(name, value))) != fold(str(value)):
+            raise FairpostError(f"{option} is given twice for {quote(name)}. Keep one.")
+    return found
+
+
+def _is_many(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str)
+
+
 def _text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _listed(value: Any) -> str:
-    return str(value) if isinstance(value, str | int | float) else ",".join(map(str, value))
+    return ",".join(map(str, value)) if _is_many(value) else str(value)
 
 
 def _flag(name: str) -> str:

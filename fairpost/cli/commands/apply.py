@@ -18,19 +18,23 @@ from fairpost.cli.running import run
 )
 @options.require
 @options.max_excluded
+@options.expect_rows
 @options.flag("--allow-drift", "Decide even if scores or features seem to be on another scale.")
 @options.column("--score", "The score, if its column has another name now.", multiple=True)
+@options.flag("--logits", "Refuse a policy that was not fitted on logits.")
 @options.column("--key", "The key, if its column has another name now.", multiple=True)
 @options.label
+@options.classes
 @options.groups
-@options.confidence()
+@options.missing
+@options.gate_confidence
 @options.running
 def command(policy: str, file: str, output: str | None, **given: Any) -> int:
     """Decide the rows of FILE with POLICY, and write them with a decision column.
 
     The same policy and row always get the same decision. The report gives the policy's own
     requirements on the new rows, and any drift in the scores. With --require, nothing is written
-    and the status is 1 unless every requirement holds. One pass, in constant memory.
+    and the status is 1 unless `check` would pass every requirement. One pass, in constant memory.
 
     \b
     fairpost apply policy.json new.parquet -o decisions.parquet

@@ -10,16 +10,9 @@ from fairpost.cli.running import run
 @options.file
 @options.require
 @options.judged
-@options.confidence(
-    "Pass only if the whole interval at this level does; fail only if none of it does."
-)
+@options.gate_confidence
 @options.max_excluded
-@click.option(
-    "--expect-rows",
-    type=click.IntRange(0),
-    metavar="N",
-    help="Never pass a file of another length.",
-)
+@options.expect_rows
 @click.option("--junit", metavar="FILE", help="Also write the verdicts as JUnit XML.")
 @options.roles
 @options.running

@@ -66,8 +66,8 @@ def prices(goal: Goal, fit: Fit) -> list[Table]:
 def who_pays(evidence: Evidence, groups: Sequence[str], plain: str) -> Table:
     tally = evidence.tally
     assert evidence.classes
-    favorable = str(evidence.classes.favorable)
-    now, then = (tally.codes(a) == evidence.classes.index(favorable) for a in (DECISION, BEFORE))
+    favorable = evidence.classes.favorable_text
+    now, then = (np.isin(tally.codes(a), evidence.classes.favored) for a in (DECISION, BEFORE))
     change = now * 1 - then
     rows: list[list[Cell]] = []
     for columns in [(), *column_sets(groups)]:

@@ -138,7 +138,7 @@ def benefit(node: Node, classes: Classes | None) -> int | None:
             return 0
         case Metric("selection_rate", of_class) if classes:
             counted = classes.index(of_class or classes.positive)
-            return 1 if counted == classes.index(classes.favorable) else -1
+            return 1 if counted in classes.favored else -1
         case Metric(name):
             return -1 if name in _HARMS else 1
         case Subset(inner):

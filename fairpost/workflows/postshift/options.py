@@ -35,6 +35,10 @@ class PostshiftOptions(FitOptions):
             raise FairpostError("--oracle-command is empty. Name the program to run.")
         if not 0 < self.oracle_timeout < math.inf:
             raise FairpostError(f"--oracle-timeout {self.oracle_timeout:g}: give seconds above 0.")
+        if self.oracle_command is None:
+            self.refuse_unused(
+                "oracle_timeout", "only a program has a time limit. Add --oracle-command"
+            )
         if self.clusters is not None and not (self.feature and 2 <= self.clusters <= 50):
             raise FairpostError("--clusters takes a number from 2 to 50, and needs --feature.")
 
