@@ -13,7 +13,7 @@ from fairpost.errors import FairpostError, quote
 from fairpost.tables import numbers
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.categories import Categories
-from fairpost.tables.names import find_column, fold
+from fairpost.tables.names import find_columns, fold
 from fairpost.tables.read.parts import Part
 from fairpost.tables.spelling import as_text, plain, refuse_periods
 
@@ -76,13 +76,20 @@ class Batch:
 
     def column(self, name: str) -> pa.Array:
         self.asked.add(fold(name))
-        array = self.table.column(find_column(name, self.table.schema.names, self.part.name))
-        array = plain(array)
+        places = find_columns(name, self.table.schema.names, self.part.name)
+        array, *repeats = (plain(self.table.column(place)) for place in places)
+        for repeat in repeats:
+            if (row := _first_difference(array, repeat)) is not None:
+                raise FairpostError(
+                    f"{self.part.place(self.start + row)}: {quote(name)} names {len(places)} "
+                    f"columns, whose cells differ: {quote(array[row])} and {quote(repeat[row])}. "
+                    "Rename all but one."
+                )
         return array if self.kept is None else array.take(self.kept)
 
     def flat(self, name: str) -> pa.Array:
         array = self.column(name)
-        refuse_periods(self.table.schema.field(find_column(name, self.table.schema.names, "")))
+        refuse_periods(self.table.schema.field(find_columns(name, self.table.schema.names, "")[0]))
         if pa.types.is_nested(array.type):
             raise FairpostError(
                 f"{self.part.name}, column {quote(name)} holds {array.type}, not single values. "
@@ -188,6 +195,21 @@ class Batch:
             f"{quote(cell) if cell.strip() else 'an empty cell'} {problem}. "
             f"{way_out or 'Fix the row or pass --skip-invalid.'}"
         )
+
+
+def _first_difference(first: pa.Array, second: pa.Array) -> int | None:
+    """The first row in which the columns are spelled differently, so NaN equals NaN."""
+    if first.equals(second):
+        return None
+    cells = (
+        map(str, x.to_pylist()) if pa.types.is_nested(x.type) else _texts(x)
+        for x in (first, second)
+    )
+    return next((row for row, (a, b) in enumerate(zip(*cells, strict=True)) if a != b), None)
+
+
+def _texts(array: pa.Array) -> list[str]:
+    return as_text(array).fill_null("").to_pylist()
 
 
 def range_names(edges: Sequence[float]) -> list[str]:

@@ -61,11 +61,17 @@ def distinct(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(first.values())
 
 
-def find_column(name: str, header: Sequence[str], place: str) -> int:
+def find_columns(name: str, header: Sequence[str], place: str) -> list[int]:
+    """Every place of the name in the header: one, unless the name is repeated."""
     wanted = fold(name)
     found = [index for index, column in enumerate(header) if fold(column) == wanted]
     if not found:
         raise FairpostError(f"{place}: no column {quote(name)}. {suggestion(name, header)}")
+    return found
+
+
+def find_column(name: str, header: Sequence[str], place: str) -> int:
+    found = find_columns(name, header, place)
     if len(found) > 1:
         raise FairpostError(
             f"{place}: {quote(name)} names {len(found)} columns "
