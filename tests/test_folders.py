@@ -216,3 +216,53 @@ def test_what_only_lies_near_a_table_is_read():
     put("lake/export/a.csv")
     for name in ("lake/export", "lake/e*/*.csv", "lake/export/a.csv"):
         assert fp.report(name, metric="count").metrics["count"].value == 2
+
+
+@pytest.mark.parametrize("lacking", ["a", "b"])
+def test_a_column_that_is_used_must_be_in_every_part(lacking):
+    having = "b" if lacking == "a" else "a"
+    put(f"in/{having}.csv", "id,score,label,decision\n3,0.9,1,0\n")
+    put(f"in/{lacking}.csv")
+    cause = f'in/{having}.csv has a column "(label|decision)" and in/{lacking}.csv has none'
+    with pytest.raises(fp.FairpostError, match=cause):
+        fp.report("in")
+    with pytest.raises(fp.FairpostError, match=cause):
+        fp.check("in", require="selection_rate > 0.1")
+    with pytest.raises(fp.FairpostError, match=cause):
+        decide("in", "out/", as_="new")
+
+
+def test_a_column_that_is_not_used_may_be_in_some_parts():
+    put("in/a.csv")
+    put("in/b.csv", "Score,note,id\n0.7,x,3\n")
+    assert fp.report("in", metric="count").metrics["count"].value == 3
+    decide("in", "out/")
+    assert Path("out/part-00001.csv").read_text() == "Score,note,id,decision\n0.7,x,3,1\n"
+    with pytest.raises(fp.FairpostError, match=r'in/b\.csv has a column "note" .* --keep'):
+        decide("in", "out.csv")
+    decide("in", "out.csv", keep="id")
+    assert Path("out.csv").read_text() == "id,decision\n1,1\n2,0\n3,1\n"
+
+
+def test_the_new_column_may_not_have_the_name_of_a_partition():
+    put("in/decision=old/a.csv")
+    with pytest.raises(fp.FairpostError, match="already has a column"):
+        decide("in", "out/")
+
+
+def test_one_file_gets_types_that_hold_every_part():
+    Path("in").mkdir()
+    first = pa.table({"score": [0.9], "n": pa.array([1], "int8"), "x": [1], "note": [None]})
+    required = first.schema.set(1, first.field("n").with_nullable(False))
+    pq.write_table(first.cast(required), "in/a.parquet")
+    later = {"note": ["late", None], "x": [0.5, 2.0], "n": [2**40, None], "score": [0.1, 0.2]}
+    pq.write_table(pa.table(later), "in/b.parquet")
+    decide("in", "out.parquet")
+    assert pq.read_table("out.parquet").select(["n", "x", "note"]).to_pydict() == {
+        "n": [1, 2**40, None],
+        "x": [1.0, 0.5, 2.0],
+        "note": [None, "late", None],
+    }
+    pq.write_table(first.set_column(2, "x", [[2**53 + 1]]), "in/c.parquet")
+    with pytest.raises(fp.FairpostError, match=r'in/c\.parquet: column "x"'):
+        decide("in", "out.parquet")

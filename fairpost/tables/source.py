@@ -14,6 +14,7 @@ from fairpost.errors import FairpostError, quote, suggestion
 from fairpost.tables.batch import Batch, Reading
 from fairpost.tables.names import distinct, find_column, fold
 from fairpost.tables.progress import Progress
+from fairpost.tables.read.agreement import Agreement
 from fairpost.tables.read.parts import Part
 
 _PARTITION_TYPE = pa.dictionary(pa.int32(), pa.string())
@@ -36,14 +37,20 @@ class Source:
     running: Running
 
     @cached_property
+    def agreement(self) -> Agreement:
+        return Agreement({part.name: schema_of(part) for part in self.parts})
+
+    @property
     def schema(self) -> pa.Schema:
-        return schema_of(self.parts[0])
+        """Every column that any part has."""
+        return self.agreement.schema
 
     def has(self, name: str) -> bool:
         return fold(name) in map(fold, self.schema.names)
 
     def column(self, name: str) -> str:
-        """The column's name as the file spells it."""
+        """The column's name as the file spells it. Every part must have it."""
+        self.agreement.require_everywhere(name)
         return self.schema.names[find_column(name, self.schema.names, self.name)].strip()
 
     def columns(self, patterns: Iterable[str], *, without: Iterable[str] = ()) -> tuple[str, ...]:

@@ -170,5 +170,5 @@ def _check_paths(
         named = [os.fspath(data), *(part.name for part in source.parts)]
         paths = dict.fromkeys(named, "the input") | paths
         whole = isinstance(options, RowOptions) and not options.keep
-        replaceable = source.name if whole and source.parts[0].name == source.name else None
+        replaceable = named[0] if whole and source.parts[0].name == source.name else None
     check_paths(outputs, paths, replaceable=replaceable)

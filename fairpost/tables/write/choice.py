@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import os
-
 import pyarrow as pa
 
 from fairpost.errors import FairpostError
 from fairpost.tables.read.csv import CsvPart
-from fairpost.tables.read.locate import without_secrets
+from fairpost.tables.read.locate import STANDARD_INPUT, without_secrets
 from fairpost.tables.read.parts import FilePart
 from fairpost.tables.source import Source
 from fairpost.tables.write.csv_append import csv_format
+from fairpost.tables.write.disk import STDIN, identity
 from fairpost.tables.write.format import Format
 from fairpost.tables.write.layout import Layout
 from fairpost.tables.write.parquet import parquet_format
@@ -22,7 +21,9 @@ _CODECS = {".gz": "gzip", ".zst": "zstd"}
 def choose_format(name: str, layout: Layout, source: Source) -> Format:
     """For one file of all the parts: by its extension or, in place of the input, as that is."""
     part = source.parts[0]
-    in_place = isinstance(part, FilePart) and os.path.realpath(name) == os.path.realpath(part.path)
+    in_place = _is_the_input(name, source)
+    if layout.keep is None:
+        source.agreement.require_same_columns()
     schema = layout.schema(part.schema if layout.by_part else source.schema)
     name = without_secrets(name).lower()
     if in_place and isinstance(part, CsvPart):
@@ -34,6 +35,13 @@ def choose_format(name: str, layout: Layout, source: Source) -> Format:
     codec = next((codec for end, codec in _CODECS.items() if name.endswith(end)), None)
     tabs = name.removesuffix(".gz").removesuffix(".zst").endswith(".tsv")
     return csv_format(layout, schema, source.parts, "\t" if tabs else ",", codec)
+
+
+def _is_the_input(name: str, source: Source) -> bool:
+    part, target = source.parts[0], identity(name)
+    if not (target and isinstance(part, FilePart)):
+        return False
+    return target == identity(STDIN if source.name == STANDARD_INPUT else part.path)
 
 
 def _csv_in_place(layout: Layout, schema: pa.Schema, part: CsvPart) -> Format:

@@ -27,6 +27,7 @@ class FolderOutput(Output):
 
     @classmethod
     def under(cls, layout: Layout, source: Source, filesystem: Any, root: str) -> FolderOutput:
+        layout.schema(source.schema)  # An added name must be free among the partitions too.
         layout, parts = replace(layout, by_part=True), {}
         for index, part in enumerate(source.parts):
             name = f"part-{index:05}.{'parquet' if isinstance(part, ParquetPart) else 'csv'}"

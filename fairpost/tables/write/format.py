@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from fairpost.errors import FairpostError
 from fairpost.tables.batch import Batch
 from fairpost.tables.write.layout import Layout
 
@@ -46,7 +47,11 @@ class Encoding(Format):
         return self.layout.keep
 
     def encode(self, batch: Batch, added: Sequence[pa.Array]) -> Any:
-        return self.encode_columns(self.layout.columns(batch, added, self.schema))
+        columns = self.layout.columns(batch, added, self.schema)
+        try:
+            return self.encode_columns(columns)
+        except FairpostError as error:
+            raise FairpostError(f"{batch.part.name}: {error}") from error
 
     @abstractmethod
     def encode_columns(self, columns: Sequence[pa.Array]) -> Any: ...

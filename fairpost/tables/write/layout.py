@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from fairpost.errors import FairpostError, listing, quote
+from fairpost.errors import FairpostError, quote
 from fairpost.tables.batch import Batch
 from fairpost.tables.names import find_column, fold
 
@@ -34,14 +34,6 @@ class Layout:
     def columns(self, batch: Batch, added: Sequence[pa.Array], schema: pa.Schema) -> list[pa.Array]:
         table, names = batch.table, schema.names[: -len(added)]
         if table.schema.names != names:
-            extra = set(map(fold, table.schema.names)) - set(map(fold, names))
-            if self.keep is None and extra - set(
-                map(fold, batch.part.partition if self.by_part else ())
-            ):
-                raise FairpostError(
-                    f"{batch.part.name} has other columns than the first part "
-                    f"({listing(table.schema.names)}). Pass --keep, or -o FOLDER/."
-                )
             prefix = table.schema.names[: len(names)] == names
             places = (find_column(name, table.schema.names, batch.part.name) for name in names)
             table = table.select(list(range(len(names)) if prefix else places))
