@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fairpost.errors import FairpostError, printable
+from fairpost.tables.read.int96 import int96_unit
 from fairpost.tables.read.parts import BATCH_ROWS, FilePart
 
-_BATCH_CELLS = 1 << 21
-
-
-def batch_rows(columns: int) -> int:
-    return max(1 << 13, min(BATCH_ROWS, _BATCH_CELLS // max(columns, 1)))
+_BATCH_BYTES = 1 << 24
+_SAMPLE_ROWS = 256
+# Under these, text can take far less room in the file than in memory.
+_SHARING = {"PLAIN_DICTIONARY", "RLE_DICTIONARY", "DELTA_BYTE_ARRAY"}
 
 
 @dataclass
@@ -27,10 +27,12 @@ class ParquetPart(FilePart):
         return {name: value for name, value in vars(self).items() if name != "_footer"}
 
     @cached_property
-    def _footer(self) -> tuple[Any, pa.Schema]:
-        with self._faults(), self.filesystem.open_input_file(self.path) as file:
-            parquet = pq.ParquetFile(file)
-            return parquet.metadata, parquet.schema_arrow
+    def _footer(self) -> tuple[Any, pa.Schema, str]:
+        with self.faults(), self.filesystem.open_input_file(self.path) as file:
+            metadata = pq.ParquetFile(file).metadata
+            unit = int96_unit(file, metadata)
+            parquet = pq.ParquetFile(file, metadata=metadata, coerce_int96_timestamp_unit=unit)
+            return metadata, parquet.schema_arrow, unit
 
     @property
     def schema(self) -> pa.Schema:
@@ -52,18 +54,22 @@ class ParquetPart(FilePart):
         fields = [self.schema.field(index) for index in self.chosen(columns)]
         text = {f.name for f in fields if f.type in (pa.string(), pa.large_string())}
         names = None if columns is None else [f.name for f in fields]
-        with self._faults(), self.filesystem.open_input_file(self.path) as file:
-            parquet = pq.ParquetFile(
+        with self.faults(), self.filesystem.open_input_file(self.path) as file:
+            reader = partial(
+                pq.ParquetFile,
                 file,
                 metadata=self._footer[0],
-                read_dictionary=[name for name in self.repetitive() if name in text],
                 buffer_size=1 << 18,
                 pre_buffer=False,
                 page_checksum_verification=True,
+                coerce_int96_timestamp_unit=self._footer[2],
             )
+            parquet = reader(read_dictionary=[name for name in self.repetitive() if name in text])
+            plain, leaves = reader(), _leaves(parquet, {field.name for field in fields})
             # A reader of the whole file holds on to memory from the row groups it has passed.
             for groups in self._runs_of_row_groups():
-                yield from parquet.iter_batches(batch_rows(len(fields)), groups, names)
+                rows = int(_BATCH_BYTES / _row_bytes(plain, groups, leaves))
+                yield from parquet.iter_batches(min(max(rows, 1), BATCH_ROWS), groups, names)
 
     def _runs_of_row_groups(self) -> Iterator[list[int]]:
         metadata, run, rows = self._footer[0], [], 0
@@ -75,11 +81,38 @@ class ParquetPart(FilePart):
                 run, rows = [], 0
 
     @contextmanager
-    def _faults(self) -> Iterator[None]:
+    def faults(self) -> Iterator[None]:
         try:
             yield
         except (pa.ArrowException, OSError) as error:
-            raise FairpostError(
-                f"{self.name}: cannot read it as Parquet ({printable(str(error).strip())}). "
-                "If it is truncated or damaged, copy or export it again."
-            ) from error
+            raise self.damaged(printable(str(error).strip())) from error
+
+    def damaged(self, cause: str) -> FairpostError:
+        return FairpostError(
+            f"{self.name}: cannot read it as Parquet ({cause}). "
+            "If it is truncated or damaged, copy or export it again."
+        )
+
+
+def _leaves(parquet: Any, names: Collection[str]) -> list[int]:
+    """The places in a row group of these columns' chunks."""
+    return [place for place, path in enumerate(parquet.reader.column_paths) if path[0] in names]
+
+
+def _row_bytes(parquet: Any, groups: Sequence[int], leaves: Sequence[int]) -> float:
+    """About how much memory a row takes: by the footer and, where that hides it, by a sample."""
+    widest, hidden = 8.0, set()
+    for group in map(parquet.metadata.row_group, groups):
+        chunks = [group.column(leaf) for leaf in leaves]
+        size = sum(max(c.total_uncompressed_size, 8 * c.num_values) for c in chunks)
+        widest = max(widest, size / group.num_rows if group.num_rows else 0)
+        hidden |= {
+            chunk.path_in_schema
+            for chunk in chunks
+            if chunk.physical_type.endswith("BYTE_ARRAY") and _SHARING & set(chunk.encodings)
+        }
+    if hidden:
+        samples = parquet.iter_batches(_SAMPLE_ROWS, groups, sorted(hidden), use_threads=False)
+        if sample := next(samples, None):
+            return max(widest, sample.nbytes / len(sample))
+    return widest

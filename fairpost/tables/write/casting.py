@@ -1,6 +1,6 @@
 """Columns in the types that the output has, where no value changes by it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 import pyarrow as pa
@@ -12,6 +12,16 @@ def conform(columns: Sequence[pa.Array], schema: pa.Schema) -> pa.RecordBatch:
     pairs = zip(columns, schema, strict=True)
     return pa.record_batch(
         [c if c.type == f.type else _cast(c, f) for c, f in pairs], schema=schema
+    )
+
+
+def with_dictionaries(schema: pa.Schema, names: Collection[str]) -> pa.Schema:
+    """Text in these columns as a dictionary, which Parquet stores alike and far more quickly."""
+    return pa.schema(
+        field.with_type(pa.dictionary(pa.int32(), pa.string()))
+        if field.name in names and field.type in (pa.string(), pa.large_string())
+        else field
+        for field in schema
     )
 
 

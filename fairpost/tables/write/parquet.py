@@ -1,20 +1,22 @@
-"""Rows as Parquet, with every column encoded anew."""
+"""Rows as Parquet: copied where that can be done, and otherwise encoded anew."""
 
-import base64
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fairpost.tables.names import fold
 from fairpost.tables.read.parquet import ParquetPart
 from fairpost.tables.read.parts import Part
 from fairpost.tables.source import path_columns
-from fairpost.tables.write.casting import conform
+from fairpost.tables.write.casting import conform, with_dictionaries
 from fairpost.tables.write.format import Encoding, Format, Write
 from fairpost.tables.write.layout import Layout
+from fairpost.tables.write.parquet_metadata import arrow_entry, describing
 
 
 @dataclass(frozen=True)
@@ -22,44 +24,55 @@ class Parquet(Encoding):
     repetitive: Sequence[str]  # the columns that are worth a dictionary
 
     def encode_columns(self, columns: Sequence[pa.Array]) -> Any:
-        """Text that was read as a dictionary stays one: Parquet stores the two alike."""
         return conform(columns, self._carried)
 
     @property
     def _carried(self) -> pa.Schema:
-        return pa.schema(
-            field.with_type(pa.dictionary(pa.int32(), pa.string()))
-            if field.name in self.repetitive and field.type in (pa.string(), pa.large_string())
-            else field
-            for field in self.schema
-        )
+        return with_dictionaries(_without_repeats(self.schema), self.repetitive)
 
     @contextmanager
     def writer(self, file: Any) -> Iterator[Write]:
-        # Differences are quicker to write than a dictionary, and smaller for ids and flags.
-        deltas = [
-            field.name
-            for field in self.schema
-            if pa.types.is_integer(field.type)
-            and (field.type.bit_width == 8 or field.name not in self.repetitive)
-            and self.schema.names.count(field.name) == 1
-        ]
         writer = pq.ParquetWriter(
             file,
             self._carried,
-            use_dictionary=[name for name in self.repetitive if name not in deltas],
-            column_encoding=dict.fromkeys(deltas, "DELTA_BINARY_PACKED"),
+            use_dictionary=list(self.repetitive),
             write_batch_size=1 << 14,
+            data_page_version="1.0",  # which every reader reads
             store_schema=False,
         )
-        # Readers restore the input's own types from this entry.
-        described = base64.b64encode(self.schema.serialize())
-        writer.add_key_value_metadata({**(self.schema.metadata or {}), b"ARROW:schema": described})
+        metadata = self.schema.metadata or {}
+        arrow = arrow_entry(_without_repeats(self.schema), metadata)
+        writer.add_key_value_metadata(metadata | arrow)
         with writer:
             yield lambda batch: writer.write_batch(batch) if len(batch) else None
 
 
 def parquet_format(layout: Layout, schema: pa.Schema, parts: Sequence[Part]) -> Format:
-    few = parts[0].repetitive() if isinstance(parts[0], ParquetPart) else []
-    words = [field.name for field in layout.added if field.type == pa.string()]
-    return Parquet(layout, schema, [*few, *path_columns(parts[0]), *words])
+    first, parquets = parts[0], [part for part in parts if isinstance(part, ParquetPart)]
+    if len(parquets) == len(parts):
+        from fairpost.tables.write.parquet_copy import copying_format
+
+        if copying := copying_format(layout, schema, parquets):
+            return copying
+    few = first.repetitive() if isinstance(first, ParquetPart) else []
+    added = [field.name for field in layout.added if not pa.types.is_floating(field.type)]
+    # A column whose type was widened to fit the other parts is described anew.
+    types = dict(zip(schema.names, schema.types, strict=True))
+    stored = [field.name for field in first.schema if types.get(field.name) in (None, field.type)]
+    metadata = describing(_without_repeats(schema), first.schema.metadata or {}, stored)
+    return Parquet(layout, schema.with_metadata(metadata), [*few, *path_columns(first), *added])
+
+
+def _without_repeats(schema: pa.Schema) -> pa.Schema:
+    """A name that comes again gets a number, as in `age_1`: pandas and Spark refuse repeats."""
+    if len(set(schema.names)) == len(schema):
+        return schema
+    taken = set(map(fold, schema.names))
+    fields: dict[str, pa.Field] = {}
+    for field in schema:
+        name = field.name
+        if name in fields:
+            name = next(f"{name}_{n}" for n in count(1) if fold(f"{name}_{n}") not in taken)
+            taken.add(fold(name))
+        fields[name] = field.with_name(name)
+    return pa.schema(fields.values(), schema.metadata)
