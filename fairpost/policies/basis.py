@@ -7,6 +7,7 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
+from fairpost.policies.rare import Rare, never_seen
 from fairpost.policies.rules import ensure
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.batch import Batch
@@ -16,12 +17,22 @@ from fairpost.tables.names import describe, distinct, fold
 Bounded = Annotated[float, msgspec.Meta(ge=-1e30, le=1e30)]
 
 
-class Values(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Values(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """The values that the fit saw in one --using column."""
 
     column: str
     weighted: tuple[str, ...]  # each is a basis function
     others: tuple[str, ...]  # too rare in the oracle for weights of their own
+    rare: Rare | None = None  # too rare to be listed
+
+    def places(self, batch: Batch) -> Ints:
+        """[rows]: among the weighted values, past them for another that the fit saw, else -1."""
+        place = batch.categories(self.column).lookup(self.weighted + self.others)
+        if self.rare:
+            place[(place < 0) & ~never_seen(batch, [self.column], place, self.rare)] = len(
+                self.weighted
+            )
+        return place
 
 
 class Clusters(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -63,7 +74,7 @@ class Clusters(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class Membership:
     """A batch's basis functions, with each column's values in place of their indicators."""
 
-    places: Sequence[Ints]  # per --using column, [rows]: among weighted and other values; else -1
+    places: Sequence[Ints]  # per --using column, [rows]: see `Values.places`
     soft: Floats  # [clusters, rows]
 
     def unseen(self) -> Mask | None:
@@ -94,7 +105,7 @@ class Basis(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
             ensure(width and widths == {width}, "a centre needs a value per feature")
 
     def membership(self, batch: Batch) -> Membership:
-        places = [batch.categories(v.column).lookup(v.weighted + v.others) for v in self.using]
+        places = [values.places(batch) for values in self.using]
         soft = [c.memberships(feature_matrix(c.features, batch)) for c in self.clusters]
         return Membership(places, np.concatenate([np.empty((0, len(batch))), *soft]))
 

@@ -3,22 +3,25 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
+import msgspec
 import numpy as np
 
 from fairpost.policies.candidates import Candidate, check_candidates
 from fairpost.policies.membership import MAX_FAMILIES, When, columns_of, family_of, identity
 from fairpost.policies.policy import Policy
+from fairpost.policies.rare import Rare, never_seen
 from fairpost.policies.rules import Rules, ensure
 from fairpost.tables.arrays import Mask
 from fairpost.tables.batch import Batch
 from fairpost.tables.classes import Scores
 
 
-class Multigroup(Rules, frozen=True, kw_only=True):
+class Multigroup(Rules, frozen=True, kw_only=True, omit_defaults=True):
     falls_through: ClassVar[bool] = True
 
     candidates: dict[str, Candidate]
     seen: dict[str, tuple[str, ...]]  # each --using column's values, to count rows with others
+    rare: dict[str, Rare] = msgspec.field(default_factory=dict)  # the values too rare to list
 
     def groups(self) -> list[When]:
         raise NotImplementedError
@@ -51,5 +54,6 @@ class Multigroup(Rules, frozen=True, kw_only=True):
     def unseen(self, batch: Batch) -> Mask:
         unseen = np.zeros(len(batch), bool)
         for column, values in self.seen.items():
-            unseen |= batch.categories(column).lookup(values) < 0
+            place = batch.categories(column).lookup(values)
+            unseen |= never_seen(batch, [column], place, self.rare.get(column))
         return unseen

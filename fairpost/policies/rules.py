@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from fairpost.metrics.tally import Tally
+from fairpost.policies.rare import Rare
 from fairpost.tables.arrays import Floats, Hashes, Ints, Mask
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories, group_by
@@ -96,9 +97,12 @@ def check_cells(columns: Sequence[str], cells: Sequence[Sequence[str]]) -> None:
     ensure(len({tuple(map(fold, cell)) for cell in cells}) == len(cells), "a cell is listed twice")
 
 
-def cell_names(columns: Sequence[str], cells: Sequence[Sequence[str]]) -> list[str]:
+def cell_names(
+    columns: Sequence[str], cells: Sequence[Sequence[str]], rare: Rare | None
+) -> list[str]:
     """With the fallback's name last, where an index of -1 finds it."""
-    return [*(describe(columns, cell) for cell in cells), "unseen values (pooled)"]
+    others = "rare or unseen" if rare else "unseen"
+    return [*(describe(columns, cell) for cell in cells), f"{others} values (pooled)"]
 
 
 def _values(axes: Sequence[Categories], rows: Ints) -> list[tuple[str, ...]]:

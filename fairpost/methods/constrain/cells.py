@@ -6,7 +6,7 @@ them positive: rung 0 is nobody, the last rung everybody.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -48,11 +48,19 @@ class Cell:
         """[rungs, k] how much of `amount` [tally entries] each rung decides positive."""
         shape = (len(self.bins) + 1, len(self.strata))
         flat = (self.rank + 1) * shape[1] + self.column
-        return np.bincount(flat, amount[self.entries], shape[0] * shape[1]).reshape(shape).cumsum(0)
+        size = shape[0] * shape[1]
+        return np.bincount(flat, amount[self.entries], size)[:size].reshape(shape).cumsum(0)
+
+    def pinned(self, lowest: int) -> Cell:
+        """With a single rung, which decides positive the score bins from `lowest` up."""
+        rank = np.where(self.bins[self.rank] >= lowest, -1, 0)
+        return replace(self, bins=self.bins[:0], rank=rank)
 
     def ladder(self, mass: Floats) -> Ladder:
         positive = self.cumulative(mass)
-        shares = positive / np.where(positive[-1] > 0, positive[-1], 1)
+        # A pinned cell has no rung that holds everybody.
+        whole = positive[-1] if len(self.bins) else np.bincount(self.column, mass[self.entries])
+        shares = positive / np.where(whole > 0, whole, 1)
         return Ladder(self.strata, shares, np.zeros(len(shares)))
 
 

@@ -12,7 +12,7 @@ the problem is convex, as with max(mse). A gap is not convex, so several starts 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
@@ -64,6 +64,7 @@ class Problem:
     objective: Term
     limits: Sequence[Limit]
     ridge: float
+    pooled: Floats = field(default_factory=lambda: np.zeros(2))  # for the cells that are not free
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class Solution:
 
 def solve(problem: Problem, *, restarts: bool, near: Coefficients | None = None) -> Solution:
     """The optimum that the best fit, or else `near`, leads to; or a better one from `restarts`."""
-    coordinates = Coordinates.of(problem.moments, problem.ridge)
+    coordinates = Coordinates.of(problem.moments, problem.ridge, problem.pooled)
     best_fit = coordinates.least_squares()
     steps = np.random.default_rng(0).standard_normal((len(RADII), len(best_fit)))
     steps /= np.sqrt(2 + len(coordinates.slopes))

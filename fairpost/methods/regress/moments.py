@@ -100,9 +100,11 @@ class Coordinates:
     affine: Floats  # [cells, 2, 2]
     slopes: Floats  # [features, features]
     overlap: Floats  # [cells, 2, features]: the features regressed on a cell's (1, score)
+    fixed: Floats  # [cells, 2]: the shift and stretch of the cells that are not free; else 0
 
     @classmethod
-    def of(cls, moments: Moments, ridge: float) -> "Coordinates":
+    def of(cls, moments: Moments, ridge: float, pooled: Floats) -> "Coordinates":
+        """`pooled` [2] is the shift and stretch of every cell that is not free."""
         total = moments.products.sum(axis=0)
         unit = np.sqrt(total[ERROR, ERROR] / total[ONE, ONE]) or 1.0
         weights = moments.by_cell(moments.weights)[:, None, None]
@@ -111,13 +113,14 @@ class Coordinates:
         overlap = affine @ affine.swapaxes(1, 2) @ own[..., FEATURES]
         left = total[FEATURES, FEATURES] - np.einsum("caf,cag->fg", own[..., FEATURES], overlap)
         slopes = _whitener(left / total[ONE, ONE] + ridge * np.eye(len(left)))
-        return cls(moments, unit, unit * np.sqrt(weights) * affine, unit * slopes, overlap)
+        fixed = np.outer(~moments.free, pooled)
+        return cls(moments, unit, unit * np.sqrt(weights) * affine, unit * slopes, overlap, fixed)
 
     def coefficients(self, point: Floats) -> Coefficients:
         own, shared = np.split(point, [2 * len(self.affine)])
         slopes = self.slopes @ shared
         affine = np.einsum("cab,cb->ca", self.affine, own.reshape(-1, 2))
-        return Coefficients(affine - self.overlap @ slopes, slopes)
+        return Coefficients(affine - self.overlap @ slopes + self.fixed, slopes)
 
     def gradient(self, by_affine: Floats, by_slopes: Floats) -> Floats:
         """A gradient by the coefficients, restated by the coordinates."""

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from fairpost.policies.policy import Policy
+from fairpost.policies.rare import Rare, never_seen
 from fairpost.policies.rules import (
     Chance,
     Choice,
@@ -33,9 +34,10 @@ class Cell(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     bands: tuple[Band, ...]  # a score in none of them is negative
 
 
-class Bands(Rules, frozen=True, tag="bands"):
+class Bands(Rules, frozen=True, omit_defaults=True, tag="bands"):
     cells: tuple[Cell, ...]
-    pooled: tuple[Band, ...]  # for values that the fit never saw
+    pooled: tuple[Band, ...]  # for rare cells, and those that the fit never saw
+    rare: Rare | None = None
 
     @property
     def lottery(self) -> bool:
@@ -48,7 +50,7 @@ class Bands(Rules, frozen=True, tag="bands"):
         ensure(
             policy.scores and len(policy.classes or ()) == 2, "bands need a score and two classes"
         )
-        ensure(self.cells, "there must be a cell")
+        ensure(self.cells or self.rare, "there must be a cell")
         check_cells(policy.using, [cell.values for cell in self.cells])
         ensure(policy.key or not self.lottery, "a lottery needs a key")
         for bands in self._all():
@@ -68,13 +70,13 @@ class Bands(Rules, frozen=True, tag="bands"):
         score, place = policy.scores.ranking(batch), cell * (depth + 1)
         for edge in batch.as_stored(policy.scores.columns[-1], edges):
             place += score <= edge.take(cell)
-        chance = chances.take(place)
+        chance, unseen = chances.take(place), never_seen(batch, policy.using, cell, self.rare)
         if self.lottery:
-            return Choice(chances=chance, rule=cell, unseen=cell < 0)
-        return Choice(fixed=chance.astype(np.int8), rule=cell, unseen=cell < 0)
+            return Choice(chances=chance, rule=cell, unseen=unseen)
+        return Choice(fixed=chance.astype(np.int8), rule=cell, unseen=unseen)
 
     def rule_names(self, policy: Policy) -> list[str]:
-        return cell_names(policy.using, [cell.values for cell in self.cells])
+        return cell_names(policy.using, [cell.values for cell in self.cells], self.rare)
 
     def describe(self, policy: Policy) -> list[str]:
         named = zip(self.rule_names(policy), self._all(), strict=True)

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from fairpost.policies.policy import Policy
+from fairpost.policies.rare import Rare, never_seen
 from fairpost.policies.rules import Chance, Choice, Rules, cell_index, check_cells, ensure
 from fairpost.tables.arrays import Floats
 from fairpost.tables.batch import Batch
@@ -23,12 +24,13 @@ class Member(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     weights: tuple[float, ...]  # [inputs]: the features' columns, then one for each cell
 
 
-class Corrections(Rules, frozen=True, tag="corrections"):
+class Corrections(Rules, frozen=True, omit_defaults=True, tag="corrections"):
     mean: float  # of the score, negated where lower is positive
     scale: float
     features: tuple[Feature, ...]
-    cells: tuple[tuple[str, ...], ...]  # none without --using; an unseen one adds nothing
+    cells: tuple[tuple[str, ...], ...]  # none without --using; a rare or unseen one adds nothing
     members: tuple[Member, ...]
+    rare: Rare | None = None
 
     @property
     def lottery(self) -> bool:
@@ -37,7 +39,10 @@ class Corrections(Rules, frozen=True, tag="corrections"):
     def check(self, policy: Policy) -> None:
         ensure(policy.scores and len(policy.classes or ()) == 2, "it needs a score and two classes")
         ensure(self.scale > 0, "the scale must be above 0")
-        ensure(bool(self.cells) == bool(policy.using), "cells and --using columns go together")
+        ensure(
+            bool(self.cells or self.rare) == bool(policy.using),
+            "cells and --using columns go together",
+        )
         check_cells(policy.using, self.cells)
         width = len(self._names(policy))
         ensure(all(len(m.weights) == width for m in self.members), "each input needs a weight")
@@ -59,7 +64,7 @@ class Corrections(Rules, frozen=True, tag="corrections"):
             for weight, column in zip(member.weights, features.T, strict=False):
                 corrected += weight * column
             chance += member.share * (corrected > member.cut)
-        unseen = cell < 0 if self.cells else None
+        unseen = never_seen(batch, policy.using, cell, self.rare) if policy.using else None
         if self.lottery:
             return Choice(chances=chance.round(8).clip(0, 1), unseen=unseen)
         return Choice(fixed=(chance > 0).view(np.int8), unseen=unseen)

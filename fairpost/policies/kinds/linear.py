@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from fairpost.policies.policy import Policy
+from fairpost.policies.rare import Rare, never_seen
 from fairpost.policies.rules import Choice, Rules, cell_index, cell_names, check_cells, ensure
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
@@ -20,12 +21,13 @@ class Line(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     slope: float
 
 
-class Linear(Rules, frozen=True, tag="linear"):
+class Linear(Rules, frozen=True, omit_defaults=True, tag="linear"):
     lines: tuple[Line, ...]
-    pooled: Line
+    pooled: Line  # for rare cells, and those that the fit never saw
     features: tuple[Feature, ...]
     weights: tuple[float, ...]  # [width]
     clip: bool  # to the range from 0 to 1
+    rare: Rare | None = None
 
     def check(self, policy: Policy) -> None:
         ensure(policy.scores and not policy.classes, "linear rules need a score and no classes")
@@ -38,7 +40,8 @@ class Linear(Rules, frozen=True, tag="linear"):
     def choose(self, batch: Batch, policy: Policy) -> Choice:
         cell, predictions = self.unclipped(batch, policy)
         fixed = predictions.clip(0, 1) if self.clip else predictions
-        return Choice(fixed=fixed, rule=cell, unseen=cell < 0)
+        unseen = never_seen(batch, policy.using, cell, self.rare)
+        return Choice(fixed=fixed, rule=cell, unseen=unseen)
 
     def unclipped(self, batch: Batch, policy: Policy) -> tuple[Ints, Floats]:
         """Each row's cell and prediction [rows]."""
@@ -57,7 +60,7 @@ class Linear(Rules, frozen=True, tag="linear"):
         return cell, predictions
 
     def rule_names(self, policy: Policy) -> list[str]:
-        return [name or "all rows" for name in cell_names(policy.using, self._cells())]
+        return [name or "all rows" for name in cell_names(policy.using, self._cells(), self.rare)]
 
     def describe(self, policy: Policy) -> list[str]:
         assert policy.scores

@@ -99,7 +99,7 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
         names = policy.classes.names
         if not weights[1:].any() and np.array_equal(weights[0], np.eye(len(names))):
             return ["The model's own decision: the likeliest class."]
-        cells = math.prod(len(v.weighted) + bool(v.others) for v in self.basis.using)
+        cells = math.prod(len(v.weighted) + bool(v.others or v.rare) for v in self.basis.using)
         if len(names) == 2 and not self.basis.clusters and cells <= _CELLS_IN_WORDS:
             return self._thresholds(weights[..., 1] - weights[..., 0], policy.scores)
         lines = [
@@ -117,7 +117,7 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
         options = [
             [
                 *zip(values.weighted, table, strict=True),
-                *[("any other", 0 * shared)][: len(values.others)],
+                *([("any other", 0 * shared)] if values.others or values.rare else []),
             ]
             for values, table in zip(self.basis.using, by_column, strict=True)
         ]

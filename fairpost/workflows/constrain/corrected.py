@@ -19,7 +19,6 @@ from fairpost.metrics.evidence import DECISION
 from fairpost.metrics.tally import Tally
 from fairpost.policies.kinds.corrections import Corrections, Member, standardized
 from fairpost.policies.policy import Policy
-from fairpost.policies.rules import cells_of
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
@@ -27,6 +26,7 @@ from fairpost.tables.features import Feature, feature_matrix, feature_names
 from fairpost.tables.sample import Sample
 from fairpost.tables.scan import scan
 from fairpost.workflows.constrain.family import Choices, Realized
+from fairpost.workflows.constrain.pooling import Pooling
 from fairpost.workflows.constrain.survey import FOLDS, Survey, stratum_axes
 from fairpost.workflows.fitting import new_policy
 from fairpost.workflows.run import Run
@@ -68,11 +68,13 @@ class Corrected:
         self, run: Run, survey: Survey, using: Sequence[str], features: Sequence[Feature]
     ) -> None:
         self._run, self._survey, self._using = run, survey, using
-        cell, values = cells_of(survey.evidence.tally, using)
-        cells = tuple(values) if using else ()
+        pooling = Pooling.of(survey.evidence.tally, using)
+        cell, cells = pooling.cell, tuple(pooling.named) if using else ()
         limit = min(SAMPLE_ROWS, SAMPLE_CELLS // (len(feature_names(features)) + len(cells) + 1))
         sample = scan(run.source, partial(_sample, survey.census, features, limit)).spread()
-        self._rules = Corrections(*_mean_and_scale(sample), tuple(features), cells, ())
+        self._rules = Corrections(
+            *_mean_and_scale(sample), tuple(features), cells, (), pooling.rare
+        )
         self._encoder = _Encoder(survey.census, survey.evidence.tally, cell, self._rules)
         self._sample, self._fold = self._encoder.sample(sample.columns), sample.folds(FOLDS)
         self.stratum, self.mass = self._sample.stratum, self._sample.mass

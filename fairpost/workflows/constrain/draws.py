@@ -104,6 +104,7 @@ class _Work:
         roles = self.census.roles
         assert roles.scores
         score, cell = roles.scores.ranking(batch), cell_index(batch, self.using, self.values)
+        cell[cell < 0] = len(self.values)  # the rare cells come last, as one
         axes, weights = stratum_axes(self.census, batch), roles.weights(batch)
         lots = fingerprints(batch, roles.key)
         near = np.flatnonzero(

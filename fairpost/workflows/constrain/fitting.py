@@ -12,7 +12,7 @@ from fairpost.methods.constrain.program import TooLargeError
 from fairpost.metrics.census import Census, group_columns_in
 from fairpost.metrics.language import Expression, parse_expression
 from fairpost.reports.model import Section
-from fairpost.tables.features import Feature, learn_features
+from fairpost.tables.features import MIN_ROWS, Feature, learn_features
 from fairpost.tables.names import distinct
 from fairpost.tables.roles import Roles
 from fairpost.workflows.constrain import costs, failures, findings
@@ -21,6 +21,7 @@ from fairpost.workflows.constrain.family import Family, Fit, Realized
 from fairpost.workflows.constrain.goal import Goal
 from fairpost.workflows.constrain.new_rows import held_out_report, sweep_report
 from fairpost.workflows.constrain.options import ConstrainOptions
+from fairpost.workflows.constrain.pooling import Pooling
 from fairpost.workflows.constrain.survey import Survey, take_survey
 from fairpost.workflows.constrain.thresholds import Thresholds
 from fairpost.workflows.deciding import decide_rows
@@ -91,6 +92,7 @@ def _fit(study: _Study) -> Result:
     goal, survey = study.goal, study.survey
     problem = goal.problem(survey, study.options.confidence)
     fit = Fit.of(study.family(), problem, lottery=bool(study.census.roles.key))
+    fit = _with_pooled_rule(fit)
     sweep = sweep_report(goal, survey, fit, study.options.limits())
     sections: list[Section] = []
     if fit.chosen.feasible:
@@ -100,10 +102,23 @@ def _fit(study: _Study) -> Result:
         why = failures.only_in_expectation(goal, survey, fit, broken)
     else:
         why, sections = failures.no_solution(goal, survey, fit)
+    why = [*why, *Pooling.of(survey.evidence.tally, study.using).findings()]
     groups = survey.census.columns
     return fail_fit(
         study.run, survey.evidence, groups=groups, findings=why, sections=sections + sweep
     )
+
+
+def _with_pooled_rule(fit: Fit) -> Fit:
+    """Rare cells were solved for as one. Hold them at the threshold fitted on all the rows."""
+    family = fit.family
+    if not (isinstance(family, Thresholds) and family.pooling.rare and family.pooling.named):
+        return fit
+    if not fit.chosen.feasible:
+        return fit
+    held = Fit.of(family.pinned(fit.chosen.share), fit.problem, lottery=fit.lottery)
+    # Where nothing else meets the requirements, rare cells with enough rows together share a rule.
+    return held if held.chosen.feasible or family.pooling.rows < MIN_ROWS else fit
 
 
 def _decide(study: _Study, fit: Fit, realized: Realized, sweep: Sequence[Section]) -> Result:
@@ -133,6 +148,7 @@ def _decide(study: _Study, fit: Fit, realized: Realized, sweep: Sequence[Section
             *revealing,
             findings.summary(goal, survey, realized.share),
             *costs.levelling_down(goal, outcome.evidence),
+            *Pooling.of(survey.evidence.tally, study.using).findings(),
         ],
         sections=[
             held_out,

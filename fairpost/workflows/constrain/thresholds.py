@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 
 import numpy as np
 
@@ -12,11 +13,11 @@ from fairpost.methods.constrain.program import Program
 from fairpost.methods.constrain.settle import settings, settle
 from fairpost.methods.constrain.strata import Mixture
 from fairpost.policies.kinds import bands
-from fairpost.policies.rules import cells_of
 from fairpost.tables.arrays import Floats
 from fairpost.tables.source import Source
 from fairpost.workflows.constrain.draws import count_draws
 from fairpost.workflows.constrain.family import Choices, Realized
+from fairpost.workflows.constrain.pooling import Pooling
 from fairpost.workflows.constrain.survey import Survey
 
 MAX_SHARES = 4_000_000  # rungs times strata, past which neighbouring score bins are joined
@@ -32,13 +33,24 @@ class Thresholds:
     def __init__(self, source: Source, survey: Survey, using: Sequence[str], seed: int) -> None:
         self._source, self._survey, self._using, self._seed = source, survey, using, seed
         self.stratum, self.mass = survey.stratum, survey.tally.mass
-        cell, self._values = cells_of(survey.evidence.tally, using)
+        self.pooling = Pooling.of(survey.evidence.tally, using)
+        cell, self._values = self.pooling.cell, self.pooling.named
+        self._pinned: tuple[bands.Band, ...] | None = None
         self._cells = split(cell[self.stratum], self.stratum, survey.score_bin)
         self._width = sum(len(c.bins) * len(c.strata) for c in self._cells) // MAX_SHARES + 1
         if self._width > 1:
             joined = survey.score_bin // self._width * self._width
             self._cells = split(cell[self.stratum], self.stratum, joined)
         self.exact = survey.bins.exact and self._width == 1
+
+    def pinned(self, share: Floats) -> Thresholds:
+        """With the rare cells held at the pooled threshold of a policy that has this `share`."""
+        everyone, cutoffs = self._pooled(share)
+        lowest = np.append(len(self._survey.bins), everyone.bins)[cutoffs.rungs[0]]
+        family = copy(self)
+        family._cells = [*self._cells[:-1], self._cells[-1].pinned(lowest)]
+        family._pinned = self._bands(everyone, cutoffs)
+        return family
 
     def held_out(self) -> Iterator[Floats]:
         return self._survey.held_out()
@@ -67,16 +79,19 @@ class Thresholds:
             cells = (self._using, self._values, self._cells)
             draws = count_draws(self._source, survey, *cells, allowed, self._seed)
             policy, share = settle(program, survey.strata, policy, allowed, draws)
-        ruled = zip(self._values, self._cells, policy, strict=True)
-        rules = tuple(bands.Cell(values, self._bands(cell, own)) for values, cell, own in ruled)
-        return Realized(bands.Bands(rules, self._pooled(share)), share)
+        found = list(map(self._bands, self._cells, policy))
+        pooled, rare = self._pinned, self.pooling.rare
+        if pooled is None:
+            pooled = found[-1] if rare else self._bands(*self._pooled(share))
+        rules = tuple(map(bands.Cell, self._values, found))
+        return Realized(bands.Bands(rules, pooled, rare), share)
 
-    def _pooled(self, share: Floats) -> tuple[bands.Band, ...]:
+    def _pooled(self, share: Floats) -> tuple[Cell, Cutoffs]:
         """The one threshold that is positive as often as the policy is."""
         nothing = np.zeros(len(self.mass), np.intp)
         (everyone,) = split(nothing, nothing, self._survey.score_bin // self._width * self._width)
         missed = everyone.cumulative(self.mass)[:, 0] - share @ self._survey.evidence.tally.mass
-        return self._bands(everyone, Cutoffs(np.array([np.abs(missed).argmin()]), np.zeros(1)))
+        return everyone, Cutoffs(np.array([np.abs(missed).argmin()]), np.zeros(1))
 
     def _bands(self, cell: Cell, cutoffs: Cutoffs) -> tuple[bands.Band, ...]:
         sign = -1 if self._survey.plain.scores.lower_is_positive else 1

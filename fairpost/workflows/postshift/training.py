@@ -1,6 +1,7 @@
 """The one pass that fitting makes over the training rows."""
 
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -10,9 +11,11 @@ from fairpost.methods.postshift.rows import Rows
 from fairpost.metrics.tally import Tally
 from fairpost.policies.basis import Basis, Membership, Values
 from fairpost.policies.kinds.plug_in import single_precision
+from fairpost.policies.rare import split_rare
 from fairpost.tables.arrays import Mask
 from fairpost.tables.batch import Batch
-from fairpost.tables.names import distinct, reading_order
+from fairpost.tables.features import MIN_ROWS
+from fairpost.tables.names import distinct, fold, reading_order
 from fairpost.tables.roles import Roles
 from fairpost.tables.sample import Sample
 from fairpost.tables.scan import scan
@@ -53,17 +56,21 @@ def _gather(
 
     sample = Sample.of(columns, limit, batch, roles.key)
     return sample, tuple(
-        _unknown(batch, values.column, place < 0)
+        _counted(batch, values.column, (place < 0) | (place >= len(values.weighted)))
         for values, place in zip(basis.using, membership.places, strict=True)
     )
 
 
-def _unknown(batch: Batch, column: str, rows: Mask) -> Tally:
-    """The values in these rows, which the oracle lacks."""
+def _counted(batch: Batch, column: str, rows: Mask) -> Tally:
     return Tally.of({"": batch.categories(column)[rows]}, int(np.count_nonzero(rows)))
 
 
 def _with_others(values: Values, tally: Tally) -> Values:
-    found = [same[0].strip() for same in tally.spellings("")]
-    others = sorted(distinct([*values.others, *found]), key=reading_order)
-    return Values(values.column, values.weighted, tuple(others))
+    """`tally` counts the training rows that have none of the weighted values."""
+    tally = tally.normalized()
+    found = tally.axes[""]
+    rows = {fold(found.levels[code]): n for code, n in zip(found.codes, tally.rows, strict=True)}
+    others = sorted(distinct([*values.others, *found.levels]), key=reading_order)
+    counts = [rows.get(fold(value), 0) for value in others] + [MIN_ROWS] * len(values.weighted)
+    named, rare = split_rare([(value,) for value in (*others, *values.weighted)], counts)
+    return Values(values.column, values.weighted, tuple(compress(others, named)), rare)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from fairpost.methods.prepend.validation import CONSTANTS, HeldOut, hold_out
 from fairpost.policies.kinds.decision_list import DecisionList, Rule
 from fairpost.policies.kinds.experts import MAX_EXPERTS, Experts, Voter
 from fairpost.policies.multigroup import Multigroup
+from fairpost.policies.rare import split_rare
 from fairpost.workflows.prepend.counting import Counted
 from fairpost.workflows.prepend.task import Task
 
@@ -83,8 +85,15 @@ def fit_experts(counted: Counted, task: Task) -> Fit:
 
 
 def _shared(counted: Counted, task: Task, used: Iterable[int]) -> dict[str, Any]:
-    names, columns = task.names, zip(counted.grouping.using, counted.axes, strict=False)
+    names, seen, rare = task.names, {}, {}
+    for column, axis in zip(counted.grouping.using, counted.axes, strict=False):
+        rows = np.bincount(axis.codes, counted.contest.by_cell.rows, len(axis.levels))
+        named, digests = split_rare([(value,) for value in axis.levels], rows)
+        seen[column] = tuple(compress(axis.levels, named))
+        if digests:
+            rare[column] = digests
     return {
         "candidates": {names[h]: task.candidates[h] for h in sorted(set(used))},
-        "seen": {column: tuple(axis.levels) for column, axis in columns},
+        "seen": seen,
+        "rare": rare,
     }

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from fairpost.methods.regress.moments import (
     FEATURES,
     ONE,
     Coefficients,
+    Coordinates,
     Moments,
     summed_products,
 )
@@ -23,6 +25,7 @@ from fairpost.metrics.evidence import BEFORE, Evidence
 from fairpost.metrics.tally import Tally
 from fairpost.policies.kinds.linear import Line, Linear
 from fairpost.policies.policy import Policy
+from fairpost.policies.rare import Rare, split_rare
 from fairpost.policies.rules import cells_of
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
@@ -45,6 +48,8 @@ class Gathered:
     entries: Ints  # [tally entries]: the entry of the moments that each lies in
     cells: Sequence[tuple[str, ...]]
     centre: float  # subtracted from the score in the moments
+    rare: Rare | None  # the cells that are not free
+    pools: bool = True  # whether those get the line fitted on all rows, or keep their scores
 
     @cached_property
     def ridge(self) -> float:
@@ -55,18 +60,33 @@ class Gathered:
         effective_rows = tally.mass[labelled].sum() ** 2 / tally.squares[labelled].sum()
         return float(len(self.moments.products[0, FEATURES]) / effective_rows)
 
+    @cached_property
+    def pooled(self) -> Floats:
+        """The shift and stretch [2] of the rare cells."""
+        if not (self.rare and self.pools):
+            return np.zeros(2)
+        coordinates = Coordinates.of(self.moments, self.ridge, np.zeros(2))
+        return self.moments.pooled(coordinates.coefficients(coordinates.least_squares()).slopes)
+
     def policy(self, coefficients: Coefficients) -> Policy:
         def line(cell: tuple[str, ...], affine: Floats) -> Line:
             shift, stretch = affine.tolist()
             return Line(cell, shift - stretch * self.centre, 1 + stretch)
 
-        job = self.job
+        job, free = self.job, self.moments.free
+        lines, pooled = (
+            list(map(line, self.cells, coefficients.affine)),
+            self.moments.pooled(coefficients.slopes),
+        )
+        if self.rare:
+            lines, pooled = list(compress(lines, free)), coefficients.affine[~free][0]
         rules = Linear(
-            tuple(map(line, self.cells, coefficients.affine)),
-            line((), self.moments.pooled(coefficients.slopes)),
+            tuple(lines),
+            line((), pooled),
             job.features,
             tuple(coefficients.slopes.tolist()),
             job.clip,
+            self.rare,
         )
         return job.policy(rules, {"ridge": float(f"{self.ridge:.6g}")} if job.features else {})
 
@@ -88,9 +108,10 @@ def gather(job: Job, *, around: Policy | None = None, without: int | None = None
     entries = evidence.tally.groups(tally.axes)[0]
     cell, cells = cells_of(tally, job.using)
     counts = evidence.tally.rows * (evidence.labelled & (evidence.tally.mass > 0))
-    free = np.bincount(cell[entries], counts) >= MIN_ROWS
-    moments = Moments(products.reshape(-1, width, width), cell, free)
-    return Gathered(job, evidence, moments, entries, cells, centre)
+    rows = np.bincount(cell[entries], counts)
+    moments = Moments(products.reshape(-1, width, width), cell, rows >= MIN_ROWS)
+    rare = split_rare(cells, rows)[1]
+    return Gathered(job, evidence, moments, entries, cells, centre, rare, rows.sum() >= MIN_ROWS)
 
 
 @dataclass(frozen=True)

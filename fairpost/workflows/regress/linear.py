@@ -43,6 +43,12 @@ SWEPT_SHARES = (0.9, 0.75, 0.6, 0.45, 0.3, 0.15)
 def fit_linear(job: Job) -> Fit:
     _check_expressions(job)
     gathered = gather(job)
+    if (
+        gathered.rare
+        and not solve(_problem(gathered, not job.objective)[0], restarts=False).feasible
+    ):
+        # The line of all rows breaks a limit in the rare cells, and no correction harms no one.
+        gathered = replace(gathered, pools=False)
     # The default objective spares every group, unless the requirements leave no way to.
     for harmless in (True, False) if job.objective is None else (False,):
         fit = _verified(gathered, harmless, last_resort=not (harmless and job.requirements))
@@ -154,8 +160,10 @@ def _problem(gathered: Gathered, harmless: bool) -> tuple[Problem, list[Scope]]:
     protected = []
     for columns in column_sets(job.groups) if harmless else ():
         groups = grouping(evidence, columns)
-        labelled = groups.scope.total(evidence.tally.mass * evidence.labelled) > 0
-        if (scope := _only(groups.scope, labelled & ~groups.small)).names:
+        rows = evidence.tally.rows * (evidence.labelled & (evidence.tally.mass > 0))
+        # A limit on a smaller group would bend everyone's rule to a few people's labels.
+        enough = groups.scope.total(rows * 1.0) >= MIN_ROWS
+        if (scope := _only(groups.scope, enough & ~groups.small)).names:
             now = bind(MSE, evidence, decision=BEFORE, by=replace(groups, scope=scope))
             limits.append(Limit(now.term, now.values()))
             protected.append(scope)
@@ -165,9 +173,8 @@ def _problem(gathered: Gathered, harmless: bool) -> tuple[Problem, list[Scope]]:
 def _posed(gathered: Gathered, objective: Expression, limits: Sequence[Limit]) -> Problem:
     evidence = gathered.evidence
     term = defined(objective, evidence, BEFORE).term
-    return Problem(
-        gathered.moments, evidence.tally.mass, gathered.entries, term, limits, gathered.ridge
-    )
+    mass, ridge = evidence.tally.mass, gathered.ridge
+    return Problem(gathered.moments, mass, gathered.entries, term, limits, ridge, gathered.pooled)
 
 
 def _only(scope: Scope, kept: Mask) -> Scope:
