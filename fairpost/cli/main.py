@@ -15,6 +15,7 @@ import click
 from fairpost import __version__
 from fairpost.cli import commands
 from fairpost.errors import FairpostError, Status, printable
+from fairpost.signals import interrupting
 
 
 class _Commands(click.Group):
@@ -80,8 +81,8 @@ def main() -> NoReturn:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     sys.meta_path.insert(0, _NoPandas())
     gc.set_threshold(20_000)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    status = _run(sys.argv[1:])
+    with interrupting():
+        status = _run(sys.argv[1:])
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):
             stream.flush()
@@ -104,8 +105,8 @@ def _run(arguments: list[str]) -> int:
         return Status.ERROR
     except BrokenPipeError:
         return Status.OK
-    except KeyboardInterrupt:
-        _say("interrupted. No output file was changed.")
+    except KeyboardInterrupt as error:
+        _say(f"interrupted. {_changes(error)}")
         return 128 + signal.SIGINT
     except Exception as error:
         if "--debug" in arguments:
@@ -120,8 +121,13 @@ def _message(error: Exception) -> str:
     if isinstance(error, FairpostError | click.ClickException):
         return str(error)
     if isinstance(error, OSError):
-        return f"{error}. No output file was changed."
+        return f"{error}. {_changes(error)}"
     return f"unexpected {type(error).__name__}: {error}. Pass --debug for the traceback."
+
+
+def _changes(error: BaseException) -> str:
+    """Staging notes on an error that it came after the first output had gone in."""
+    return getattr(error, "__notes__", ["No output file was changed."])[0]
 
 
 def _say(message: str) -> None:
