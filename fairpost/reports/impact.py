@@ -49,7 +49,7 @@ class Impact:
     @property
     def _favorable(self) -> str:
         assert self.audit.evidence.classes
-        return str(self.audit.evidence.classes.favorable)
+        return self.audit.evidence.classes.favorable_text
 
     def _table(self, columns: tuple[str, ...]) -> tuple[Table, list[tuple[Fraction, str, str]]]:
         evidence = self.audit.evidence

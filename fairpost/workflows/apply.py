@@ -23,6 +23,7 @@ from fairpost.tables.names import distinct, fold
 from fairpost.tables.roles import Roles
 from fairpost.tables.source import Source
 from fairpost.workflows.deciding import Outcome, decide_rows
+from fairpost.workflows.direction import Origin
 from fairpost.workflows.drift import score_drift
 from fairpost.workflows.fitting import policy_facts
 from fairpost.workflows.gate import GateOptions, judge_gate
@@ -35,7 +36,9 @@ from fairpost.workflows.unused import refuse_idle_bins
 # Past this many --using columns, their intersection is too fine to be a useful default table.
 _DEFAULT_GROUPS = 3
 _ALIKE_ROWS = 20
-_IF_REVERSED = "Check that the score and the label mean what they did in the fit."
+_ORIGIN = Origin(
+    scored=True, if_reversed="Check that the score and the label mean what they did in the fit."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,9 +94,7 @@ def apply(policy: Policy | str | os.PathLike[str], data: Any, **keywords: Any) -
         )
         audit = Audit(outcome.evidence, groups, Intervals(options.level))
         evidence, intervals = outcome.evidence, audit.intervals
-        gates = judge_gate(
-            demanded, evidence, intervals, options, scored=True, if_reversed=_IF_REVERSED
-        )
+        gates = judge_gate(demanded, evidence, intervals, options, _ORIGIN)
         recalled = [
             judge(r, evidence, intervals=intervals, max_excluded=options.max_excluded, strict=False)
             for r in known

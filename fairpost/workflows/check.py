@@ -13,6 +13,7 @@ from fairpost.reports.audit import Audit, formulas_of
 from fairpost.reports.facts import judged_facts
 from fairpost.reports.model import Fact, Report, Section
 from fairpost.reports.requirements import requirements_finding, requirements_text
+from fairpost.workflows.direction import Origin
 from fairpost.workflows.gate import GateOptions, judge_gate
 from fairpost.workflows.judging import Judged, JudgingOptions
 from fairpost.workflows.run import start
@@ -52,14 +53,12 @@ def check(data: Any, **keywords: Any) -> Report:
         refuse_idle_grouping(options, census.columns)
         evidence = judged.count(source, census, decisions=judged.is_stated)
         intervals, by_interval = Intervals(options.level), options.confidence is not None
-        verdicts = judge_gate(
-            requirements,
-            evidence,
-            intervals,
-            options,
+        origin = Origin(
             scored=judged.roles.scores is not None,
             if_reversed=judged.if_reversed(),
+            unexplained=bool(judged.column and not judged.meanings),
         )
+        verdicts = judge_gate(requirements, evidence, intervals, options, origin)
         audit = Audit(evidence, groups, intervals)
         sections: list[Section] = [requirements_text(verdicts)]
         if extra:

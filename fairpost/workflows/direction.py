@@ -1,12 +1,11 @@
 """Guards against judging decisions the wrong way round."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-import msgspec
 import numpy as np
 
-from fairpost.errors import FairpostError, listing, quote
+from fairpost.errors import FairpostError, quote
 from fairpost.metrics.binding import bind
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.census import metrics_in
@@ -29,26 +28,70 @@ _BEYOND_CHANCE = 9.55
 _ODDS_RATIO = 0.8
 
 
-def favorable_doubt(requirement: Requirement, evidence: Evidence) -> str | None:
-    """Why a requirement that holds cannot be trusted: it rests on a guessed favorable class."""
+@dataclass(frozen=True)
+class Origin:
+    """What is known of where the judged decisions come from."""
+
+    scored: bool  # the rows have a score
+    if_reversed: str | None  # the way out where they oppose the labels; None if that is meant
+    unexplained: bool = False  # they are a column whose meaning the user has not stated
+
+
+def direction_doubt(requirement: Requirement, evidence: Evidence, origin: Origin) -> str | None:
+    """Why a requirement that holds may do so only because it is read the wrong way round."""
+    predicted = origin.scored or evidence.label is not None
+    doubt = _favorable_doubt(requirement, evidence) if predicted else None
+    return doubt or (_meaning_doubt(requirement, evidence) if origin.unexplained else None)
+
+
+def _favorable_doubt(requirement: Requirement, evidence: Evidence) -> str | None:
+    """For a favorable class that was only taken to be the positive one."""
     classes = evidence.classes
-    if classes is None or not classes.favorable_is_assumed or not _compares(requirement):
+    if classes is None or not classes.favorable_is_assumed:
         return None
-    others = tuple(name for name in classes.names if name != classes.positive)
-    flipped = replace(evidence, classes=msgspec.structs.replace(classes, favorable=others))
+    if (figure := _failing_figure_if_reversed(requirement, evidence)) is None:
+        return None
+    return (
+        f"it holds if {quote(classes.positive)} is good for the person, and otherwise fails at "
+        f"{figure:.4g}. Say which class is good with --favorable VALUE"
+    )
+
+
+def _meaning_doubt(requirement: Requirement, evidence: Evidence) -> str | None:
+    """For a column in which only the unfavorable decision has labels.
+
+    That is how a lender's approvals look when they are misread as predicted defaults, and such
+    labels cannot show that the decisions run against them.
+    """
+    classes, only = evidence.classes, evidence.only_labelled_decision(DECISION)
+    if classes is None or len(classes) != 2 or only is None or only in classes.favored:
+        return None
+    if (figure := _failing_figure_if_reversed(requirement, evidence)) is None:
+        return None
+    name, other = classes.names[only], classes.names[1 - only]
+    return (
+        f"only rows decided {quote(name)} have labels, as if that were the approval, and then it "
+        f"fails at {figure:.4g}. Say which with --decision-means {name}={other} or {name}={name}"
+    )
+
+
+def _failing_figure_if_reversed(requirement: Requirement, evidence: Evidence) -> float | None:
+    """The left side of a comparison of groups, if it fails where the other classes are good."""
+    classes = evidence.classes
+    if classes is None or not _compares(requirement):
+        return None
+    others = [name for name in classes.names if name not in classes.favorable_names]
+    flipped = replace(evidence, classes=classes.favoring(others))
     left, right = (bind(side, flipped) for side in (requirement.left, requirement.right))
     if np.isnan(left.value() - right.value()) or holds(requirement.sign, left, right):
         return None
-    return (
-        f"it holds if {quote(classes.positive)} is good for the person and fails if "
-        f"{listing(others)} is, at {left.value():.4g}. Say which with --favorable VALUE"
-    )
+    return left.value()
 
 
 def require_favorable(requirements: Iterable[Requirement], evidence: Evidence) -> None:
     """For a fit, whose requirements all hold."""
     for requirement in requirements:
-        if doubt := favorable_doubt(requirement, evidence):
+        if doubt := _favorable_doubt(requirement, evidence):
             raise FairpostError(f"in {quote(requirement.text)}: {doubt}.")
 
 
@@ -85,7 +128,9 @@ def require_with_labels(
             raise FairpostError(f"{problem} {advice}")
 
 
-def against_labels(evidence: Evidence, column: str | None = None) -> str | None:
+def against_labels(
+    evidence: Evidence, column: str | None = None, *, figures: bool = True
+) -> str | None:
     """A sentence, if the decisions, or those of another column, clearly oppose the labels."""
     classes, tally = evidence.classes, evidence.tally
     axis = other_axis(column) if column else DECISION
@@ -101,11 +146,13 @@ def against_labels(evidence: Evidence, column: str | None = None) -> str | None:
         return None
     of_negatives, of_positives = mass[:, 1] / mass.sum(axis=1)
     negative, positive = map(quote, classes.names)
-    return (
-        f"the decisions{f' in {quote(column)}' if column else ''} run against the label "
-        f"{quote(evidence.label)}: they say {positive} for {of_positives:.1%} of the rows labelled "
-        f"{positive} and for {of_negatives:.1%} of those labelled {negative}."
+    named = f" in {quote(column)}" if column else ""
+    rates = (
+        f": they say {positive} for {of_positives:.1%} of the rows labelled {positive} and for "
+        f"{of_negatives:.1%} of those labelled {negative}"
     )
+    problem = f"the decisions{named} run against the label {quote(evidence.label)}"
+    return f"{problem}{rates}." if figures else f"{problem}."
 
 
 def _plainly_opposed(table: Floats) -> bool:

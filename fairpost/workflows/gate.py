@@ -8,7 +8,7 @@ from fairpost.metrics.evidence import Evidence
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.language import Requirement
 from fairpost.metrics.verdicts import MAX_EXCLUDED, Verdict, judge
-from fairpost.workflows.direction import favorable_doubt, require_with_labels
+from fairpost.workflows.direction import Origin, direction_doubt, require_with_labels
 from fairpost.workflows.options import Options
 
 
@@ -29,17 +29,11 @@ def judge_gate(
     evidence: Evidence,
     intervals: Intervals,
     options: GateOptions,
-    *,
-    scored: bool,
-    if_reversed: str | None,
+    origin: Origin,
 ) -> list[Verdict]:
-    """`scored` says that the rows have a score, from which the decisions may come.
-
-    `if_reversed` is the way out for decisions that run against the labels, or None where the
-    user has said that they are meant so.
-    """
-    if if_reversed:
-        require_with_labels([r.difference for r in requirements], evidence, if_reversed)
+    """A verdict for each requirement. Decisions that run against the labels are refused."""
+    if origin.if_reversed:
+        require_with_labels([r.difference for r in requirements], evidence, origin.if_reversed)
     rows, cut_short = evidence.rows + evidence.tally.skipped, None
     if options.expect_rows not in (None, rows):
         cut_short = f"there are {rows:,} rows and --expect-rows is {options.expect_rows:,}"
@@ -53,8 +47,7 @@ def judge_gate(
             max_excluded=options.max_excluded,
         )
         if verdict.outcome == "pass":
-            predicted = scored or evidence.label is not None
-            doubt = cut_short or (favorable_doubt(requirement, evidence) if predicted else None)
+            doubt = cut_short or direction_doubt(requirement, evidence, origin)
             verdict = replace(verdict, outcome="unsure", reason=doubt) if doubt else verdict
         verdicts.append(verdict)
     return verdicts

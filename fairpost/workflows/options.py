@@ -142,6 +142,10 @@ class RowOptions(Options):
     explain: bool = False
     keep: tuple[str, ...] = ()
 
+    def about_rows(self) -> tuple[str, ...]:
+        """The options that shape the written rows and nothing else."""
+        return ("explain", "keep", "as_")
+
 
 @dataclass(frozen=True, kw_only=True)
 class FitOptions(RowOptions):

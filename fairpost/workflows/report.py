@@ -12,10 +12,14 @@ from fairpost.reports.diagnosis import diagnosis
 from fairpost.reports.facts import judged_facts
 from fairpost.reports.model import Fact, Report, Section
 from fairpost.tables.classes import Classes
+from fairpost.tables.names import fold
 from fairpost.tables.source import Source
+from fairpost.workflows.direction import against_labels
 from fairpost.workflows.inputs import wrong_way
 from fairpost.workflows.judging import Judged, JudgingOptions
+from fairpost.workflows.options import one_each
 from fairpost.workflows.run import start
+from fairpost.workflows.unused import reads_score, refuse_idle_grouping
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +35,8 @@ class ReportOptions(JudgingOptions):
             raise FairpostError(
                 "--reference and --min-group-share shape the --impact tables. Add it."
             )
+        pairs = (spec.partition("=") for spec in self.reference)
+        one_each("--reference", ((fold(column), value) for column, _, value in pairs))
 
 
 def report(data: Any, **keywords: Any) -> Report:
@@ -40,11 +46,19 @@ def report(data: Any, **keywords: Any) -> Report:
     with start("report", data, options) as run:
         source = run.source
         judged, fact = _judged(source, options)
+        scores = judged.roles.scores
+        # Several score columns also name the classes.
+        if judged.column and scores and scores.width == 1 and not reads_score(expressions):
+            judged.refuse_unread_score(options, "--metric")
         groups = source.columns(options.group or group_columns_in(expressions))
         smallest = max(options.min_group_size, options.suppress)
         census = Census.plan(source, judged.roles, expressions, groups, smallest)
-        reversed_score = None if judged.column else wrong_way(source, judged.roles)
+        refuse_idle_grouping(options, census.columns)
+        warning = None if judged.column else wrong_way(source, judged.roles)
         evidence = judged.count(source, census)
+        way_out = judged.if_reversed() if judged.column else None
+        if way_out and (opposed := against_labels(evidence, figures=not options.suppress)):
+            warning = f"Warning: {opposed} {way_out}"
         audit = Audit(evidence, groups, Intervals(options.level), suppress=options.suppress)
         sections: list[Section] = [audit.overall(expressions), *audit.by_class(), *audit.by_group()]
         findings = [audit.finding()]
@@ -60,7 +74,7 @@ def report(data: Any, **keywords: Any) -> Report:
             findings, sections = [*findings, *causes], [*sections, *tables_too]
         found = Report(
             "report",
-            [reversed_score, *findings] if reversed_score else findings,
+            [warning, *findings] if warning else findings,
             [fact, *judged_facts(source.name, evidence, groups)],
             sections,
             audit.figures(expressions),
@@ -71,6 +85,8 @@ def report(data: Any, **keywords: Any) -> Report:
 
 
 def _judged(source: Source, options: ReportOptions) -> tuple[Judged, Fact]:
+    if options.impact:  # whose scoring rate has a direction, even for amounts
+        options = replace(options, given=options.given - {"lower_is_positive"})
     judged = Judged.find(source, options)
     roles = judged.roles
     if judged.is_stated:

@@ -13,7 +13,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from fairpost import __version__
-from fairpost.errors import FairpostError, Status
+from fairpost.errors import Status
 from fairpost.policies import storage
 from fairpost.policies.policy import Policy
 from fairpost.reports.formats import format_of, render
@@ -146,9 +146,9 @@ def start(
         elif rows:
             run._rows_file = products.file(rows)
         if isinstance(options, RowOptions):
-            if not options.as_.strip():
-                raise FairpostError("--as needs a name for the new column.")
-            run.output([pa.field(options.as_, pa.string())])
+            output = run.output([pa.field(options.as_, pa.string())])
+            for name in options.about_rows() if output is None else ():
+                options.refuse_unused(name, "no rows are written. Add -o FILE")
         # Not where rows are going to the same terminal.
         if not options.quiet and os.isatty(2) and not (rows == "-" and os.isatty(1)):
             stack.enter_context(source.running.progress.shown())

@@ -42,6 +42,10 @@ class PostshiftOptions(FitOptions):
         if self.clusters is not None and not (self.feature and 2 <= self.clusters <= 50):
             raise FairpostError("--clusters takes a number from 2 to 50, and needs --feature.")
 
+    def about_rows(self) -> tuple[str, ...]:
+        """--as also names a column of the file that an --oracle-command is given."""
+        return ("explain", "keep") if self.oracle_command else super().about_rows()
+
     def objective(self) -> Expression | None:
         """None where the oracle is a command."""
         text = self.minimize if self.maximize is None else self.maximize
