@@ -163,7 +163,8 @@ def test_the_sweep_is_held_out_and_trades_fit_for_gap():
 def test_the_first_line_says_who_pays_and_apply_repeats_the_fit(fairpost, sample):
     crime, gap = sample / "crime_fit.parquet", "gap(mse, by=group) <= 0.01"
     fit = ("regress", crime, "--using", "group", "--policy", "p.json", "-o", "fit.csv")
-    assert fairpost(*fit).stdout.startswith("No group is worse off.")
+    first = fairpost(*fit, "--format=json").json()["findings"][0]
+    assert first.startswith("The mean prediction shifts by") and "No group is worse off." in first
     assert fairpost(*fit, "--require", gap).stdout.startswith("Who pays: group = fewer_black")
     fairpost("check", "fit.csv", "--require", gap)
     with open("fit.csv") as written:

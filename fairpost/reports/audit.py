@@ -6,19 +6,21 @@ from functools import cached_property
 
 import numpy as np
 
-from fairpost.metrics import catalogue, terms
-from fairpost.metrics.binding import Formula, Grouping, bind, grouping
+from fairpost.metrics import catalogue
+from fairpost.metrics.binding import MAX_GROUPS, Formula, Grouping, bind, grouping
 from fairpost.metrics.census import metrics_in
 from fairpost.metrics.evidence import BEFORE, DECISION, Evidence
 from fairpost.metrics.explain import extremes
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.language import ByGroup, Expression, Metric, parse_expression
+from fairpost.metrics.scopes import scopes_read
 from fairpost.metrics.verdicts import Figure, figure, figures
 from fairpost.reports.cells import cell_text, number
-from fairpost.reports.model import Cell, Table
-from fairpost.tables.names import shown
+from fairpost.reports.model import Cell, Table, Text
+from fairpost.tables.names import MANY_COLUMNS, column_words, fold, shown
 
-_CLASSES_BY_GROUP = 4
+CLASSES_BY_GROUP = 4
+_MOST_NAMING_CELLS = 500_000
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,16 @@ class Gap:
 def column_sets(groups: Sequence[str]) -> list[tuple[str, ...]]:
     """Each column, then their intersection."""
     return [(column,) for column in groups] + ([tuple(groups)] if groups[1:] else [])
+
+
+def listed_sets(groups: Sequence[str], evidence: Evidence) -> list[tuple[str, ...]]:
+    """The column sets that a report lists: without an intersection too fine to be read."""
+    sets = column_sets(groups)
+    if groups[1:]:
+        cells = len(evidence.tally.groups(map(fold, groups))[1])
+        if cells > min(MAX_GROUPS, _MOST_NAMING_CELLS // len(groups)):
+            return sets[:-1]
+    return sets
 
 
 def group_cells(groups: Grouping) -> list[list[Cell]]:
@@ -62,7 +74,7 @@ class Audit:
         rates = [parse_expression("selection_rate")] if classes.positive is not None else []
         if classes.favorable != classes.positive:
             rates.insert(0, parse_expression("favorable_rate"))
-        if not rates and len(classes) <= _CLASSES_BY_GROUP:
+        if not rates and len(classes) <= CLASSES_BY_GROUP:
             rates = [
                 Expression(f'selection_rate("{c}")', Metric("selection_rate", c))
                 for c in classes.names
@@ -77,15 +89,12 @@ class Audit:
 
     def _figure(self, expression: Expression, axis: str, intervals: Intervals | None) -> Figure:
         formula = self._bind(expression, axis)
-        leaves = (
-            t
-            for t in terms.walk(formula.term)
-            if isinstance(t, terms.Rate | terms.Total | terms.Ranked)
-        )
-        for leaf in leaves if self.suppress else ():
-            tally = leaf.tally if isinstance(leaf, terms.Ranked) else self.evidence.tally
-            if (leaf.scope.total(tally.rows) < self.suppress).any():
-                return Figure(None, reason=f"suppressed, under {self.suppress} rows")
+        if self.suppress:
+            for scope in scopes_read(expression, self.evidence):
+                if (scope.total(self.evidence.tally.rows) < self.suppress).any():
+                    return Figure(None, reason=f"suppressed, under {self.suppress} rows")
+                if self.evidence.hidden(scope).any():
+                    return Figure(None, reason="suppressed, as it would give a hidden figure away")
         return figure(formula, intervals)
 
     def figures(self, expressions: Sequence[Expression]) -> dict[str, Figure]:
@@ -129,8 +138,13 @@ class Audit:
         ]
         return [Table("by_class", "By class", ["class", *names], rows, plot=True)]
 
-    def by_group(self) -> list[Table]:
-        return [table for columns in column_sets(self.groups) for table in self._tables(columns)]
+    def by_group(self) -> list[Table | Text]:
+        listed = listed_sets(self.groups, self.evidence)
+        sections: list[Table | Text] = [t for columns in listed for t in self._tables(columns)]
+        if listed != column_sets(self.groups):
+            words = "Not listed: it has too many groups. For its figures, name fewer columns."
+            sections.append(Text("intersection", f"By {column_words(self.groups)}", [words]))
+        return sections
 
     def _tables(self, columns: tuple[str, ...]) -> Iterator[Table]:
         groups, key = grouping(self.evidence, columns), ",".join(columns)
@@ -143,7 +157,7 @@ class Audit:
             values[expression.text] = figures(
                 self._bind(expression, DECISION, groups), self.intervals
             )
-        hidden = groups.rows < self.suppress
+        hidden = self.evidence.hidden(groups.scope) | (groups.rows < self.suppress)
         values = {
             name: [None if h else c for c, h in zip(cells, hidden, strict=True)]
             for name, cells in values.items()
@@ -160,7 +174,7 @@ class Audit:
             "rows",
             *values,
         ]
-        by = " and ".join(groups.columns)
+        by = column_words(groups.columns)
         yield Table(f"by:{key}", f"By {by}", header, rows, labels=len(columns), plot=True)
         if gaps := [self._gap(expression, groups.columns) for expression in self.main]:
             self.gaps.extend(gaps)
@@ -187,7 +201,7 @@ class Audit:
 
     def _gap_table(self, key: str, title: str, gaps: Sequence[Gap]) -> Table:
         def bare(gap: Gap, name: str) -> str:
-            for column in gap.columns:
+            for column in gap.columns if len(gap.columns) <= MANY_COLUMNS else ():
                 name = name.replace(f"{column} = ", "", 1)
             return name
 
@@ -209,7 +223,10 @@ class Audit:
         defined = [gap for gap in self.gaps if gap.gap.value is not None]
         if not defined:
             firsts = list(self.figures(self.main).items())[:2]
-            overall = "; ".join(f"{text} {cell_text(found)}" for text, found in firsts)
+            overall = "; ".join(
+                f"{text} {cell_text(found)}" + (f" ({found.reason})" if found.reason else "")
+                for text, found in firsts
+            )
             why = self.gaps[0].gap.reason if self.gaps else None
             return (
                 " ".join(
@@ -226,7 +243,7 @@ class Audit:
         widest = max(defined, key=_clarity)
         (highest, top), (lowest, bottom) = widest.ends
         words = (
-            f"{widest.metric} by {' and '.join(widest.columns)}: {cell_text(widest.gap)} over all "
+            f"{widest.metric} by {column_words(widest.columns)}: {cell_text(widest.gap)} over all "
             f"its groups, from {number(bottom)} where {lowest} to {number(top)} where {highest}."
         )
         if widest.gap.low:

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from fairpost.metrics.binding import grouping
 from fairpost.metrics.error_split import Profile, Split, profiles, split
 from fairpost.metrics.evidence import BEFORE, DECISION, Evidence
-from fairpost.reports.audit import column_sets
+from fairpost.reports.audit import listed_sets
 from fairpost.reports.cells import number, plural
 from fairpost.reports.model import Cell, Chart, Section, Series, Table
+from fairpost.tables.names import column_words
 
 _MOST_LINES = 6
+_MOST_TOLD = 6  # of the gaps; the tables hold them all
 _SPLIT = ("groups", "highest mse", "lowest mse", "gap", "from labels", "from errors")
 _TERMS = ("groups", "M", "label distance", "label term", "discrepancy", "prediction term")
 
@@ -19,18 +21,24 @@ def diagnosis(
 ) -> tuple[list[str], list[Section]]:
     """Findings and sections on the gap between the groups with the highest and lowest mse."""
     ranked = {
-        " and ".join(columns): profiles(evidence, grouping(evidence, columns), axis)
-        for columns in column_sets(groups)
+        column_words(columns): profiles(evidence, grouping(evidence, columns), axis)
+        for columns in listed_sets(groups, evidence)
     }
     splits = {name: split(found[0], found[-1]) for name, found in ranked.items() if found[1:]}
     if not splits:
         return [], []
     whose = "The score's" if axis == BEFORE else "The"
+    widest = sorted(splits, key=lambda name: -splits[name].gap)[:_MOST_TOLD]
+    told = [name for name in splits if name in widest]
+    sentences = [f"{whose} {_sentence(splits[name])}" for name in told]
+    if evidence.published:
+        # The largest label is one person's, and a bin of a chart may be.
+        return sentences, [_split_table(splits, whose)]
     bound = float(evidence.tally.peaks[f"largest{axis}"].max())
-    return [f"{whose} {_sentence(parts)}" for parts in splits.values()], [
+    return sentences, [
         _split_table(splits, whose),
         _terms_table(splits, bound),
-        *(_chart(name, ranked[name], whose) for name in splits),
+        *(_chart(name, ranked[name], whose) for name in told),
     ]
 
 

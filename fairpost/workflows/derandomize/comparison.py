@@ -14,12 +14,13 @@ from fairpost.metrics.language import Expression, Metric
 from fairpost.metrics.terms import Rate
 from fairpost.metrics.verdicts import Figure
 from fairpost.policies.policy import Decided
-from fairpost.reports.audit import column_sets, group_cells
+from fairpost.reports.audit import group_cells, listed_sets
 from fairpost.reports.cells import number
 from fairpost.reports.model import Bars, Cell, Section, Table
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
 from fairpost.tables.keys import fingerprints
+from fairpost.tables.names import column_words
 from fairpost.tables.sample import row_identity
 
 # Past this many classes, only accuracy has bounds.
@@ -126,10 +127,10 @@ class Comparison:
                 series,
             )
         )
-        for columns in column_sets(groups):
+        for columns in listed_sets(groups, self._evidence):
             header, title = (
                 [*columns, *_COLUMNS],
-                f"Against the stochastic classifier, by {' and '.join(columns)}",
+                f"Against the stochastic classifier, by {column_words(columns)}",
             )
             sections.append(
                 Table(

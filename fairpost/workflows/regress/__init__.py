@@ -6,7 +6,7 @@ from fairpost.metrics.evidence import BEFORE, DECISION
 from fairpost.reports.diagnosis import diagnosis
 from fairpost.workflows.fitting import fail_fit, finish_fit
 from fairpost.workflows.proxies import proxy_report
-from fairpost.workflows.regress.findings import who_pays
+from fairpost.workflows.regress.findings import shift_tables, who_pays
 from fairpost.workflows.regress.job import Job, RegressOptions
 from fairpost.workflows.regress.linear import fit_linear
 from fairpost.workflows.regress.network import fit_network
@@ -36,5 +36,5 @@ def regress(data: Any, **keywords: Any) -> Result:
             groups=job.groups,
             expressions=job.shown,
             findings=[first, *fit.findings, *causes],
-            sections=sections,
+            sections=[*shift_tables(evidence, job.groups), *sections],
         )

@@ -6,13 +6,17 @@ import numpy as np
 
 from fairpost.metrics.binding import bind, grouping
 from fairpost.metrics.evidence import BEFORE, DECISION, Evidence
-from fairpost.metrics.language import Expression
-from fairpost.reports.audit import column_sets
+from fairpost.metrics.language import Expression, parse_expression
+from fairpost.reports.audit import listed_sets
 from fairpost.reports.cells import number, plural
+from fairpost.reports.model import Cell, Table
 from fairpost.workflows.regress.job import MSE, R2, mse_across
 
 # A smaller rise in a group's mse is rounding.
 _NOTICEABLE = 1e-6
+_SHIFTS_TOLD = 12
+_WORSE = '"Worse" means a higher error (mse), not a less favorable prediction.'
+_BIAS = parse_expression("bias")
 
 
 def who_pays(evidence: Evidence, groups: Sequence[str]) -> str:
@@ -28,7 +32,47 @@ def who_pays(evidence: Evidence, groups: Sequence[str]) -> str:
     summary = f"On the fitted rows, {changes}." if changes else ""
     if BEFORE not in evidence.tally.axes:
         return summary
-    return f"{_payers(evidence, groups) or 'No group is worse off.'} {summary}".strip()
+    moved, payers = _shift_words(evidence, groups), _payers(evidence, groups)
+    first = [payers, _WORSE, moved] if payers else [moved, "No group is worse off.", _WORSE]
+    return " ".join([*first, summary]).strip()
+
+
+def shift_tables(evidence: Evidence, groups: Sequence[str]) -> list[Table]:
+    if BEFORE not in evidence.tally.axes:
+        return []
+    shifts = _shifts(evidence, [(), *listed_sets(groups, evidence)])
+    rows: list[list[Cell]] = [[name or "all rows", shift] for name, shift in shifts]
+    return [Table("shifts", f"Shift in {_mean_prediction(evidence)}", ["group", "shift"], rows)]
+
+
+def _shifts(evidence: Evidence, sets: Sequence[tuple[str, ...]]) -> list[tuple[str, float]]:
+    """Each group's mean prediction after less before, which is the change in its bias."""
+    shifts: list[tuple[str, float]] = []
+    for columns in sets:
+        parts = grouping(evidence, columns)
+        before, after = (
+            bind(_BIAS, evidence, decision=axis, by=parts).values() for axis in (BEFORE, DECISION)
+        )
+        noise = 1e-9 * float(evidence.tally.peaks[f"largest{BEFORE}"].max())
+        moved = np.where(np.abs(after - before) < noise, 0.0, after - before)
+        shifts += zip(parts.scope.names, moved.tolist(), strict=True)
+    return [(name, shift) for name, shift in shifts if not np.isnan(shift)]
+
+
+def _mean_prediction(evidence: Evidence) -> str:
+    return "mean prediction" + ("" if evidence.labelled.all() else " of the labelled rows")
+
+
+def _shift_words(evidence: Evidence, groups: Sequence[str]) -> str:
+    shifts = _shifts(evidence, [(column,) for column in groups] or [()])
+    told = sorted(shifts, key=lambda pair: -abs(pair[1]))[:_SHIFTS_TOLD]
+    words = [
+        f"{'+' if shift > 0 else ''}{number(shift)}" + (f" where {name}" if name else "")
+        for name, shift in told
+    ]
+    if rest := len(shifts) - len(told):
+        words.append(f"no more in {plural(rest, 'other group')}")
+    return f"The {_mean_prediction(evidence)} shifts by {'; '.join(words)}."
 
 
 def _change(name: str, expression: Expression, evidence: Evidence) -> str:
@@ -43,7 +87,7 @@ def _change(name: str, expression: Expression, evidence: Evidence) -> str:
 
 def _payers(evidence: Evidence, groups: Sequence[str]) -> str:
     payers = []
-    for columns in column_sets(groups) or [()]:
+    for columns in listed_sets(groups, evidence) or [()]:
         parts = grouping(evidence, columns)
         before, after = (
             bind(MSE, evidence, decision=axis, by=parts).values() for axis in (BEFORE, DECISION)
