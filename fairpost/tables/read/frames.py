@@ -5,13 +5,17 @@ from typing import Any
 import pyarrow as pa
 
 from fairpost.errors import FairpostError
+from fairpost.tables.read.pandas_index import RangeIndex
 
 
 def as_table(data: Any) -> pa.Table:
     try:
-        return _from_pandas(data) if _library(data) == "pandas" else pa.table(data)
+        table = _from_pandas(data) if _library(data) == "pandas" else pa.table(data)
     except (pa.ArrowException, AttributeError, TypeError, ValueError) as error:
         raise FairpostError(f"cannot read a {type(data).__name__} as a table: {error}") from error
+    if index := RangeIndex.find(table.schema, lambda: len(table)):
+        return pa.table([*table.columns, index.values(0, len(table))], schema=index.schema)
+    return table
 
 
 def like(data: Any, rows: pa.Table, added: int, *, whole: bool) -> Any:
@@ -21,12 +25,9 @@ def like(data: Any, rows: pa.Table, added: int, *, whole: bool) -> Any:
     if _library(data) != "pandas":
         return rows
     # With the caller's index, so that assigning a column back cannot mix up the people.
-    frame = rows.to_pandas().set_axis(data.index)
-    return (
-        data.assign(**{name: frame[name].array for name in frame.columns[-added:]})
-        if whole
-        else frame
-    )
+    frame = rows.select(range(rows.num_columns)[-added if whole else 0 :]).to_pandas()
+    frame = frame.set_axis(data.index)
+    return data.assign(**{name: frame[name].array for name in frame.columns}) if whole else frame
 
 
 def _library(data: Any) -> str:

@@ -2,10 +2,7 @@
 
 import glob
 import os
-import shutil
 import sys
-import tempfile
-import weakref
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -13,15 +10,13 @@ import pyarrow as pa
 from pyarrow import fs
 
 from fairpost.errors import FairpostError
-from fairpost.tables.read.csv import CsvPart, Rewound, StreamPart
+from fairpost.tables.read.detect import file_part, stream_part
 from fairpost.tables.read.frames import as_table
 from fairpost.tables.read.hive import partition_of
-from fairpost.tables.read.parquet import ParquetPart
 from fairpost.tables.read.parts import Part, TablePart
 from fairpost.tables.read.soundness import refuse_incomplete, refuse_tables
 
 STANDARD_INPUT = "standard input"
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh9": "bz2"}
 
 
 def is_address(name: str) -> bool:
@@ -53,15 +48,15 @@ def find_parts(data: Any, encoding: str) -> tuple[str, list[Part]]:
     if typed == "-":
         if sys.stdin.isatty():
             raise FairpostError("standard input is a terminal. Pipe rows in, or name a file.")
-        return STANDARD_INPUT, [_stream(STANDARD_INPUT, sys.stdin.buffer, encoding)]
+        return STANDARD_INPUT, [stream_part(STANDARD_INPUT, sys.stdin.buffer, encoding)]
     name = without_secrets(typed)
     filesystem, path = filesystem_of(typed)
     kind = filesystem.get_file_info(path).type
     if kind == fs.FileType.File:
         refuse_tables(filesystem, [path], [], name)
-        return name, [_file(name, filesystem, path, {}, encoding)]
+        return name, [file_part(name, filesystem, path, encoding)]
     if kind == fs.FileType.Unknown:
-        return name, [_stream(name, open(typed, "rb"), encoding)]
+        return name, [stream_part(name, open(typed, "rb"), encoding)]
     if kind == fs.FileType.Directory:
         root, tops = path, [path]
     else:
@@ -79,7 +74,7 @@ def find_parts(data: Any, encoding: str) -> tuple[str, list[Part]]:
     ]
     if not parts:
         problem = "holds no data files" if tops else "does not exist"
-        raise FairpostError(f"{name} {problem}. Name a Parquet or CSV file, a folder or a glob.")
+        raise FairpostError(f"{name} {problem}. Name a file, a folder or a glob.")
     return name, parts
 
 
@@ -107,29 +102,6 @@ def _is_hidden(relative: str) -> bool:
 
 
 def _file(name: str, filesystem: Any, path: str, partition: dict[str, str], encoding: str) -> Part:
-    with filesystem.open_input_file(path) as file:
-        magic = file.read(4)
-    if magic == b"PAR1":
-        return ParquetPart(name, filesystem, path, partition=partition)
-    return CsvPart(name, filesystem, path, encoding, _compression(name, magic), partition=partition)
-
-
-def _stream(name: str, stream: Any, encoding: str) -> Part:
-    magic = stream.read(4)
-    if magic != b"PAR1":
-        compression = _compression(name, magic)
-        return StreamPart(name, None, "", encoding, compression, Rewound(magic, stream))
-    # Parquet keeps its index at the end, so all of it must arrive first.
-    spool = tempfile.TemporaryFile()  # noqa: SIM115
-    shutil.copyfileobj(Rewound(magic, stream), spool)
-    spool.flush()
-    # The file has no name, so not even a kill leaves the rows behind.
-    part = ParquetPart(name, fs.LocalFileSystem(), f"/dev/fd/{spool.fileno()}")
-    weakref.finalize(part, spool.close)
+    part = file_part(name, filesystem, path, encoding)
+    part.partition = partition
     return part
-
-
-def _compression(name: str, magic: bytes) -> str | None:
-    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        raise FairpostError(f"{name} is a workbook or a zip file. Save the rows as CSV or Parquet.")
-    return next((codec for start, codec in _COMPRESSIONS.items() if magic.startswith(start)), None)

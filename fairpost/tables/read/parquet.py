@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from fairpost.errors import FairpostError, printable
 from fairpost.tables.read.int96 import int96_unit
+from fairpost.tables.read.pandas_index import RangeIndex
 from fairpost.tables.read.parts import BATCH_ROWS, FilePart
 
 _BATCH_BYTES = 1 << 24
@@ -34,9 +35,13 @@ class ParquetPart(FilePart):
             parquet = pq.ParquetFile(file, metadata=metadata, coerce_int96_timestamp_unit=unit)
             return metadata, parquet.schema_arrow, unit
 
+    @cached_property
+    def _index(self) -> RangeIndex | None:
+        return RangeIndex.find(self._footer[1], lambda: self._footer[0].num_rows)
+
     @property
     def schema(self) -> pa.Schema:
-        return self._footer[1]
+        return self._index.schema if self._index else self._footer[1]
 
     def repetitive(self) -> list[str]:
         """The columns with few values, for which a dictionary is the fastest way in and out."""
@@ -51,7 +56,12 @@ class ParquetPart(FilePart):
         ]
 
     def read(self, columns: Collection[str] | None, last: bool) -> Iterator[pa.RecordBatch]:
-        fields = [self.schema.field(index) for index in self.chosen(columns)]
+        batches = self._stored(columns)
+        return self._index.added_to(batches) if self._index else batches
+
+    def _stored(self, columns: Collection[str] | None) -> Iterator[pa.RecordBatch]:
+        stored = self._footer[1]
+        fields = [stored.field(place) for place in self.chosen(columns) if place < len(stored)]
         text = {f.name for f in fields if f.type in (pa.string(), pa.large_string())}
         names = None if columns is None else [f.name for f in fields]
         with self.faults(), self.filesystem.open_input_file(self.path) as file:

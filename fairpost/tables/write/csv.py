@@ -1,7 +1,7 @@
 """Rows as CSV, with every cell spelled anew."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,13 +11,12 @@ from fairpost.errors import FairpostError, quote
 from fairpost.tables.arrays import text_bytes
 from fairpost.tables.read.csv import BROKEN_STREAM
 from fairpost.tables.spelling import as_text, plain, refuse_periods, value_type
-from fairpost.tables.write.format import Encoding, Write
+from fairpost.tables.write.lines import Lines
 
 
 @dataclass(frozen=True)
-class Csv(Encoding):
-    separator: str = ","
-    compression: str | None = None
+class Csv(Lines):
+    separator: str
 
     def __post_init__(self) -> None:
         for field in self.schema:
@@ -48,10 +47,6 @@ class Csv(Encoding):
         joined = pc.binary_join_element_wise(*cells, self.separator, options=join)
         return self._compressed(text_bytes(joined)[0].data)
 
-    def _compressed(self, lines: Any) -> Any:
-        # Both codecs allow a file to be a run of members, so each batch is compressed alone.
-        return pa.compress(lines, self.compression) if self.compression else lines
-
     def _cells(self, column: pa.Array) -> pa.Array:
         import pyarrow.compute as pc
 
@@ -64,31 +59,8 @@ class Csv(Encoding):
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
         return pc.if_else(pc.match_substring_regex(text, f'["\r\n{self.separator}]'), quoted, text)
 
-    @contextmanager
-    def writer(self, file: Any) -> Iterator[Write]:
-        """Runs one batch behind, so that a small job that fails at its end writes nothing."""
-        held = [self.header()]
-        batches = 0
-
-        def write(lines: Any) -> None:
-            nonlocal batches
-            batches += 1
-            while batches > 1 and held:
-                file.write(held.pop(0))
-            held.append(lines)
-
-        try:
-            yield write
-            for lines in held:
-                file.write(lines)
-        except BaseException:
-            if batches > 1:
-                # More cells than the header has, so that no CSV reader takes the rows as whole.
-                broken = f"\n{BROKEN_STREAM}{self.separator * len(self.schema)}\n"
-                with suppress(OSError):
-                    file.write(self._compressed(broken.encode()))
-                    file.flush()
-            raise
+    def broken_line(self) -> str:
+        return BROKEN_STREAM + self.separator * len(self.schema)  # more cells than the header has
 
 
 def _writable(column: pa.Array) -> pa.Array:

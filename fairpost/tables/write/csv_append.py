@@ -37,9 +37,9 @@ def csv_format(
         for part in parts
     ):
         return AppendedCsv(
-            layout, schema, separator, compression, dialect=first.dialect, in_place=in_place
+            layout, schema, compression, separator, dialect=first.dialect, in_place=in_place
         )
-    return Csv(layout, schema, separator, compression)
+    return Csv(layout, schema, compression, separator)
 
 
 @dataclass(frozen=True, kw_only=True)

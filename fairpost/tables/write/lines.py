@@ -1,0 +1,51 @@
+"""What the formats with a line of text for each row share."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from fairpost.tables.write.format import Encoding, Write
+
+
+@dataclass(frozen=True)
+class Lines(Encoding):
+    compression: str | None
+
+    def header(self) -> Any:
+        return self._compressed(b"")
+
+    @abstractmethod
+    def broken_line(self) -> str:
+        """A last line with which no reader takes the rows as whole."""
+
+    def _compressed(self, lines: Any) -> Any:
+        # Both codecs allow a file to be a run of members, so each batch is compressed alone.
+        return pa.compress(lines, self.compression) if self.compression else lines
+
+    @contextmanager
+    def writer(self, file: Any) -> Iterator[Write]:
+        """Runs one batch behind, so that a small job that fails at its end writes nothing."""
+        held = [self.header()]
+        batches = 0
+
+        def write(lines: Any) -> None:
+            nonlocal batches
+            batches += 1
+            while batches > 1 and held:
+                file.write(held.pop(0))
+            held.append(lines)
+
+        try:
+            yield write
+            for lines in held:
+                file.write(lines)
+        except BaseException:
+            if batches > 1:
+                with suppress(OSError):
+                    file.write(self._compressed(f"\n{self.broken_line()}\n".encode()))
+                    file.flush()
+            raise
