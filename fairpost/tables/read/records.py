@@ -60,20 +60,26 @@ class Records:
         return every if len(rows) == len(self) else every.take(rows)
 
     def column(self, rows: Ints, index: int) -> pa.Array:
-        cells = self.first_cells.take(rows) + index
-        starts = self.cell_ends.take(cells - 1) + 1 if index else self.bounds.take(rows)
-        return self._values(starts, self.cell_ends.take(cells))
+        """One cell of these records, which must rise and have equally many."""
+        if len(rows) == len(self):
+            ends, bounds = self.cell_ends[: self.first_cells[-1]], self.bounds[:-1]
+        else:
+            cells = self.first_cells.take(rows)[:, None] + [max(index - 1, 0), index]
+            ends, bounds, index = self.cell_ends.take(cells), self.bounds.take(rows), min(index, 1)
+        ends = ends.reshape(len(rows), -1)
+        return self._values(ends[:, index - 1] + 1 if index else bounds, ends[:, index])
 
     def cells(self, record: int) -> list[str]:
         ends = self.cell_ends[self.first_cells[record] : self.first_cells[record + 1]]
         return self._values(np.append(self.bounds[record], ends[:-1] + 1), ends).to_pylist()
 
     def _values(self, starts: Ints, ends: Ints) -> pa.Array:
-        data, places = self.data, np.stack([starts, ends], axis=1).ravel()
+        data, places = self.data, np.empty(2 * len(starts), np.int32)
+        places[::2], places[1::2] = starts, ends
         if len(self.quoting) and (data.take(starts) == QUOTE).any():
             data, places = self._unquoted, places - np.searchsorted(self.quoting, places)
         # The odd entries are the gaps between the cells.
-        return text_between(data, places).take(np.arange(0, len(places), 2, dtype=np.int32))
+        return pick(text_between(data, places), np.arange(0, len(places), 2, dtype=np.int32))
 
     @cached_property
     def _unquoted(self) -> Bytes:
@@ -82,7 +88,9 @@ class Records:
     def blank(self) -> Mask:
         """[records]: those with nothing but spaces in their cells."""
         starts = self.bounds[:-1]
-        first = self.data.take(starts + (self.data.take(starts) == QUOTE))
+        first = self.data.take(starts)
+        if len(self.quoting):
+            first = self.data.take(starts + (first == QUOTE))
         blank = (first <= ord(" ")) | (first == QUOTE) | (first == ord(self.separator))
         if blank.any():
             import pyarrow.compute as pc
@@ -105,6 +113,13 @@ def text_between(data: Any, bounds: Ints) -> pa.Array:
     offsets = bounds.astype(np.int32, copy=False) if len(bounds) else np.zeros(1, np.int32)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+
+
+def pick(texts: pa.Array, places: Ints) -> pa.Array:
+    """`take`, for places that are known to exist."""
+    import pyarrow.compute as pc
+
+    return pc.take(texts, places, boundscheck=False)
 
 
 def split(block: bytes, separator: str, *, backslashes: bool = False) -> Records:
