@@ -6,6 +6,9 @@ import gzip
 import io
 from pathlib import Path
 
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
@@ -221,3 +224,30 @@ def test_prose_on_several_lines_is_one_cell(note, place):
     row.insert(place, f'"{note}"')
     written = decide(f"{','.join(header)}\n{','.join(row)}\n").decode()
     assert written.endswith(f"decision\n{','.join(row)},1\n")
+
+
+def repeated(form, second):
+    """Two columns named `score`, and two named `g` that differ and are not used."""
+    cells = [["a", "b"], [0.25, 0.75], ["c", "d"], second]
+    table = pa.table(cells, ["g", "score", "g", "score"])
+    if form == "table":
+        return table
+    if form == "pandas":
+        return pd.DataFrame(dict(enumerate(cells))).set_axis(table.schema.names, axis=1)
+    {"csv": pyarrow.csv.write_csv, "parquet": pq.write_table}[form](table, f"in.{form}")
+    return f"in.{form}"
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet", "table", "pandas"])
+def test_a_repeated_name_is_read_where_its_cells_are_equal(form):
+    data = repeated(form, [0.25, 0.75])
+    fp.derandomize(data, method="threshold", output="out.tsv")
+    assert parsed(Path("out.tsv").read_text(), "\t")[2] == ["b", "0.75", "d", "0.75", "1"]
+    fp.derandomize(data, method="threshold", keep="g", output="out.csv")
+    assert Path("out.csv").read_text() == "g,g,decision\na,c,0\nb,d,1\n"
+    fp.derandomize(data, method="threshold", output="out.parquet")
+    assert pd.read_parquet("out.parquet").iloc[1, ::2].tolist() == ["b", "d", 1]
+    if form in ("table", "pandas"):
+        assert fp.derandomize(data, method="threshold").rows.shape == (2, 5)
+    with pytest.raises(fp.FairpostError, match=r'(line 3|row 2): "score" names 2 .* "0.5"'):
+        fp.derandomize(repeated(form, [0.25, 0.5]), method="threshold", skip_invalid=True)

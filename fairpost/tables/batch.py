@@ -13,7 +13,7 @@ from fairpost.errors import FairpostError, quote
 from fairpost.tables import numbers
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.categories import Categories
-from fairpost.tables.names import find_columns, fold
+from fairpost.tables.names import find_column, find_columns, fold
 from fairpost.tables.read.parts import Part
 from fairpost.tables.spelling import as_text, plain, refuse_periods
 
@@ -89,7 +89,7 @@ class Batch:
 
     def flat(self, name: str) -> pa.Array:
         array = self.column(name)
-        refuse_periods(self.table.schema.field(find_columns(name, self.table.schema.names, "")[0]))
+        refuse_periods(self.table.schema.field(find_column(name, self.table.schema.names, "")))
         if pa.types.is_nested(array.type):
             raise FairpostError(
                 f"{self.part.name}, column {quote(name)} holds {array.type}, not single values. "

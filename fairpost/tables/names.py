@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from fairpost.errors import FairpostError, listing, quote, suggestion
+from fairpost.errors import FairpostError, quote, suggestion
 
 MISSING = "(missing)"
 MANY_COLUMNS = 6  # past this, an intersection is named in short
@@ -71,10 +71,5 @@ def find_columns(name: str, header: Sequence[str], place: str) -> list[int]:
 
 
 def find_column(name: str, header: Sequence[str], place: str) -> int:
-    found = find_columns(name, header, place)
-    if len(found) > 1:
-        raise FairpostError(
-            f"{place}: {quote(name)} names {len(found)} columns "
-            f"({listing(header[index] for index in found)}). Rename all but one."
-        )
-    return found[0]
+    """The first place of the name. `Batch.column` checks that any others hold the same cells."""
+    return find_columns(name, header, place)[0]

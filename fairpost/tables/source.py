@@ -84,7 +84,7 @@ class Source:
             start = 0
             wanted = columns
             if wanted is not None and not part.chosen(wanted):
-                wanted = {fold(name) for name in part.schema.names[:1]}
+                wanted = {*wanted, *map(fold, part.schema.names[:1])}
             for table in part.read(wanted, last):
                 yield _batch(table, part, start, self.reading)
                 start += len(table)

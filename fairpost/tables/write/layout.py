@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote
 from fairpost.tables.batch import Batch
-from fairpost.tables.names import find_column, fold
+from fairpost.tables.names import find_columns, fold
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """An input column that is written in another type than it is read in."""
+
+    type: pa.DataType
+    cells: Callable[[Batch], pa.Array]
 
 
 @dataclass(frozen=True)
@@ -20,9 +29,12 @@ class Layout:
     keep: frozenset[str] | None
     added: Sequence[pa.Field]
     by_part: bool = False  # one file for each part, whose Hive columns stay in its path
+    converted: Mapping[str, Conversion] = field(default_factory=dict)  # by folded name
 
     def schema(self, stored: pa.Schema) -> pa.Schema:
         kept = [f for f in stored if self.keep is None or fold(f.name) in self.keep]
+        types = {name: conversion.type for name, conversion in self.converted.items()}
+        kept = [f.with_type(types.get(fold(f.name), f.type)) for f in kept]
         for clash in {fold(f.name) for f in kept} & {fold(f.name) for f in self.added}:
             raise FairpostError(
                 f"the input already has a column {quote(clash)}. Give the new one another name "
@@ -35,9 +47,27 @@ class Layout:
         table, names = batch.table, schema.names[: -len(added)]
         if table.schema.names != names:
             prefix = table.schema.names[: len(names)] == names
-            places = (find_column(name, table.schema.names, batch.part.name) for name in names)
-            table = table.select(list(range(len(names)) if prefix else places))
-        return [*table.columns, *spread(batch, added)]
+            table = table.select(list(range(len(names))) if prefix else _places(names, batch))
+        columns = [
+            self.converted[fold(name)].cells(batch) if fold(name) in self.converted else column
+            for name, column in zip(names, table.columns, strict=True)
+        ]
+        return [*columns, *spread(batch, added)]
+
+
+def _places(names: Sequence[str], batch: Batch) -> list[int]:
+    """Where the batch has these columns. The second of a repeated name is its second there."""
+    places, seen = [], Counter[str]()
+    for name in names:
+        found = find_columns(name, batch.table.schema.names, batch.part.name)
+        if len(found) != sum(fold(other) == fold(name) for other in names):
+            raise FairpostError(
+                f"{batch.part.name} and the first part differ in how many columns they call "
+                f"{quote(name)}. Rename all but one, or pass -o FOLDER/."
+            )
+        places.append(found[seen[fold(name)]])
+        seen[fold(name)] += 1
+    return places
 
 
 def spread(batch: Batch, added: Sequence[pa.Array]) -> Sequence[pa.Array]:

@@ -6,11 +6,10 @@ a file's types are fixed before its first row.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
-from re import fullmatch
 from typing import Any
 
 import numpy as np
@@ -23,31 +22,31 @@ from fairpost.tables.read.csv import CsvPart
 from fairpost.tables.roles import Roles
 from fairpost.tables.scan import scan
 from fairpost.tables.source import Source
-from fairpost.tables.write.format import Format, Write
+from fairpost.tables.write.layout import Conversion, Layout
 
 # A column's cells in another type, or None where one of them would be lost.
-Conversion = Callable[[Batch], pa.Array | None]
+_Attempt = Callable[[Batch], pa.Array | None]
 
 
-def with_types(
-    make: Callable[[pa.Schema], Format], schema: pa.Schema, source: Source, roles: Roles | None
-) -> Format:
-    """The format that `make` gives for the output's schema, once that has its types."""
+def with_types(layout: Layout, source: Source, roles: Roles | None) -> Layout:
     if roles is None or not all(isinstance(part, CsvPart) for part in source.parts):
-        return make(schema)
-    texts = {fold(field.name) for field in schema if field.type == pa.string()}
-    texts &= set(map(fold, source.schema.names))
-    wanted = {name: how for name, how in _conversions(roles).items() if name in texts}
-    losses = scan(source, partial(_losses, list(wanted.values()))) if wanted else ()
-    exact = {name: how for (name, how), lost in zip(wanted.items(), losses, strict=True) if not lost}
-    types = {name: _converted(how, source.empty()).type for name, how in exact.items()}
-    fields = [field.with_type(types.get(fold(field.name), field.type)) for field in schema]
-    return _Typed(make(pa.schema(fields, schema.metadata)), exact)
+        return layout
+    written = {fold(f.name) for f in source.schema if f.type == pa.string()}
+    if layout.keep is not None:
+        written &= layout.keep
+    tried = {name: how for name, how in _attempts(roles).items() if name in written}
+    losses = scan(source, partial(_losses, list(tried.values()))) if tried else ()
+    converted = {
+        name: Conversion(_converted(how, source.empty()).type, partial(_converted, how))
+        for (name, how), lost in zip(tried.items(), losses, strict=True)
+        if not lost
+    }
+    return replace(layout, converted=converted)
 
 
-def _conversions(roles: Roles) -> dict[str, Conversion]:
+def _attempts(roles: Roles) -> dict[str, _Attempt]:
     scores = roles.scores.columns if roles.scores else ()
-    found: dict[str, Conversion] = {fold(name): partial(_scores, name) for name in scores}
+    found: dict[str, _Attempt] = {fold(name): partial(_scores, name) for name in scores}
     if roles.label and not roles.classes:
         found[fold(roles.label)] = partial(_amounts, roles.label)
     elif roles.label and roles.classes:
@@ -58,14 +57,14 @@ def _conversions(roles: Roles) -> dict[str, Conversion]:
     return found
 
 
-def _converted(how: Conversion, batch: Batch) -> Any:
+def _converted(how: _Attempt, batch: Batch) -> Any:
     """Of all rows, the skipped ones too."""
     reading = replace(batch.reading, skip_invalid=True)
     return how(replace(batch, reading=reading, kept=None, _known={}))
 
 
-def _losses(conversions: Sequence[Conversion], batch: Batch) -> tuple[int, ...]:
-    return tuple(int(_converted(how, batch) is None) for how in conversions)
+def _losses(attempts: Sequence[_Attempt], batch: Batch) -> tuple[int, ...]:
+    return tuple(int(_converted(how, batch) is None) for how in attempts)
 
 
 def _amounts(name: str, batch: Batch) -> pa.Array | None:
@@ -87,27 +86,7 @@ def _scores(name: str, batch: Batch) -> pa.Array | None:
 def _classes(name: str, kind: pa.DataType, batch: Batch) -> pa.Array | None:
     cells = batch.values(name)
     pattern = "true|false" if kind == pa.bool_() else "0|-?[1-9][0-9]{0,17}"
-    if not all(fold(x) in ABSENT or fullmatch(pattern, fold(x)) for x in cells.present()):
+    if not all(fold(x) in ABSENT or re.fullmatch(pattern, fold(x)) for x in cells.present()):
         return None
-    levels = [fold(x) if fullmatch(pattern, fold(x)) else None for x in cells.levels]
+    levels = [fold(x) if re.fullmatch(pattern, fold(x)) else None for x in cells.levels]
     return pa.array(levels, pa.string()).cast(kind).take(cells.codes)
-
-
-@dataclass(frozen=True)
-class _Typed(Format):
-    inner: Format
-    conversions: Mapping[str, Conversion]  # by folded name
-
-    @property
-    def decoded(self) -> frozenset[str] | None:
-        return self.inner.decoded
-
-    def encode(self, batch: Batch, added: Sequence[pa.Array]) -> Any:
-        table = batch.table
-        for place, name in enumerate(table.schema.names):
-            if how := self.conversions.get(fold(name)):
-                table = table.set_column(place, name, _converted(how, batch))
-        return self.inner.encode(replace(batch, table=table), added)
-
-    def writer(self, file: Any) -> AbstractContextManager[Write]:
-        return self.inner.writer(file)
