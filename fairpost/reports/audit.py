@@ -157,7 +157,7 @@ class Audit:
             values[expression.text] = figures(
                 self._bind(expression, DECISION, groups), self.intervals
             )
-        hidden = self.evidence.hidden(groups.scope) | (groups.rows < self.suppress)
+        hidden = self.evidence.hidden(groups.scope)
         values = {
             name: [None if h else c for c, h in zip(cells, hidden, strict=True)]
             for name, cells in values.items()
@@ -242,9 +242,11 @@ class Audit:
             )
         widest = max(defined, key=_clarity)
         (highest, top), (lowest, bottom) = widest.ends
+        compared = grouping(self.evidence, widest.columns).compared
+        over = "all its groups" if compared.all() else f"{compared.sum():,} of its groups"
         words = (
-            f"{widest.metric} by {column_words(widest.columns)}: {cell_text(widest.gap)} over all "
-            f"its groups, from {number(bottom)} where {lowest} to {number(top)} where {highest}."
+            f"{widest.metric} by {column_words(widest.columns)}: {cell_text(widest.gap)} over "
+            f"{over}, from {number(bottom)} where {lowest} to {number(top)} where {highest}."
         )
         if widest.gap.low:
             return f"The clearest gap is in {words}"

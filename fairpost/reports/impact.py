@@ -1,6 +1,7 @@
 """The adverse-impact tables of hiring and lending audits. They give figures, not a verdict."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -11,13 +12,14 @@ from fairpost.metrics.binding import Grouping, bind, grouping
 from fairpost.metrics.language import parse_expression
 from fairpost.metrics.terms import Rate
 from fairpost.metrics.verdicts import Figure, figures
-from fairpost.reports.audit import Audit, column_sets, group_cells
+from fairpost.reports.audit import Audit, group_cells, listed_sets
 from fairpost.reports.cells import number, plural
 from fairpost.reports.model import Cell, Table
 from fairpost.tables.arrays import Mask
-from fairpost.tables.names import fold
+from fairpost.tables.names import column_words, fold
 
 FOUR_FIFTHS = Fraction(4, 5)
+_REASONS_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -30,14 +32,12 @@ class Impact:
     def report(self) -> tuple[str, list[Table]]:
         if not self.audit.groups:
             raise FairpostError("--impact compares groups. Name a column with --group.")
-        made = [self._table(columns) for columns in column_sets(self.audit.groups)]
-        ratios = [ratio for _, found in made for ratio in found]
-        tables = [table for table, _ in made]
+        made = list(map(self._table, listed_sets(self.audit.groups, self.audit.evidence)))
+        ratios = [ratio for _, found, _ in made for ratio in found]
+        tables = [table for table, _, _ in made]
         if not ratios:
-            return (
-                "No impact ratio is defined: too few groups, or the reference is left out.",
-                tables,
-            )
+            reasons = list(dict.fromkeys(why for _, _, why in made))[:_REASONS_SHOWN]
+            return f"No impact ratio is defined: {'; '.join(reasons)}.", tables
         lowest, group, reference = min(ratios)
         below = sum(ratio < FOUR_FIFTHS for ratio, _, _ in ratios)
         return (
@@ -51,7 +51,10 @@ class Impact:
         assert self.audit.evidence.classes
         return self.audit.evidence.classes.favorable_text
 
-    def _table(self, columns: tuple[str, ...]) -> tuple[Table, list[tuple[Fraction, str, str]]]:
+    def _table(
+        self, columns: tuple[str, ...]
+    ) -> tuple[Table, list[tuple[Fraction, str, str]], str]:
+        """The table, its ratios with the two groups of each, and why there are none, if so."""
         evidence = self.audit.evidence
         if evidence.classes is None:
             raise FairpostError("--impact counts classes, and these decisions are amounts.")
@@ -68,22 +71,27 @@ class Impact:
         thin = groups.rows < self.min_share * evidence.rows * (1 - 1e-12)
         compared = groups.compared & ~thin & (bottom > 0)
         reference = self._reference(groups, compared, rates)
-        rows, ratios = group_cells(groups), []
+        rows, ratios, hidden = group_cells(groups), [], evidence.hidden(groups.scope)
+        left_out = {
+            "suppressed": hidden,
+            "unknown": groups.unknown,
+            "under --min-group-size": groups.rows < evidence.min_group_size,
+            "under --min-group-share": thin,
+            "with no decided rows": decided == 0,
+            "of weight 0": bottom == 0,
+        }
+        why = self._no_ratio(groups, left_out, reference, rates)
         for group, (row, shown) in enumerate(
             zip(rows, figures(formula, self.audit.intervals), strict=True)
         ):
-            if groups.rows[group] < self.audit.suppress:
+            if hidden[group]:
                 row += [None, None, None, None, "suppressed"]
                 continue
             row += [int(favored[group]), shown]
             if not compared[group]:
                 row += [None, None, "not compared"]
-            elif reference is None or not rates[reference] or compared.sum() < 2:
-                row += [
-                    Figure(None, reason="no reference group to compare with, or its rate is 0"),
-                    None,
-                    "",
-                ]
+            elif why or reference is None:
+                row += [Figure(None, reason=why), None, ""]
             elif group == reference:
                 row += [1.0, None, "reference"]
             else:
@@ -101,7 +109,7 @@ class Impact:
             "Fisher p",
             "mark",
         ]
-        by = " and ".join(groups.columns)
+        by = column_words(groups.columns)
         notes = [
             f"{self.rate.capitalize()} = share decided {self._favorable}, the favorable class. "
             "Impact ratio = that rate / the reference group's. Fisher p = two-sided exact test "
@@ -110,16 +118,52 @@ class Impact:
         ]
         table_rows: Sequence[Sequence[Cell]] = rows
         key = f"impact:{','.join(columns)}"
-        return Table(key, f"Impact by {by}", header, table_rows, notes, len(columns)), ratios
+        return Table(key, f"Impact by {by}", header, table_rows, notes, len(columns)), ratios, why
+
+    def _no_ratio(
+        self,
+        groups: Grouping,
+        left_out: Mapping[str, Mask],
+        reference: int | None,
+        rates: list[Fraction],
+    ) -> str:
+        """Why the table has no ratio; nothing if it has one."""
+        causes = np.select(list(left_out.values()), list(left_out), "")
+        compared, by = causes == "", column_words(groups.columns)
+        if compared.sum() < 2:
+            counts = Counter(causes[~compared].tolist())
+            others = ", ".join(f"{count:,} {cause}" for cause, count in counts.items())
+            few = f"fewer than 2 groups of {by} to compare"
+            return f"{few} (left out: {others})" if others else few
+        if reference is None:
+            named = self._named_group(groups)
+            if named is None:
+                return f"no row is in the reference group of {by}"
+            return f"the reference, {groups.scope.names[named]}, is left out ({causes[named]})"
+        if rates[reference]:
+            return ""
+        if any(rates[group] for group in np.flatnonzero(compared).tolist()):
+            return f"the {self.rate} of the reference, {groups.scope.names[reference]}, is 0"
+        return (
+            f"nobody in the compared groups is decided {self._favorable}, the favorable class, "
+            f"so every {self.rate} is 0"
+        )
 
     def _reference(self, groups: Grouping, compared: Mask, rates: list[Fraction]) -> int | None:
         """The named group if --reference names all of its columns, else the highest."""
-        named = dict(map(self._named, self.references))
-        wanted = tuple(named.get(fold(column)) for column in groups.columns)
-        if None in wanted:
+        if None in self._wanted(groups):
             return max(np.flatnonzero(compared).tolist(), key=rates.__getitem__, default=None)
+        named = self._named_group(groups)
+        return named if named is not None and compared[named] else None
+
+    def _wanted(self, groups: Grouping) -> tuple[str | None, ...]:
+        named = dict(map(self._named, self.references))
+        return tuple(named.get(fold(column)) for column in groups.columns)
+
+    def _named_group(self, groups: Grouping) -> int | None:
+        wanted = self._wanted(groups)
         found = (g for g, values in enumerate(groups.values) if tuple(map(fold, values)) == wanted)
-        return next((group for group in found if compared[group]), None)
+        return next(found, None)
 
     def _named(self, spec: str) -> tuple[str, str]:
         column, _, value = spec.partition("=")

@@ -59,6 +59,12 @@ def report(data: Any, **keywords: Any) -> Report:
         way_out = judged.if_reversed() if judged.column else None
         if way_out and (opposed := against_labels(evidence, figures=not options.suppress)):
             warning = f"Warning: {opposed} {way_out}"
+        hidden: list[Fact] = []
+        if options.suppress:
+            from fairpost.reports.suppression import suppressed, suppression_fact
+
+            evidence = suppressed(evidence, groups, expressions, options.suppress)
+            hidden = [suppression_fact(options.suppress)]
         audit = Audit(evidence, groups, Intervals(options.level), suppress=options.suppress)
         sections: list[Section] = [audit.overall(expressions), *audit.by_class(), *audit.by_group()]
         findings = [audit.finding()]
@@ -75,7 +81,7 @@ def report(data: Any, **keywords: Any) -> Report:
         found = Report(
             "report",
             [warning, *findings] if warning else findings,
-            [fact, *judged_facts(source.name, evidence, groups)],
+            [fact, *judged_facts(source.name, evidence, groups), *hidden],
             sections,
             audit.figures(expressions),
             confidence=options.level,

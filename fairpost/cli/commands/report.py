@@ -25,7 +25,7 @@ def _list_metrics(context: click.Context, _: click.Parameter, asked: bool) -> No
     "--suppress",
     type=click.IntRange(0),
     metavar="N",
-    help="Hide the figures of groups under N rows.",
+    help="Hide the figures of groups under N rows, and any that would give them away.",
 )
 @options.flag("--impact", "Add the adverse-impact tables of hiring and lending audits.")
 @click.option(

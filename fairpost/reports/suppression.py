@@ -1,0 +1,97 @@
+"""`--suppress`: every set of rows that a report would show, and which of them it may."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from fairpost.metrics.binding import everyone, grouping
+from fairpost.metrics.census import metrics_in
+from fairpost.metrics.disclosure import Disclosure, atom_keys
+from fairpost.metrics.evidence import DECISION, LABEL, Evidence
+from fairpost.metrics.language import Expression
+from fairpost.metrics.scopes import scopes_read
+from fairpost.metrics.terms import Scope
+from fairpost.reports.audit import CLASSES_BY_GROUP, listed_sets
+from fairpost.reports.model import Fact
+from fairpost.tables.arrays import Floats, Ints, Mask
+from fairpost.tables.categories import Categories, group_by
+
+
+def suppressed(
+    evidence: Evidence, groups: Sequence[str], expressions: Sequence[Expression], smallest: int
+) -> Evidence:
+    """The evidence, knowing which sets of rows to hide: all but those found safe here."""
+    tally = evidence.tally
+    if smallest < 2 or not len(tally):
+        return evidence
+    scopes = [
+        everyone(evidence),
+        *(grouping(evidence, columns).scope for columns in listed_sets(groups, evidence)),
+        *(scope for expression in expressions for scope in scopes_read(expression, evidence)),
+    ]
+    parts = [Categories.numbered(scope.part + 1, len(scope) + 1) for scope in scopes]
+    atom, examples = group_by(parts, len(tally))
+    # Within a table the largest group comes first, so that the smallest are the ones held back.
+    tables = [_members(scope.part[examples], scope.total(tally.rows)) for scope in scopes]
+    sets = sparse.vstack(tables, "csr")
+    table = np.repeat(np.arange(len(tables)), [members.shape[0] for members in tables])
+    keys = np.zeros(len(tally), np.int64)
+    keys[examples] = atom_keys(len(examples))
+    counts, telling = _outcomes(evidence, expressions, atom, len(examples))
+    disclosure = Disclosure(sets, table, counts, telling, smallest)
+    shown = disclosure.names[disclosure.publishable()]
+
+    def published(scope: Scope) -> Mask:
+        found = np.zeros(len(scope) + 1, np.int64)
+        np.add.at(found, scope.part, keys)
+        return np.isin(found[:-1], shown) | (scope.total(tally.rows) == 0)
+
+    return replace(evidence, published=published)
+
+
+def suppression_fact(smallest: int) -> Fact:
+    words = (
+        f"Suppressed: the figures of groups and subsets under {smallest:,} rows, and any others "
+        "from which those could be worked out. Gaps and ratios leave out every suppressed group."
+    )
+    return Fact("suppress", smallest, words)
+
+
+def _members(part: Ints, rows: Floats) -> sparse.csr_array:
+    """[parts that have rows, atoms], the largest first."""
+    inside = np.flatnonzero(part >= 0)
+    ones = np.ones(len(inside), np.int64)
+    members = sparse.csr_array((ones, (part[inside], inside)), (len(rows), len(part)))
+    return members[np.argsort(-rows, kind="stable")[: np.count_nonzero(rows)]]
+
+
+def _outcomes(
+    evidence: Evidence, expressions: Sequence[Expression], atom: Ints, atoms: int
+) -> tuple[Floats, Mask]:
+    """The rows of each outcome in the file [atoms, outcomes], and those that figures count."""
+    tally, classes = evidence.tally, evidence.classes
+    weighed = tally.mass > 0
+    if classes is None:
+        telling = weighed & evidence.labelled & ~evidence.undecided(DECISION)
+        axes = [Categories.numbered(telling, 2)]
+    else:
+        decision, named = tally.codes(DECISION), np.arange(len(classes))
+        if len(classes) > CLASSES_BY_GROUP:
+            asked = {m.of_class for m in metrics_in(expressions)}
+            asked |= {classes.positive, classes.favorable}
+            named = np.array([classes.index(name) for name in asked if name is not None], int)
+        judged = evidence.labelled | ~np.isin(decision, decision[evidence.labelled])
+        telling = weighed & ~evidence.undecided(DECISION) & judged
+        others = [axis for axis in tally.axes if axis == LABEL or axis.startswith(" of ")]
+        shown = np.where(np.isin(decision, named) & telling, decision + 1, 0)
+        axes = [
+            Categories.numbered(telling, 2),
+            Categories.numbered(shown, len(classes) + 1),
+            *(Categories.numbered(telling & (tally.codes(a) == decision), 2) for a in others),
+        ]
+    outcome, examples = group_by(axes, len(tally))
+    counts = np.zeros((atoms, len(examples)))
+    np.add.at(counts, (atom, outcome), tally.rows)
+    return counts, telling[examples]
