@@ -158,7 +158,7 @@ TYPED = b'"id",score\r\n"007","0.90"\r\n"two\nlines",1e-1\r\n'
 DECIDED = b'"id",score,decision\r\n"007","0.90",1\r\n"two\nlines",1e-1,0\r\n'
 
 
-@pytest.mark.parametrize("level", [9])
+@pytest.mark.parametrize("level", [1, 5, 9])
 def test_compressed_files_are_appended_to(level):
     assert gzip.decompress(decide(bz2.compress(TYPED, level), "out.csv.gz")) == DECIDED
 
@@ -251,3 +251,46 @@ def test_a_repeated_name_is_read_where_its_cells_are_equal(form):
         assert fp.derandomize(data, method="threshold").rows.shape == (2, 5)
     with pytest.raises(fp.FairpostError, match=r'(line 3|row 2): "score" names 2 .* "0.5"'):
         fp.derandomize(repeated(form, [0.25, 0.5]), method="threshold", skip_invalid=True)
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "expected"),
+    [
+        ("label", ["1", "0", "NA", "1.0"], [1, 0, None, 1]),
+        ("label", ["true", "false", "true", ""], [True, False, True, None]),
+        ("label", ["TRUE", "FALSE", "TRUE", ""], None),
+        ("label", ["Yes", "No", "Yes", ""], None),
+        ("label", ["1", "0", "yes", "0"], None),
+        ("score", ["0.90", "1e-1", "35%", ""], [0.9, 0.1, 0.35, None]),
+        ("score", ["1", "0", "1", "0"], [1.0, 0.0, 1.0, 0.0]),
+        ("score", ["0.9", "0.1", "0.3", "n/a"], None),
+        ("score", ["0.9", "0.1", "0.3", "late"], None),
+        ("id", ["007", "1", "2", "3"], None),
+    ],
+)
+def test_the_label_and_score_get_their_types_where_nothing_is_lost(column, cells, expected):
+    rows = {"id": list("abcd"), "score": [0.9, 0.1, 0.9, 0.1], "label": [1, 0, 1, 0], column: cells}
+    decide(pd.DataFrame(rows).to_csv(index=False), "out.parquet", skip_invalid=True)
+    written = pq.read_table("out.parquet")
+    assert written[column].equals(pa.chunked_array([expected or cells]))
+    assert written["label"].type == written["decision"].type or "yes" in cells
+
+
+def test_a_late_cell_keeps_a_piped_column_as_text(fairpost):
+    text = "score,label\n" + "0.25,0\n0.75,1\n" * 200_000 + "late,1\n"
+    options = ["--method=threshold", "--skip-invalid", "-o", "out.parquet"]
+    fairpost("derandomize", "-", *options, stdin=text)
+    assert pq.read_table("out.parquet")[400_000 - 1 :].to_pylist() == [
+        {"score": "0.75", "label": 1, "decision": 1},
+        {"score": "late", "label": 1, "decision": None},
+    ]
+
+
+def test_a_regression_and_class_probabilities_get_their_types():
+    rows = [f"{row};{row / 50};{row / 49};a".replace(".", ",") for row in range(50)]
+    Path("in.csv").write_text("\n".join(["id;score;label;g", *rows]))
+    fp.regress("in.csv", using="g", output="out.parquet")
+    assert pq.read_table("out.parquet")["label"].to_pylist() == [row / 49 for row in range(50)]
+    decide("p_1,p_2,p_3,label\n0.2,0.3,0.5,3\n", "out.parquet", score="p_*")
+    expected = {"p_1": 0.2, "p_2": 0.3, "p_3": 0.5, "label": 3, "decision": 3}
+    assert pq.read_table("out.parquet").to_pylist() == [expected]

@@ -77,7 +77,7 @@ def decide_rows(
         pa.field(name, pa.string() if pa.types.is_dictionary(column.type) else column.type)
         for name, column in zip(names, sample, strict=True)
     ]
-    output = run.output(fields)
+    output = run.output(fields, census.roles)
     with output.opened() if output else nullcontext():
         (counted, extra), luck, unseen, scores, sums = (
             scan_and_write(run.source, work.write, output, last=last)

@@ -21,6 +21,7 @@ from fairpost.reports.model import Provenance, Report
 from fairpost.tables.names import fold
 from fairpost.tables.read.frames import like
 from fairpost.tables.read.parts import TablePart
+from fairpost.tables.roles import Roles
 from fairpost.tables.source import Source
 from fairpost.tables.write.choice import choose_format
 from fairpost.tables.write.folder import FolderOutput
@@ -49,7 +50,7 @@ class Run:
     _folder: tuple[Any, str] | None = None
     _memory: MemoryOutput | None = None
 
-    def output(self, added: Sequence[pa.Field]) -> Output | None:
+    def output(self, added: Sequence[pa.Field], roles: Roles | None = None) -> Output | None:
         """Where rows with these further columns go, if anywhere."""
         assert isinstance(self.options, RowOptions)
         kept = self.source.columns(self.options.keep)
@@ -57,7 +58,7 @@ class Run:
         if self._folder:
             return FolderOutput.under(layout, self.source, *self._folder)
         if self._rows_file:
-            format = choose_format(str(self.options.output), layout, self.source)
+            format = choose_format(str(self.options.output), layout, self.source, roles)
             return FileOutput(layout, format, self._rows_file, self._rows_staged)
         if isinstance(self.source.parts[0], TablePart):
             self._memory = MemoryOutput.like(layout, self.source)

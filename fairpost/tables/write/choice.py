@@ -8,6 +8,7 @@ from fairpost.tables.read.csv import CsvPart
 from fairpost.tables.read.json_lines import JsonLinesPart
 from fairpost.tables.read.locate import STANDARD_INPUT
 from fairpost.tables.read.parts import FilePart, Part
+from fairpost.tables.roles import Roles
 from fairpost.tables.source import Source
 from fairpost.tables.write.arrow import Arrow
 from fairpost.tables.write.csv_append import csv_format
@@ -16,9 +17,10 @@ from fairpost.tables.write.extensions import named_extension, own_extension
 from fairpost.tables.write.format import Format
 from fairpost.tables.write.layout import Layout
 from fairpost.tables.write.parquet import parquet_format
+from fairpost.tables.write.typed import with_types
 
 
-def choose_format(name: str, layout: Layout, source: Source) -> Format:
+def choose_format(name: str, layout: Layout, source: Source, roles: Roles | None = None) -> Format:
     """For one file of all the parts: by its extension or, in place of the input, as that is."""
     part = source.parts[0]
     in_place = _is_the_input(name, source)
@@ -29,6 +31,8 @@ def choose_format(name: str, layout: Layout, source: Source) -> Format:
     appends = extension == ".jsonl" and all(isinstance(p, JsonLinesPart) for p in source.parts)
     if layout.keep is None and not appends:
         source.agreement.require_same_columns()
+    if extension not in (".csv", ".tsv"):
+        layout = with_types(layout, source, roles)
     schema = layout.schema(part.schema if layout.by_part else source.schema)
     if extension == ".parquet":
         return parquet_format(layout, schema, source.parts)

@@ -13,7 +13,7 @@ from fairpost.tables.categories import Categories
 from fairpost.tables.read.csv import TYPED, TYPED_WITH_BACKSLASHES, CsvPart
 from fairpost.tables.read.dialect import Dialect
 from fairpost.tables.read.parts import Part
-from fairpost.tables.read.records import CR, LF, text_between
+from fairpost.tables.read.records import CR, LF, pick, text_between
 from fairpost.tables.source import schema_of
 from fairpost.tables.write.csv import Csv
 from fairpost.tables.write.layout import Layout, spread
@@ -100,4 +100,4 @@ def _appended(records: pa.Array, tails: Sequence[tuple[pa.Array, Ints]]) -> Any:
         order[place::step] = codes
         order[place::step] += sum(map(len, pieces))
         pieces.append(texts)
-    return text_bytes(pa.concat_arrays(pieces).take(order))[0].data
+    return text_bytes(pick(pa.concat_arrays(pieces), order))[0].data
