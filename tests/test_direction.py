@@ -111,9 +111,11 @@ def test_decisions_against_the_labels_are_refused(fairpost):
     assert "0.6" in fairpost(*line, "--require", PAIR, "--decision-means=1=0", status=1).stdout
     assert fp.check(Path("book.csv"), **APPROVALS, require=PAIR, decision_means="1=1").status == 0
     assert "run against" in fp.report(BOOK, **APPROVALS).findings[0]
+    backwards = SCORED.assign(score=1 - SCORED.score)
+    assert "run against" in fp.derandomize(backwards, method="threshold").report.findings[0]
     for rows, options, way_out in (
         (DEFAULTS, {"decision_means": "1=0"}, "--decision-means"),
-        (SCORED.assign(score=1 - SCORED.score), {"threshold": 0.5}, "--lower-is-positive"),
+        (backwards, {"threshold": 0.5}, "--lower-is-positive"),
         (DEFAULTS, {"require": "accuracy >= accuracy(of=approved)"}, '"approved"'),
     ):
         with pytest.raises(fp.FairpostError, match=f"(?=.*run against).*{way_out}"):

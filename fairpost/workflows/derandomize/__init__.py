@@ -22,6 +22,7 @@ from fairpost.tables.scan import scan
 from fairpost.tables.source import Source
 from fairpost.workflows.deciding import decide_rows
 from fairpost.workflows.derandomize.comparison import Comparison, Gathering
+from fairpost.workflows.direction import against_labels
 from fairpost.workflows.fitting import new_policy, policy_facts, rules_text
 from fairpost.workflows.inputs import allowed_columns, find_roles
 from fairpost.workflows.options import FitOptions
@@ -81,10 +82,14 @@ def derandomize(data: Any, **keywords: Any) -> Result:
         evidence = outcome.evidence
         comparison = Comparison(evidence, outcome.extra, options.method, bool(roles.key))
         audit = Audit(evidence, groups, Intervals(options.level))
+        opposed = against_labels(evidence)
+        warnings = (
+            [f"Warning: {opposed} Check --positive and --lower-is-positive."] if opposed else []
+        )
         finding, sections = comparison.report(groups, expressions)
         report = Report(
             "derandomize",
-            [*proxy_findings, finding],
+            [*warnings, *proxy_findings, finding],
             [*judged_facts(source.name, evidence, groups), *policy_facts(policy)],
             [*sections, *proxy_sections, rules_text(policy), *audit.by_group()],
             audit.figures(expressions),
