@@ -145,6 +145,16 @@ def test_what_is_replaced_keeps_its_owner_group_and_mode():
     assert all(os.stat(path).st_mtime > 0 for path in modes)
 
 
+def test_what_replaces_private_rows_is_private_while_it_is_written():
+    put("in.csv")
+    for output, file in (("out/", "out/part-00000.csv"), ("out.csv", "out.csv")):
+        decide("in.csv", output)
+        os.chmod(file, 0o600)
+    with Staging() as staging:
+        assert access(staging.folder("out/")[1])[2] == 0o700
+        assert access(staging.file("out.csv").name)[2] == 0o600
+
+
 @pytest.mark.skipif(os.getuid() != 0, reason="needs a file of a group that is not one's own")
 def test_a_group_that_cannot_be_kept_gains_nothing(monkeypatch):
     def refuse(*_):

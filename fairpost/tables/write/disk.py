@@ -67,6 +67,16 @@ def copy_access(model: str, path: str) -> None:
             os.chmod(path, mode & ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3)
 
 
+def hide_like(model: str, folder: str) -> None:
+    """Shut the group and others out of a folder, where they may not read the file `model`."""
+    readers, mode = os.stat(model).st_mode, stat.S_IMODE(os.stat(folder).st_mode)
+    for read, rights in ((stat.S_IRGRP, stat.S_IRWXG), (stat.S_IROTH, stat.S_IRWXO)):
+        if not readers & read:
+            mode &= ~rights
+    with suppress(PermissionError):
+        os.chmod(folder, mode)
+
+
 def sync_folder(path: str) -> None:
     """Put the folder's renames on the disk. Not every file system can."""
     with suppress(OSError):

@@ -20,7 +20,7 @@ from fairpost.errors import FairpostError
 from fairpost.tables.read.locate import filesystem_of, without_secrets
 from fairpost.tables.read.soundness import INCOMPLETE
 from fairpost.tables.write import stores
-from fairpost.tables.write.disk import copy_access, sync_folder
+from fairpost.tables.write.disk import copy_access, hide_like, sync_folder
 
 _STAGING = "_fairpost-staging-"
 _CLAIM = "_fairpost-writer"
@@ -55,6 +55,9 @@ class FolderStage(ExitStack):
         self.callback(self._leave)
         self._mark(_CLAIM, self._token)
         self.filesystem.create_dir(self.path)
+        if self._local:
+            for part in sorted(self._earlier_parts(self._files(self._root)))[:1]:
+                hide_like(f"{self._root}/{part}", self.path)
 
     def _lock(self) -> None:
         try:
