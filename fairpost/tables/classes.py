@@ -108,6 +108,8 @@ class Classes(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
             way_out = (
                 "Fix the row, or pass --alias VALUE=CLASS, --task multiclass or --skip-invalid."
             )
+            if fold(column) in batch.reading.meanings:
+                way_out = "Fix the row, or give its class with another --decision-means."
             problem = f"is not one of the classes {listing(self.names)}"
             batch.reject(column, codes < 0, problem, way_out)
         return codes
