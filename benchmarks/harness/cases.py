@@ -15,7 +15,6 @@ ORACLE = Input(2000, seed=1)
 
 PANDAS = Peer("pandas with xxhash", "pandas_xxhash.py {input} {output}")
 POLARS = Peer("Polars one-liner", "polars_hash.py {input} {output}")
-DUCKDB_CSV = Peer("DuckDB one-liner", "duckdb_hash.py {input} {output}")
 GROUP_BY = Peer("DuckDB GROUP BY", "duckdb_group_by.py {input}")
 FAIRLEARN = Peer("fairlearn MetricFrame", "fairlearn_frame.py {input}")
 BOOTSTRAP = Peer("fairlearn, 100 bootstrap rounds", "fairlearn_frame.py {input} 100")
@@ -87,7 +86,9 @@ def _targets() -> Iterator[Case]:
     for case in (DERANDOMIZE, APPLY):
         yield _target(case, "pandas", PANDAS, times_as_fast=6, megabytes=500)
         yield _target(case, "polars", POLARS, times_the_time=1.75, megabytes=500)
-        yield _target(case, "csv", DUCKDB_CSV, CSV, times_as_fast=2, megabytes=500)
+    yield _target(APPLY, "csv", POLARS, CSV, times_the_time=1, megabytes=250)
+    near_apply = ("target/apply/csv", 1.2, None)
+    yield _target(DERANDOMIZE, "csv", POLARS, CSV, beside=near_apply, megabytes=250)
     for case in (REPORT, CHECK):
         yield _target(case, "duckdb", GROUP_BY, times_the_time=1.5, megabytes=500)
     yield _target(REPORT, "fairlearn", FAIRLEARN, times_as_fast=100)
