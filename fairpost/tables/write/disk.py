@@ -5,6 +5,7 @@ import secrets
 import shutil
 import stat
 from contextlib import suppress
+from functools import partial
 
 STDIN, STDOUT = 0, 1
 
@@ -27,7 +28,7 @@ class Replacement:
         folder, base = os.path.split(self._target)
         self._path = os.path.join(folder, f".{base[:50]}.{secrets.token_hex(4)}.tmp")
         mode = 0o600 if os.path.exists(self._target) else 0o666
-        self.file = open(self._path, "xb", opener=lambda *how: os.open(*how, mode))  # noqa: SIM115
+        self.file = open(self._path, "xb", opener=partial(os.open, mode=mode))  # noqa: SIM115
 
     def settle(self) -> None:
         """All that can fail for want of room."""

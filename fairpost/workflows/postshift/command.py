@@ -56,7 +56,9 @@ class Command:
         in_file_order = np.empty_like(chances)
         in_file_order[:, trusted.order] = chances
         ends = np.cumsum([len(batch) for batch in trusted.batches])
-        csv = Csv(self.layout, self.layout.schema(trusted.source.schema))
+        csv = Csv(
+            self.layout, self.layout.schema(trusted.source.schema), compression=None, separator=","
+        )
         with self.path.open("wb") as file, csv.writer(file) as write:
             self.path.chmod(0o600)
             for batch, own in zip(
