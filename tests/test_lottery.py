@@ -56,8 +56,8 @@ def test_the_documented_vectors():
 
 cell = st.one_of(
     st.integers(-(2**65), 2**65).map(str),
-    st.from_regex(r"-?[0-9]{1,4}(\.[05]{1,2})?([eE]\+?[0-9]{1,2})?", fullmatch=True),
-    st.text(min_size=1).filter(str.strip),
+    st.from_regex(r"-?[0-9]{1,4}(\.[05]{1,2})?([eE]\+?0?[0-9])?", fullmatch=True),
+    st.text(min_size=1).map(lambda text: f"k{text}"),
 )
 
 

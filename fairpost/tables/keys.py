@@ -12,6 +12,7 @@ from fairpost.errors import FairpostError, quote
 from fairpost.tables.arrays import Hashes, Mask, text_bytes
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
+from fairpost.tables.key_faults import placeholders, rounded_floats, rounded_texts
 from fairpost.tables.names import fold
 from fairpost.tables.spelling import as_text
 
@@ -42,7 +43,8 @@ def chain(words: Sequence[Hashes]) -> Hashes:
 def fingerprints(batch: Batch, columns: Sequence[str]) -> Hashes:
     """[rows]. Do not write to the result."""
     return batch.once(
-        ("key", *columns), lambda: chain([_key_words(batch, name) for name in columns])
+        ("key", *columns),
+        lambda: chain([_key_words(batch, name, len(columns) == 1) for name in columns]),
     )
 
 
@@ -62,7 +64,7 @@ def folds(batch: Batch, key: Sequence[str], count: int) -> Hashes:
     return (mix(~fingerprints(batch, key)) >> np.uint64(32)) * np.uint64(count) >> np.uint64(32)
 
 
-def _key_words(batch: Batch, name: str) -> Hashes:
+def _key_words(batch: Batch, name: str, alone: bool) -> Hashes:
     array = batch.flat(name)
     kind = array.type
     if pa.types.is_timestamp(kind) or pa.types.is_time(kind) or pa.types.is_boolean(kind):
@@ -70,36 +72,37 @@ def _key_words(batch: Batch, name: str) -> Hashes:
             f"{batch.part.name}, column {quote(name)}: a {kind} is spelled differently in each "
             "format, so it cannot be a key. Store it as text or an integer."
         )
-    words, empty = _words(array)
-    if empty is not None and empty.any():
-        batch.reject(name, empty, "cannot be a key")
+    words, missing, rounded = _words(array, alone)
+    if missing is not None and missing.any():
+        batch.reject(name, missing, "cannot be a key, since it stands for a missing one")
+    if rounded is not None and rounded.any():
+        problem = "cannot be a key, since it has lost digits and other rows' keys would match it"
+        batch.reject(name, rounded, problem, "Export the ids again, as text or integers.")
     return words
 
 
-def _words(array: pa.Array) -> tuple[Hashes, Mask | None]:
-    """Each value's word, and which values are empty."""
+def _words(array: pa.Array, alone: bool = True) -> tuple[Hashes, Mask | None, Mask | None]:
+    """Each value's word, which values are missing, and which have lost digits."""
     if pa.types.is_integer(array.type) and not array.null_count:
         values = array.to_numpy()
         if values.dtype != np.uint64 or not (values >> np.uint64(63)).any():
-            return values.astype(np.int64, copy=False).view(np.uint64), None
+            return values.astype(np.int64, copy=False).view(np.uint64), None, None
     if pa.types.is_dictionary(array.type):
-        return _words(array.dictionary_decode())
+        return _words(array.dictionary_decode(), alone)
     if pa.types.is_floating(array.type):
         values = array.to_numpy(zero_copy_only=False).astype(np.float64)
         whole = (values == np.rint(values)) & (values >= -(2.0**63)) & (values < 2.0**63)
         words = np.where(whole, values, 0).astype(np.int64).view(np.uint64)
         words[~whole] = _text_words(array.filter(~whole).cast(pa.string()).fill_null(""))
-        return words, np.isnan(values)
+        return words, ~np.isfinite(values), rounded_floats(values, array.type)
     import pyarrow.compute as pc
 
     text = as_text(array)
     if (integers := _plain_integers(text)) is not None:
         return _words(integers)
     text = pc.ascii_trim_whitespace(text.fill_null(""))
-    empty, absent = pc.equal(text, ""), pc.equal(text, "NA")
-    if absent.true_count and _plain_integers(text.filter(pc.invert(absent))) is not None:
-        empty = absent  # Among whole numbers, NA is how R writes an empty cell.
-    return _text_words(text), empty.to_numpy(zero_copy_only=False)
+    rounded = None if pa.types.is_decimal(array.type) else rounded_texts(text)
+    return _text_words(text), placeholders(text, alone=alone), rounded
 
 
 def _plain_integers(text: pa.Array) -> pa.Array | None:
