@@ -48,7 +48,7 @@ def test_scores_on_another_scale_are_refused(fairpost, new, sample):
     fairpost("apply", "p.json", "new.csv", "--allow-drift")
     rows = pd.read_parquet(sample / "adult_fit.parquet")
     in_points = fp.constrain(rows.assign(score=rows.score * 100), require="recall >= 0.7").policy
-    with pytest.raises(fp.FairpostError, match="fitted on scores from"):
+    with pytest.raises(fp.FairpostError, match="fitted on scores that"):
         in_points.apply(new)
     assert in_points.apply(new.assign(score=new.score * 100)[:1]).status == 0
 

@@ -37,7 +37,7 @@ def saved(policy, path):
     return path.read_text()
 
 
-@pytest.mark.parametrize("kind", [k for k in FITS if k not in ("list", "experts")])
+@pytest.mark.parametrize("kind", FITS)
 def test_rare_values_are_decided_as_pooled_and_never_named(kind, rows, tmp_path):
     fit = FITS[kind](rows, using=["sex", "town"])
     text = saved(fit.policy, tmp_path / "p.json")

@@ -1,5 +1,6 @@
 """From parsed options to a workflow, and from its report to the screen and the exit status."""
 
+import logging
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,10 +21,12 @@ def run(workflow: Callable[..., Any], *arguments: Any, **parsed: Any) -> int:
     pyarrow.enable_signal_handlers(False)
     given = {name: v for name, v in parsed.items() if v is not None and v is not False and v != ()}
     given = with_spec(click.get_current_context(), given)
-    result = workflow(*arguments, **given)
-    report = getattr(result, "report", result)
     streams = [given.get(name) for name in ("output", "policy", "junit")]
     stream = sys.stderr if {"-", "/dev/stdout"} & set(streams) else sys.stdout
+    # The report holds every warning, and a JSON report on standard error must stand alone there.
+    logging.getLogger("fairpost").disabled = stream is sys.stderr and not given.get("quiet")
+    result = workflow(*arguments, **given)
+    report = getattr(result, "report", result)
     if not given.get("quiet"):
         text = render(report, given.get("format", "text"))
         # A reader that has seen enough must not change the verdict.

@@ -82,15 +82,21 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     def reads_logits(self) -> bool:
         return any(model.logits for model in self.rules.models(self))
 
-    def decide(self, batch: Batch, *, pooled: bool = False) -> Decided:
-        """`pooled` lets the fallback rule decide rows with values that the fit never saw."""
+    def decide(self, batch: Batch, *, unseen: str | None = None) -> Decided:
+        """`unseen` is "refuse" or "pooled", for rows with values that the fit never saw.
+
+        By default they are refused, unless the rules let them fall through.
+        """
         if self.classes is None:
             # A number keeps every digit of the scores that it comes from.
             batch = batch.as_spelled(c for model in self.rules.models(self) for c in model.columns)
         choice: Choice = self.rules.choose(batch, self)
-        if choice.unseen is not None and choice.unseen.any():  # noqa: SIM102
-            if not (pooled or self.rules.falls_through):
-                raise self._unseen(batch, choice.unseen)
+        refuses = unseen == "refuse" if unseen else not self.rules.falls_through
+        if refuses and choice.unseen is not None and choice.unseen.any():
+            raise FairpostError(
+                f"{self.first_unseen(batch, choice.unseen)}. Fix the value, fit again, or pass "
+                "--unseen pooled to decide such rows by the rule fitted on all rows."
+            )
         if choice.chances is None:
             return Decided(choice.fixed, choice)
         lots = choice.fingerprints
@@ -104,14 +110,12 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
             return Decided(picked, choice, lots, luck)
         return Decided(choice.values[picked, np.arange(len(picked))], choice, lots, luck)
 
-    def _unseen(self, batch: Batch, unseen: Mask) -> FairpostError:
+    def first_unseen(self, batch: Batch, unseen: Mask) -> str:
+        """The place and the values of the first such row."""
         row = int(unseen.argmax())
         axes = [batch.categories(column) for column in self.using]
         cell = describe(self.using, [axis.levels[axis.codes[row]] for axis in axes])
-        return FairpostError(
-            f"{batch.place(row)}: the fit never saw {quote(cell, 200)}. Fix the value, fit again, "
-            "or pass --unseen pooled to decide such rows by the rule fitted on all rows."
-        )
+        return f"{batch.place(row)}: the fit never saw {quote(cell, 200)}"
 
     def describe(self) -> list[str]:
         """Everything but the rules, in words."""

@@ -22,11 +22,13 @@ from fairpost.reports.requirements import requirements_finding, requirements_tex
 from fairpost.tables.names import distinct, fold
 from fairpost.tables.roles import Roles
 from fairpost.tables.source import Source
+from fairpost.workflows.budgets import budgets_in
 from fairpost.workflows.deciding import Outcome, decide_rows
 from fairpost.workflows.direction import Origin
 from fairpost.workflows.drift import score_drift
 from fairpost.workflows.fitting import policy_facts
 from fairpost.workflows.gate import GateOptions, judge_gate
+from fairpost.workflows.guards import BrokenBudget, Guard, is_clear_miss, warn
 from fairpost.workflows.measuring import CountingAsEmpty, measured_roles
 from fairpost.workflows.options import RowOptions
 from fairpost.workflows.result import Policy, Result
@@ -44,13 +46,13 @@ _ORIGIN = Origin(
 @dataclass(frozen=True, kw_only=True)
 class ApplyOptions(RowOptions, GateOptions):
     key: tuple[str, ...] = ()
-    unseen: str = "refuse"
+    unseen: str | None = None
     missing: tuple[str, ...] = ()  # for the figures only: no decision depends on it
     allow_drift: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require_choice("unseen", "refuse", "pooled")
+        self.require_choice("unseen", None, "refuse", "pooled")
         if not self.require:
             self.refuse_unused("expect_rows", "there is no requirement to judge. Add --require")
 
@@ -74,6 +76,10 @@ def apply(policy: Policy | str | os.PathLike[str], data: Any, **keywords: Any) -
         definition = _renamed(saved, source, options)
         roles = measured_roles(definition, source, options)
         stored = parse_requirements(definition.requirements)
+        restated = {budget.text: budget for budget in budgets_in(stored)}
+        stored = [
+            r if _is_computable(r, source, roles) else restated.get(r.text, r) for r in stored
+        ]
         known = [r for r in stored if _is_computable(r, source, roles)]
         asked = [*extra, *(r.difference for r in [*known, *demanded])]
         usual = definition.using if len(definition.using) <= _DEFAULT_GROUPS else ()
@@ -81,17 +87,23 @@ def apply(policy: Policy | str | os.PathLike[str], data: Any, **keywords: Any) -
         size = (options if "min_group_size" in options.given else definition).min_group_size
         census = Census.plan(source, roles, asked, groups, size)
         refuse_idle_bins(options, [*census.columns, *definition.columns()])
-        pooled = options.unseen == "pooled"
-        outcome = decide_rows(
-            run,
-            definition,
-            census,
-            counter=CountingAsEmpty(census, frozenset(map(fold, options.missing))),
-            pooled=pooled,
-            new_rows=True,
-            any_scale=options.allow_drift,
-            last=True,
-        )
+        most_unseen = 1.0 if options.unseen else options.max_excluded
+        # Without its weights, a weighted budget cannot be measured.
+        budgets = list(restated.values()) if bool(definition.weight) == bool(roles.weight) else []
+        stopped = []
+        try:
+            outcome = decide_rows(
+                run,
+                definition,
+                census,
+                counter=CountingAsEmpty(census, frozenset(map(fold, options.missing))),
+                unseen=options.unseen,
+                guard=Guard(definition, source.name, budgets, options.allow_drift, most_unseen),
+                any_scale=options.allow_drift,
+                last=True,
+            )
+        except BrokenBudget as broken:
+            outcome, stopped = broken.outcome, [broken.finding]
         audit = Audit(outcome.evidence, groups, Intervals(options.level))
         evidence, intervals = outcome.evidence, audit.intervals
         gates = judge_gate(demanded, evidence, intervals, options, _ORIGIN)
@@ -100,7 +112,7 @@ def apply(policy: Policy | str | os.PathLike[str], data: Any, **keywords: Any) -
             for r in known
         ]
         lacking = [r.text for r in stored if r not in known]
-        report = _report(source, definition, outcome, audit, gates, recalled, lacking)
+        report = _report(source, definition, outcome, audit, gates, recalled, lacking, stopped)
         sections = [*report.sections, audit.overall(extra), *audit.by_group()]
         report = replace(
             report,
@@ -156,29 +168,35 @@ def _report(
     gates: Sequence[Verdict],
     recalled: Sequence[Verdict],
     lacking: Sequence[str],
+    stopped: Sequence[str],
 ) -> Report:
+    """`stopped` says why a broken budget kept the rows back, if one did."""
     passed = all(verdict.outcome == "pass" for verdict in gates)
     findings = (
         [("" if passed else "No rows were written. ") + requirements_finding(gates)]
         if gates
         else []
     )
+    findings, warnings = [*stopped, *findings], [*stopped]
     for verdict in (verdict for verdict in recalled if verdict.outcome == "fail"):
         findings.append(
             f"On these rows the policy misses {verdict.requirement.text}: the figure is "
             f"{cell_text(verdict.figure)}."
         )
+        if not stopped and is_clear_miss(verdict.requirement, outcome.evidence, audit.intervals):
+            warnings.append(findings[-1])
     if policy.weight and outcome.evidence.weight is None:
         findings.append(
             f"No figure is weighted: these rows lack the column {quote(policy.weight)}."
         )
-    if outcome.unseen:
+    if outcome.unseen.rows:
         how = "fell through the list" if policy.rules.falls_through else "got the pooled rule"
         findings.append(
-            f"{plural(outcome.unseen, 'row')} with a value that the fit never saw {how}."
+            f"{plural(outcome.unseen.rows, 'row')} with a value that the fit never saw {how}."
         )
     drift, drift_findings, drift_sections = score_drift(policy.profile, outcome.scores)
-    drift_findings += [f"Drift: {words}." for words in outcome.changes]
+    drift_findings += [f"Drift: {words}." for _, words in outcome.changes]
+    warn([*warnings, *drift_findings])
     figures = list(audit.figures(audit.main[:1]).items())
     if policy.classes and outcome.evidence.rows >= _ALIKE_ROWS:
         given = set(outcome.evidence.tally.codes(DECISION).tolist())
@@ -190,13 +208,13 @@ def _report(
     facts = [
         *judged_facts(source.name, outcome.evidence, audit.groups),
         *policy_facts(policy),
-        Fact("rows_unseen", outcome.unseen),
+        Fact("rows_unseen", outcome.unseen.rows),
         Fact("drift", drift),
         Fact("requirements_not_computable", lacking, unchecked),
     ]
     titled = ((gates, "Requirements"), (recalled, "The policy's own requirements, on these rows"))
     sections = [replace(requirements_text(v, title), key=title) for v, title in titled if v]
-    status = Status.OK if passed else Status.FAILED
+    status = Status.OK if passed and not stopped else Status.FAILED
     return Report(
         "apply",
         findings,

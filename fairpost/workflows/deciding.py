@@ -28,11 +28,23 @@ Counter = Callable[[Batch, Decided], tuple[Counted, Any]]
 
 
 @dataclass(frozen=True)
+class Unseen:
+    """The rows with a value that the fit never saw."""
+
+    rows: int = 0
+    first: str = ""  # its place and values
+
+    @classmethod
+    def merge(cls, parts: Sequence[Unseen]) -> Unseen:
+        return cls(sum(part.rows for part in parts), next((p.first for p in parts if p.rows), ""))
+
+
+@dataclass(frozen=True)
 class Outcome:
     evidence: Evidence
-    unseen: int  # rows with a value that the fit never saw
+    unseen: Unseen
     scores: Ints | None  # their histogram, for a policy that is fitted to one score
-    changes: Sequence[str]  # features that have moved since the fit
+    changes: Sequence[tuple[bool, str]]  # features that have moved: see `feature_changes`
     extra: Any  # whatever else a custom counter gathered
 
 
@@ -55,12 +67,15 @@ def decide_rows(
     *,
     before: Callable[[Batch], Any] | None = None,
     counter: Counter | None = None,
-    pooled: bool = False,
-    new_rows: bool = False,
+    unseen: str | None = None,
+    guard: Callable[[Outcome], None] | None = None,
     any_scale: bool = False,
     last: bool = False,
 ) -> Outcome:
-    """`before` gives the decisions to compare with. A later call replaces the rows of this one."""
+    """`before` gives the decisions to compare with. A later call replaces the rows of this one.
+
+    A `guard` says that the rows are new to the policy. It raises if they must not be delivered.
+    """
     options = run.options
     assert isinstance(options, RowOptions)
     profiled = policy.method != "derandomize" and bool(policy.scores and policy.scores.width == 1)
@@ -69,8 +84,8 @@ def decide_rows(
     in_unit = (
         bool(guarded and guarded.is_probability and policy.classes) and not policy.reads_logits
     )
-    watched = policy.rules.inputs() if new_rows else ()
-    work = _Work(policy, counter, options.explain, pooled, profiled, in_unit, watched)
+    watched = policy.rules.inputs() if guard else ()
+    work = _Work(policy, counter, options.explain, unseen, profiled, in_unit, watched)
     sample = work.write(run.source.empty())[0]
     names = _added_names(policy, options)
     fields = [
@@ -79,7 +94,7 @@ def decide_rows(
     ]
     output = run.output(fields, census.roles)
     with output.opened() if output else nullcontext():
-        (counted, extra), luck, unseen, scores, sums = (
+        (counted, extra), luck, strangers, scores, sums = (
             scan_and_write(run.source, work.write, output, last=last)
             if output
             else scan(run.source, work.count, last=last)
@@ -87,16 +102,11 @@ def decide_rows(
         # Inside the block, so that a stream that fails here ends broken.
         if luck:
             luck.check(policy.seed)
-        if guarded and scores is not None and (ranges := guarded.other_scale(scores)):
-            raise FairpostError(f"{run.source.name}: {ranges}. {RESCALE}")
         changes = list(feature_changes(watched, sums))
-        for words in (words for plainly, words in changes if plainly and not any_scale):
-            raise FairpostError(
-                f"{run.source.name}: {words}. Give it the fitted unit and spellings, or pass "
-                "--allow-drift."
-            )
-        moved = [words for _, words in changes]
-        return Outcome(census.evidence(counted), unseen, scores, moved, extra)
+        outcome = Outcome(census.evidence(counted), strangers, scores, changes, extra)
+        if guard:
+            guard(outcome)
+        return outcome
 
 
 def _added_names(policy: Policy, options: RowOptions) -> list[str]:
@@ -113,7 +123,7 @@ class _Work:
     policy: Policy
     counter: Counter
     explain: bool
-    pooled: bool
+    unseen: str | None
     profiled: bool
     in_unit: bool  # the scores must lie from 0 to 1, as the fitted ones did
     watched: Sequence[Feature]
@@ -146,12 +156,14 @@ class _Work:
                 problem = "is outside 0 to 1, the scale on which the policy was fitted"
                 batch.reject(scores.columns[0], np.abs(raw - 0.5) > 0.51, problem, RESCALE)
             counts = histogram(raw)
-        decided = self.policy.decide(batch, pooled=self.pooled)
+        decided = self.policy.decide(batch, unseen=self.unseen)
         if not self.policy.classes and not np.isfinite(decided.decisions).all():
             place = batch.place(int(np.isfinite(decided.decisions).argmin()))
             raise FairpostError(
                 f"{place}: the decision overflows. Check {quote(self.policy.columns()[0])}."
             )
-        unseen = 0 if decided.choice.unseen is None else int(decided.choice.unseen.sum())
+        unseen, strangers = Unseen(), decided.choice.unseen
+        if strangers is not None and strangers.any():
+            unseen = Unseen(int(strangers.sum()), self.policy.first_unseen(batch, strangers))
         sums = feature_sums(self.watched, batch)
         return decided, (self.counter(batch, decided), decided.luck, unseen, counts, sums)

@@ -22,7 +22,7 @@ def score_drift(
     profile: Profile | None, counts: Ints | None
 ) -> tuple[float | None, list[str], list[Section]]:
     """The largest change in the share of rows at or below a fitted quantile."""
-    if profile is None or counts is None or not counts.any():
+    if profile is None or not profile.scores or counts is None or not counts.any():
         return None, [], []
     now = profile.shares_in(counts)
     worst = int(np.abs(now - profile.shares).argmax())

@@ -14,12 +14,16 @@ from fairpost.cli.running import run
     "--unseen",
     "refuse|pooled",
     "What to do with a --using value that the fit never saw: stop, or use the rule that was "
-    "fitted on all rows [refuse].",
+    "fitted on all rows [refuse; in a prepend policy, refuse only when such rows are many].",
 )
 @options.require
 @options.max_excluded
 @options.expect_rows
-@options.flag("--allow-drift", "Decide even if scores or features seem to be on another scale.")
+@options.flag(
+    "--allow-drift",
+    "Decide even if scores or features seem to be on another scale, or the policy's budget is "
+    "plainly broken.",
+)
 @options.column("--score", "The score, if its column has another name now.", multiple=True)
 @options.flag("--logits", "Refuse a policy that was not fitted on logits.")
 @options.column("--key", "The key, if its column has another name now.", multiple=True)
@@ -33,7 +37,9 @@ def command(policy: str, file: str, output: str | None, **given: Any) -> int:
     """Decide the rows of FILE with POLICY, and write them with a decision column.
 
     The same policy and row always get the same decision. The report gives the policy's own
-    requirements on the new rows, and any drift in the scores. With --require, nothing is written
+    requirements on the new rows, and any drift in the scores. Where these rows plainly break
+    the policy's limit on the share or number of a decision, nothing is written and the status is 1.
+    With --require, nothing is written
     and the status is 1 unless `check` would pass every requirement. One pass, in constant memory.
 
     \b

@@ -64,7 +64,7 @@ def _count(rows: Rows, candidates: Sequence[Sequence[Policy]], batch: Batch) -> 
     for policies in candidates:
         predictions = np.empty(len(batch))
         for (inside, part), policy in zip(parts, policies, strict=True):
-            predictions[inside] = policy.decide(part, pooled=True).decisions
+            predictions[inside] = policy.decide(part, unseen="pooled").decisions
         counted.append(rows.census.count(batch, {DECISION: predictions}))
     return tuple(counted)
 
