@@ -18,6 +18,7 @@ import numpy as np
 
 from fairpost.metrics.binding import Formula
 from fairpost.metrics.evidence import Evidence
+from fairpost.metrics.scopes import published_clusters
 from fairpost.metrics.terms import (
     OPERATORS,
     REDUCTIONS,
@@ -52,7 +53,7 @@ class Intervals:
     def of(self, formula: Formula) -> Floats:
         """[2, parts]: the lower and upper limits; NaN where there are none."""
         values, key = formula.values(), (formula.evidence, formula.axes)
-        if self._latest is None or self._latest[0] != key:
+        if self._latest is None or self._latest[0] != key or formula.evidence.published:
             self._latest = (key, _draw(formula, self.confidence))
         draws = self._latest[1]
         if draws is None or np.isnan(values).all():
@@ -65,9 +66,16 @@ class Intervals:
         return np.stack([np.minimum(lowest, values), np.maximum(highest, values)])
 
 
+def _clusters(formula: Formula) -> tuple[Ints, Ints]:
+    return formula.evidence.tally.groups(sorted(formula.axes))
+
+
 def _draw(formula: Formula, confidence: float) -> "_Draws | None":
     tally = formula.evidence.tally
-    cluster, examples = tally.groups(sorted(formula.axes))
+    clusters = published_clusters if formula.evidence.published else _clusters
+    if (found := clusters(formula)) is None:
+        return None
+    cluster, examples = found
     size, finer = max(len(examples), 1), max(1.0, 0.05 / (1 - confidence))
     count = round(finer * min(_DRAWS, max(_FEWEST_DRAWS, _USUAL_WORK // size)))
     if count * size > _MOST_WORK:

@@ -3,9 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from fairpost.metrics import language, terms
-from fairpost.metrics.binding import bind
-from fairpost.metrics.evidence import Evidence
+from fairpost.metrics.binding import Formula, bind
+from fairpost.metrics.evidence import CONFIDENCE_BIN, DECISION, LABEL, LOSS_BIN, Evidence
+from fairpost.tables.arrays import Ints
+from fairpost.tables.categories import Categories, group_by
 
 
 def scopes_read(expression: language.Expression, evidence: Evidence) -> Iterator[terms.Scope]:
@@ -16,6 +20,31 @@ def scopes_read(expression: language.Expression, evidence: Evidence) -> Iterator
             yield term.groups
         elif isinstance(term, terms.Total):
             yield term.scope
+
+
+def published_clusters(formula: Formula) -> tuple[Ints, Ints] | None:
+    """Entries merged so that an interval's draws depend on no hidden count, as `group_by` does.
+
+    The last digits of an interval would otherwise confirm a guess at them. None where the
+    formula's sets overlap in a hidden one.
+    """
+    evidence, tally = formula.evidence, formula.evidence.tally
+    leaves = (t for t in terms.walk(formula.term) if isinstance(t, terms.Rate | terms.Total))
+    parts = [
+        Categories.numbered(np.where(evidence.hidden(s)[s.part], 0, s.part + 1), len(s) + 1)
+        for s in dict.fromkeys(leaf.scope for leaf in leaves)
+        if len(s) > 1 or (len(s) and s.part.any())
+    ]
+    joint, examples = group_by(parts, len(tally))
+    inside = sum((part.codes for part in parts), np.zeros(len(tally))) > 0
+    if evidence.hidden(terms.Scope(np.where(inside, joint, -1), [""] * len(examples))).any():
+        return None
+    outcomes = [
+        tally.axes[axis]
+        for axis in sorted(formula.axes)
+        if axis in (LABEL, DECISION, LOSS_BIN, CONFIDENCE_BIN) or axis.startswith(" of ")
+    ]
+    return group_by([*parts, *outcomes], len(tally))
 
 
 def _counted(node: language.Node) -> language.Node:

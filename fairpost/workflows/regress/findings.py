@@ -65,13 +65,15 @@ def _mean_prediction(evidence: Evidence) -> str:
 
 def _shift_words(evidence: Evidence, groups: Sequence[str]) -> str:
     shifts = _shifts(evidence, [(column,) for column in groups] or [()])
+    if not any(shift for _, shift in shifts):
+        return f"The {_mean_prediction(evidence)} shifts by 0 in every group."
     told = sorted(shifts, key=lambda pair: -abs(pair[1]))[:_SHIFTS_TOLD]
     words = [
         f"{'+' if shift > 0 else ''}{number(shift)}" + (f" where {name}" if name else "")
         for name, shift in told
     ]
     if rest := len(shifts) - len(told):
-        words.append(f"no more in {plural(rest, 'other group')}")
+        words.append(f"no further in {plural(rest, 'other group')}")
     return f"The {_mean_prediction(evidence)} shifts by {'; '.join(words)}."
 
 
