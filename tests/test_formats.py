@@ -319,3 +319,9 @@ def test_each_part_has_its_own_index_and_a_stale_one_is_ignored():
     assert pd.read_parquet("out.parquet").reset_index().equals(DECIDED)
     with pytest.raises(fp.FairpostError, match='no column "id"'):
         fp.derandomize(table.slice(1), key="id")
+
+
+@pytest.mark.parametrize("end", ["jsonl", "arrow"])
+def test_a_repeated_name_gets_a_number(end):
+    found = READERS[end](decide("id,score,x,x\n1,1,a,b\n", f"out.{end}"))
+    assert (found.x[0], found.x_1[0]) == ("a", "b")

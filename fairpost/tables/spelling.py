@@ -14,6 +14,7 @@ import pyarrow as pa
 from fairpost.errors import FairpostError, quote
 
 TEXT = (pa.string(), pa.large_string(), pa.string_view())
+VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 _EXTENSIONS = {"arrow.bool8": pa.bool_(), "arrow.uuid": pa.string()}
 
@@ -25,10 +26,6 @@ def value_type(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind):
         return value_type(kind.value_type)
     return kind
-
-
-def is_bytes(kind: pa.DataType) -> bool:
-    return kind in _BYTES or pa.types.is_fixed_size_binary(kind)
 
 
 def plain(array: pa.Array) -> pa.Array:
@@ -52,7 +49,7 @@ def plain(array: pa.Array) -> pa.Array:
         return pa.DictionaryArray.from_arrays(codes, values.cast(pa.string()), safe=False)
     if kind == pa.string_view():
         return array.cast(pa.string())
-    if is_bytes(kind):
+    if kind in _BYTES or pa.types.is_fixed_size_binary(kind):
         with suppress(pa.ArrowInvalid):
             return array.cast(pa.binary()).cast(pa.string())
         return _each(array, _text_or_hexadecimal)

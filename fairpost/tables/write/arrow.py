@@ -9,13 +9,12 @@ from typing import Any
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, printable
-from fairpost.tables.spelling import plain
-from fairpost.tables.write.casting import conform
+from fairpost.tables.spelling import VIEWS, plain
+from fairpost.tables.write.casting import conform, without_repeats
 from fairpost.tables.write.format import Encoding, Write
 
 # The start of a message that never comes. A stream that merely stopped would be read as whole.
 _CUT_SHORT = b"\xff\xff\xff\xff\x08\0\0\0"
-_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
 @dataclass(frozen=True)
@@ -25,15 +24,14 @@ class Arrow(Encoding):
 
     def encode_columns(self, columns: Sequence[pa.Array]) -> Any:
         # A slice of views would be written with all the text of the batch that it was cut from.
-        own = [c.cast(_VIEWS[c.type]).cast(c.type) if c.type in _VIEWS else c for c in columns]
-        return conform(own, self.schema)
+        own = [c.cast(VIEWS[c.type]).cast(c.type) if c.type in VIEWS else c for c in columns]
+        return conform(own, without_repeats(self.schema))
 
     @contextmanager
     def writer(self, file: Any) -> Iterator[Write]:
+        schema = without_repeats(self.schema)
         new = pa.ipc.new_stream if self.is_stream else pa.ipc.new_file
-        writer = new(
-            file, self.schema, options=pa.ipc.IpcWriteOptions(compression=self.compression)
-        )
+        writer = new(file, schema, options=pa.ipc.IpcWriteOptions(compression=self.compression))
 
         def write(batch: pa.RecordBatch) -> None:
             with _faults():
@@ -43,7 +41,7 @@ class Arrow(Encoding):
             if self.is_stream or not any(map(pa.types.is_dictionary, self.schema.types)):
                 yield write
             else:
-                yield from _with_shared_dictionaries(self.schema, write)
+                yield from _with_shared_dictionaries(schema, write)
         except BaseException:
             with suppress(OSError):
                 file.write(_CUT_SHORT)
@@ -83,7 +81,7 @@ def _extended(known: pa.Array, values: pa.Array) -> pa.Array:
     if not len(known) or known.equals(values):
         return values
     both = pa.concat_arrays([known, values])
-    return both.cast(_VIEWS.get(both.type, both.type)).unique().cast(both.type)
+    return both.cast(VIEWS.get(both.type, both.type)).unique().cast(both.type)
 
 
 def _recoded(column: pa.Array, shared: pa.Array) -> pa.Array:

@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from itertools import count
 
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote
+from fairpost.tables.names import fold
 
 
 def conform(columns: Sequence[pa.Array], schema: pa.Schema) -> pa.RecordBatch:
@@ -23,6 +25,21 @@ def with_dictionaries(schema: pa.Schema, names: Collection[str]) -> pa.Schema:
         else field
         for field in schema
     )
+
+
+def without_repeats(schema: pa.Schema) -> pa.Schema:
+    """A name that comes again gets a number, as in `age_1`: pandas and Spark refuse repeats."""
+    if len(set(schema.names)) == len(schema):
+        return schema
+    taken = set(map(fold, schema.names))
+    fields: dict[str, pa.Field] = {}
+    for field in schema:
+        name = field.name
+        if name in fields:
+            name = next(f"{name}_{n}" for n in count(1) if fold(f"{name}_{n}") not in taken)
+            taken.add(fold(name))
+        fields[name] = field.with_name(name)
+    return pa.schema(fields.values(), schema.metadata)
 
 
 def _cast(column: pa.Array, field: pa.Field) -> pa.Array:

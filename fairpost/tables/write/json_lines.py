@@ -16,6 +16,7 @@ from fairpost.tables.read.csv import BROKEN_STREAM
 from fairpost.tables.read.json_lines import LINE
 from fairpost.tables.source import path_columns
 from fairpost.tables.spelling import refuse_periods
+from fairpost.tables.write.casting import without_repeats
 from fairpost.tables.write.json_values import joined, members, objects
 from fairpost.tables.write.layout import spread
 from fairpost.tables.write.lines import Lines
@@ -53,7 +54,8 @@ class JsonLines(Lines):
         return self._compressed(text_bytes(joined(unclosed, name, *rest, "}\n"))[0].data)
 
     def encode_columns(self, columns: Sequence[pa.Array]) -> Any:
-        return self._compressed(text_bytes(objects(self.schema.names, columns, "}\n"))[0].data)
+        names = without_repeats(self.schema).names
+        return self._compressed(text_bytes(objects(names, columns, "}\n"))[0].data)
 
     def _kept(self, lines: pa.Array) -> pa.Array:
         if (keep := self.layout.keep) is None:

@@ -3,20 +3,20 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import count
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fairpost.tables.names import fold
 from fairpost.tables.read.parquet import ParquetPart
 from fairpost.tables.read.parts import Part
 from fairpost.tables.source import path_columns
-from fairpost.tables.write.casting import conform, with_dictionaries
+from fairpost.tables.write.casting import conform, with_dictionaries, without_repeats
 from fairpost.tables.write.format import Encoding, Format, Write
 from fairpost.tables.write.layout import Layout
 from fairpost.tables.write.parquet_metadata import arrow_entry, describing
+from fairpost.tables.write.parquet_types import refuse_unstorable, storable, storable_schema
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,11 @@ class Parquet(Encoding):
     repetitive: Sequence[str]  # the columns that are worth a dictionary
 
     def encode_columns(self, columns: Sequence[pa.Array]) -> Any:
-        return conform(columns, self._carried)
+        return conform(list(map(storable, columns)), self._carried)
 
-    @property
+    @cached_property
     def _carried(self) -> pa.Schema:
-        return with_dictionaries(_without_repeats(self.schema), self.repetitive)
+        return with_dictionaries(storable_schema(without_repeats(self.schema)), self.repetitive)
 
     @contextmanager
     def writer(self, file: Any) -> Iterator[Write]:
@@ -41,7 +41,7 @@ class Parquet(Encoding):
             store_schema=False,
         )
         metadata = self.schema.metadata or {}
-        arrow = arrow_entry(_without_repeats(self.schema), metadata)
+        arrow = arrow_entry(without_repeats(self.schema), metadata)
         writer.add_key_value_metadata(metadata | arrow)
         with writer:
             yield lambda batch: writer.write_batch(batch) if len(batch) else None
@@ -54,25 +54,11 @@ def parquet_format(layout: Layout, schema: pa.Schema, parts: Sequence[Part]) -> 
 
         if copying := copying_format(layout, schema, parquets):
             return copying
+    refuse_unstorable(schema)
     few = first.repetitive() if isinstance(first, ParquetPart) else []
     added = [field.name for field in layout.added if not pa.types.is_floating(field.type)]
     # A column whose type was widened to fit the other parts is described anew.
     types = dict(zip(schema.names, schema.types, strict=True))
     stored = [field.name for field in first.schema if types.get(field.name) in (None, field.type)]
-    metadata = describing(_without_repeats(schema), first.schema.metadata or {}, stored)
+    metadata = describing(without_repeats(schema), first.schema.metadata or {}, stored)
     return Parquet(layout, schema.with_metadata(metadata), [*few, *path_columns(first), *added])
-
-
-def _without_repeats(schema: pa.Schema) -> pa.Schema:
-    """A name that comes again gets a number, as in `age_1`: pandas and Spark refuse repeats."""
-    if len(set(schema.names)) == len(schema):
-        return schema
-    taken = set(map(fold, schema.names))
-    fields: dict[str, pa.Field] = {}
-    for field in schema:
-        name = field.name
-        if name in fields:
-            name = next(f"{name}_{n}" for n in count(1) if fold(f"{name}_{n}") not in taken)
-            taken.add(fold(name))
-        fields[name] = field.with_name(name)
-    return pa.schema(fields.values(), schema.metadata)
