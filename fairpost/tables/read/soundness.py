@@ -38,8 +38,8 @@ def refuse_tables(filesystem: Any, tops: Sequence[str], below: Sequence[Any], na
             table, _, base = log.rpartition("/")
             raise FairpostError(
                 f"{name} has files of the {_LOGS[base]} table {table}, which keeps deleted and "
-                f"overwritten rows on disk. Read the table with a {_LOGS[base]} reader, such as "
-                "Spark, DuckDB or Polars, and export its rows to Parquet in another folder."
+                "overwritten rows on disk. Read it as a table, with Spark for example, "
+                "and export its rows to Parquet in another folder."
             )
 
 
