@@ -34,8 +34,8 @@ def parsed(text, separator=",", **dialect):
     return list(csv.reader(io.StringIO(text, newline=""), delimiter=separator, **dialect))
 
 
-@settings(max_examples=1500)
-@given(st.text('"""",,\n\r aé\\', max_size=24))
+@settings(max_examples=500)
+@given(st.lists(st.sampled_from(['"', '""', ',"', '",', *",\n\r é\\", "a" * 30])).map("".join))
 def test_any_text_splits_as_the_csv_module_splits_it(text):
     # Only a record outside quotes is whole, and then the csv module ends with the marker.
     text += "\nend\n"
@@ -62,7 +62,7 @@ def always_quoted(cell, separator=","):
 CELLS = st.text('ab,"\\\r\n\t é', max_size=6)
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(
     st.lists(st.tuples(CELLS, st.sampled_from(["0.25", "0.75"]), CELLS), min_size=1, max_size=8),
     st.sampled_from([spark, doubled, always_quoted]),

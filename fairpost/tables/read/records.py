@@ -1,8 +1,6 @@
 """Where the records and cells of CSV text lie, found for a whole block at once.
 
-Arrow's reader gives cells but not the bytes that they came from, which appending needs. The rules
-are those of Python's csv module: a quote opens a quoted cell only at a cell's start, and within one
-a doubled quote stands for itself. Spark writes \\" and \\\\ there instead, for " and \\.
+Arrow's reader gives cells but not the bytes that they came from, which appending needs.
 """
 
 from __future__ import annotations
@@ -13,13 +11,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from fairpost.tables.arrays import Ints, Mask
+from fairpost.tables.read.quoting import NOWHERE, QUOTE, Bytes, Quoting
 
-Bytes = NDArray[np.uint8]
-LF, CR, QUOTE, BACKSLASH = b'\n\r"\\'
-_NOWHERE = np.zeros(0, np.int64)
+LF, CR = b"\n\r"
 
 
 @dataclass(frozen=True)
@@ -31,9 +27,8 @@ class Records:
     bounds: Ints  # [records + 1]: where each starts; it ends with its line break
     cell_ends: Ints  # [cells]
     first_cells: Ints  # [records + 1]: indexes into cell_ends
-    quoting: Ints  # the quotes and backslashes that are no part of a value
+    quoting: Quoting | None  # None where there are no quotes
     quoted_marks: Ints  # the separators and line breaks within quotes
-    strays: Ints  # the quotes that no program would have written
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -76,20 +71,27 @@ class Records:
     def _values(self, starts: Ints, ends: Ints) -> pa.Array:
         data, places = self.data, np.empty(2 * len(starts), np.int32)
         places[::2], places[1::2] = starts, ends
-        if len(self.quoting) and (data.take(starts) == QUOTE).any():
-            data, places = self._unquoted, places - np.searchsorted(self.quoting, places)
+        if self.quoting and (quoted := self.quoting.inside.take(starts)).any():
+            places[::2] += quoted
+            places[1::2] -= self.quoting.closes_cell.take(ends - 1)
+            escapes = self.quoting.escapes
+            near = escapes[slice(*np.searchsorted(escapes, [starts[0], ends[-1]]))]
+            if (np.searchsorted(places, near, side="right") % 2).any():
+                data = self._unescaped
+                places -= np.searchsorted(escapes, places)
         # The odd entries are the gaps between the cells.
         return pick(text_between(data, places), np.arange(0, len(places), 2, dtype=np.int32))
 
     @cached_property
-    def _unquoted(self) -> Bytes:
-        return np.delete(self.data, self.quoting)
+    def _unescaped(self) -> Bytes:
+        assert self.quoting
+        return np.delete(self.data, self.quoting.escapes)
 
     def blank(self) -> Mask:
         """[records]: those with nothing but spaces in their cells."""
         starts = self.bounds[:-1]
         first = self.data.take(starts)
-        if len(self.quoting):
+        if self.quoting:
             first = self.data.take(starts + (first == QUOTE))
         blank = (first <= ord(" ")) | (first == QUOTE) | (first == ord(self.separator))
         if blank.any():
@@ -104,7 +106,8 @@ class Records:
     def well_formed(self, width: int) -> int:
         """How many records have this many cells and no stray quote."""
         fitting = np.append(self.widths == width, False)
-        fitting[self.holding(self.strays)] = False
+        if self.quoting:
+            fitting[self.holding(self.quoting.strays)] = False
         return int(fitting.sum())
 
 
@@ -125,74 +128,23 @@ def pick(texts: pa.Array, places: Ints) -> pa.Array:
 def split(block: bytes, separator: str, *, backslashes: bool = False) -> Records:
     """The block must start with a record, and must not end between a CR and its LF."""
     data, has_cr = np.frombuffer(block, np.uint8), CR in block
-    marked = data == LF
+    feeds, marks = data == LF, data == ord(separator)
+    marks |= feeds
     if has_cr:
         returns = data == CR
-        marked[1:] &= ~returns[:-1]
-        marked |= returns
-    marked |= data == ord(separator)
-    if QUOTE in block:
-        escapes = _escapes(data) if backslashes and BACKSLASH in block else _NOWHERE
-        ends, quoting, quoted_marks, strays = _outside_quotes(data, marked, escapes, separator)
-    else:
-        ends, quoting, quoted_marks, strays = np.flatnonzero(marked), _NOWHERE, _NOWHERE, _NOWHERE
+        marks |= returns
+    quoting = Quoting.of(data, marks, backslashes) if QUOTE in block else None
+    if has_cr:
+        marks[1:] ^= np.logical_and(feeds[1:], returns[:-1], out=feeds[1:])
+    quoted_marks = NOWHERE
+    if quoting:
+        within = marks & quoting.inside
+        marks ^= within
+        quoted_marks = np.flatnonzero(within)
+    ends = np.flatnonzero(marks)
     last_cells = np.flatnonzero(data.take(ends) != ord(separator))
     stops = ends.take(last_cells) + 1
     if has_cr:
         stops += (data.take(stops - 1) == CR) & (data.take(stops, mode="clip") == LF)
     bounds, first_cells = np.append(0, stops), np.append(0, last_cells + 1)
-    return Records(data, separator, bounds, ends, first_cells, quoting, quoted_marks, strays)
-
-
-def _escapes(data: Bytes) -> Ints:
-    """The backslashes that would escape a quote or a backslash, if they stood within quotes."""
-    places = np.flatnonzero(data[:-1] == BACKSLASH)
-    opens_run = np.diff(places, prepend=-2) > 1
-    run_starts = np.maximum.accumulate(np.where(opens_run, places, 0))
-    places = places[(places - run_starts) % 2 == 0]
-    return places[np.isin(data[places + 1], (QUOTE, BACKSLASH))]
-
-
-def _outside_quotes(
-    data: Bytes, marked: Mask, escapes: Ints, separator: str
-) -> tuple[Ints, Ints, Ints, Ints]:
-    """The marks that end cells; then the quoting, quoted marks and strays of `Records`."""
-    is_quote = data == QUOTE
-    is_quote[escapes + 1] = False
-    marks = np.flatnonzero(marked | is_quote)
-    flips = is_quote.take(marks)
-    which = np.flatnonzero(flips)
-    quotes = marks.take(which)
-    ends_cell = np.zeros(256, bool)
-    ends_cell[[LF, CR, ord(separator)]] = True
-    leading = ends_cell.take(data.take(quotes - 1)) | (quotes == 0)
-    doubled = np.diff(quotes, prepend=-2) == 1
-    outside, literal = ~flips, _NOWHERE
-    if not (leading | doubled)[::2].all():
-        plain = _within_unquoted_text(leading, doubled)
-        flips[which[plain]] = False
-        literal, quotes, doubled = quotes[plain], quotes[~plain], doubled[~plain]
-    inside = np.logical_xor.accumulate(flips)
-    # The second quote of a pair reopens the cell that the first seemed to close, and is kept.
-    doubled[1::2] = False
-    quoting = quotes[~doubled]
-    if len(escapes):
-        quoting = np.union1d(quoting, escapes[np.searchsorted(quotes, escapes) % 2 == 1])
-    closing = quotes[1::2]
-    following = data.take(closing + 1, mode="clip")
-    strays = np.append(literal, closing[~ends_cell.take(following) & (following != QUOTE)])
-    return marks[outside & ~inside], quoting, marks[outside & inside], strays
-
-
-def _within_unquoted_text(leading: Mask, doubled: Mask) -> Mask:
-    """[quotes]: those that stand for themselves, as in 5'11".
-
-    An even run of quotes changes nothing. An odd run that leads a cell opens or closes quoting;
-    after any other odd run, quoting is closed.
-    """
-    firsts = np.flatnonzero(~doubled)
-    lengths = np.diff(firsts, append=len(doubled))
-    odd, leads = lengths % 2 == 1, leading[firsts]
-    turns = np.cumsum(odd & leads)
-    open_after = (turns - np.maximum.accumulate(np.where(odd & ~leads, turns, 0))) % 2 == 1
-    return np.repeat(~np.append(False, open_after[:-1]) & ~leads, lengths)
+    return Records(data, separator, bounds, ends, first_cells, quoting, quoted_marks)
