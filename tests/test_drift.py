@@ -100,6 +100,20 @@ def test_unseen_values_in_a_prepend_policy(method):
     assert policy.apply(recoded(500), max_excluded=0.5).status == 0
 
 
+def test_a_recoded_column_of_a_subgroup_or_a_feature():
+    rows = population(3000)
+    rows.loc[:1200, "sex"] = "Male"
+    rows.loc[rows.sex == "Female", "label"] = (rows.score > 0.2) * 1
+    recoded = rows.replace({"sex": {"Female": "F"}})
+    for fit in (
+        fp.prepend(rows, subgroup='sex == "Female"'),
+        fp.constrain(rows, feature="sex", require="recall >= 0.5"),
+    ):
+        assert fit.policy.apply(rows).status == 0
+        with pytest.raises(fp.FairpostError, match=r"sex.*of 3,000 rows|of 3,000 rows.*sex"):
+            fit.policy.apply(recoded)
+
+
 @pytest.mark.parametrize("scale", SCALES)
 @pytest.mark.parametrize("rows", [60, 1000, 50_000])
 def test_rows_near_any_threshold_are_on_the_fitted_scale(scale, rows):

@@ -20,7 +20,7 @@ class Multigroup(Rules, frozen=True, kw_only=True, omit_defaults=True):
     falls_through: ClassVar[bool] = True
 
     candidates: dict[str, Candidate]
-    seen: dict[str, tuple[str, ...]]  # each --using column's values, to count rows with others
+    seen: dict[str, tuple[str, ...]]  # each grouping column's values, to know rows with others
     rare: dict[str, Rare] = msgspec.field(default_factory=dict)  # the values too rare to list
 
     def groups(self) -> list[When]:
@@ -33,6 +33,9 @@ class Multigroup(Rules, frozen=True, kw_only=True, omit_defaults=True):
         own = [c.column for c in self.candidates.values() if c.column is not None]
         return [*own, *(column for when in self.groups() for column in columns_of(when))]
 
+    def categorical(self, policy: Policy) -> Sequence[str]:
+        return list(self.seen)
+
     def check_using(self, names: Iterable[str], policy: Policy) -> None:
         """`names` are the candidates that the rules call on."""
         groups = self.groups()
@@ -42,7 +45,7 @@ class Multigroup(Rules, frozen=True, kw_only=True, omit_defaults=True):
         ensure(len(set(map(identity, groups))) == len(groups), "a group is listed twice")
         ensure(len(set(map(family_of, groups))) <= MAX_FAMILIES, "it has too many intersections")
         named = {column for when in groups if isinstance(when, dict) for column in when}
-        ensure(named <= set(self.seen) == set(policy.using), "its columns must be those in using")
+        ensure(named <= set(policy.using) <= set(self.seen), "its columns must be those in using")
         self.columns()  # parses the conditions
 
     def predictions(self, batch: Batch, policy: Policy) -> Any:

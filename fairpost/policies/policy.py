@@ -112,9 +112,9 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     def first_unseen(self, batch: Batch, unseen: Mask) -> str:
         """The place and the values of the first such row."""
-        row = int(unseen.argmax())
-        axes = [batch.categories(column) for column in self.using]
-        cell = describe(self.using, [axis.levels[axis.codes[row]] for axis in axes])
+        row, columns = int(unseen.argmax()), self.rules.categorical(self)
+        axes = [batch.categories(column) for column in columns]
+        cell = describe(columns, [axis.levels[axis.codes[row]] for axis in axes])
         return f"{batch.place(row)}: the fit never saw {quote(cell, 200)}"
 
     def describe(self) -> list[str]:

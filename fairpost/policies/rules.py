@@ -65,6 +65,10 @@ class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="
         """The columns that the rules read besides the score, the key and --using."""
         return [feature.column for feature in self.inputs()]
 
+    def categorical(self, policy: Policy) -> Sequence[str]:
+        """The columns in which the rules know a value that the fit never saw."""
+        return policy.using
+
     def check(self, policy: Policy) -> None:
         """Raise ValueError unless the rules fit together and fit the policy."""
 

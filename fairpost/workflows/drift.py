@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fairpost.errors import quote
+from fairpost.metrics.verdicts import MAX_EXCLUDED
 from fairpost.policies.profile import Profile
 from fairpost.reports.model import Cell, Section, Table
 from fairpost.tables.arrays import Floats, Ints
@@ -12,6 +13,7 @@ from fairpost.tables.batch import Batch
 from fairpost.tables.features import Feature
 
 RESCALE = "Put them on the fitted scale or, if it is the same, pass --allow-drift."
+MANY_UNSEEN = 100  # rows
 _SCORE_DRIFT = 0.1
 _FEATURE_DRIFT = 0.5  # standard deviations
 _FAR = 10  # standard deviations
@@ -62,8 +64,9 @@ def feature_changes(features: Sequence[Feature], sums: Floats) -> Iterator[tuple
         name, many, share = quote(feature.column), rows >= _ENOUGH_ROWS, odd / max(rows, 1)
         if feature.values is not None:
             if share > feature.rare + 0.01:
+                most = MAX_EXCLUDED if odd >= MANY_UNSEEN else 0.5
                 yield (
-                    many and share > feature.rare + 0.5,
+                    many and share > feature.rare + most,
                     f"{odd:,.0f} of {rows:,.0f} rows have a value of the feature {name} that the "
                     "fit never or hardly saw",
                 )

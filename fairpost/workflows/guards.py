@@ -12,9 +12,7 @@ from fairpost.metrics.verdicts import judge
 from fairpost.policies.policy import Policy
 from fairpost.workflows.budgets import broken_budgets
 from fairpost.workflows.deciding import Outcome
-from fairpost.workflows.drift import RESCALE
-
-_MANY_UNSEEN = 100
+from fairpost.workflows.drift import MANY_UNSEEN, RESCALE
 
 
 class BrokenBudget(Exception):
@@ -34,7 +32,7 @@ class Guard:
 
     def __call__(self, outcome: Outcome) -> None:
         unseen, rows = outcome.unseen, outcome.evidence.rows
-        if unseen.rows >= _MANY_UNSEEN and unseen.rows > self.most_unseen * rows:
+        if unseen.rows >= MANY_UNSEEN and unseen.rows > self.most_unseen * rows:
             raise FairpostError(
                 f"{unseen.first}, and {unseen.rows:,} of {rows:,} rows hold such values, which is "
                 f"over --max-excluded {self.most_unseen:g}. Fix the values, fit again, or pass "
@@ -54,8 +52,8 @@ class Guard:
         if broken := list(broken_budgets(self.budgets, outcome.evidence)):
             raise BrokenBudget(
                 outcome,
-                f"Stopped, and no file was written. {' '.join(broken)} Check the scores and the rows, fit "
-                "again, or pass --allow-drift.",
+                f"Stopped, and no file was written. {' '.join(broken)} Check the scores and the "
+                "rows, fit again, or pass --allow-drift.",
             )
 
 

@@ -18,6 +18,7 @@ from fairpost.workflows.prepend.counting import Grouping, count
 from fairpost.workflows.prepend.fit import fit_experts, fit_list
 from fairpost.workflows.prepend.options import PrependOptions
 from fairpost.workflows.prepend.report import Account, recall_by_class
+from fairpost.workflows.prepend.seen import with_seen
 from fairpost.workflows.prepend.task import Task, find_task, require_candidates_right_way
 from fairpost.workflows.result import Result
 from fairpost.workflows.run import start
@@ -54,8 +55,9 @@ def prepend(data: Any, **keywords: Any) -> Result:
             census = replace(census, columns=groups)
         settings = {"method": options.method, "loss": task.loss, "depth": options.depth}
         read = replace(roles, scores=None) if models else roles
+        rules = with_seen(fit.rules, counted, source)
         policy = new_policy(
-            run, read, fit.rules, using=using, lottery=lottery, settings=settings | fit.settings
+            run, read, rules, using=using, lottery=lottery, settings=settings | fit.settings
         )
         before = partial(task.candidates[account.start].predict, model=task.roles)
         outcome = decide_rows(run, policy, census, before=before, last=True)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,17 +12,17 @@ from fairpost.methods.prepend import decision_list, experts, tolerance, validati
 from fairpost.methods.prepend.contest import Contest
 from fairpost.methods.prepend.spread import Spread
 from fairpost.methods.prepend.validation import CONSTANTS, HeldOut, hold_out
+from fairpost.policies.candidates import Candidate
 from fairpost.policies.kinds.decision_list import DecisionList, Rule
 from fairpost.policies.kinds.experts import MAX_EXPERTS, Experts, Voter
 from fairpost.policies.multigroup import Multigroup
-from fairpost.policies.rare import split_rare
 from fairpost.workflows.prepend.counting import Counted
 from fairpost.workflows.prepend.task import Task
 
 
 @dataclass(frozen=True)
 class Fit:
-    rules: Multigroup
+    rules: Multigroup  # as yet without the values seen
     predictor: decision_list.Ranking | experts.Mixture
     held_out: HeldOut | None  # of this predictor alone
     settings: dict[str, Any]
@@ -44,8 +43,8 @@ def fit_list(counted: Counted, task: Task, epsilon: str | float) -> Fit:
     names = task.names
     pairs = zip(found.groups, found.candidates, strict=True)
     rules = tuple(Rule(counted.when(group), names[candidate]) for group, candidate in pairs)
-    shared = _shared(counted, task, found.candidates)
-    return Fit(DecisionList(rules=rules, **shared), found, held, settings)
+    used = _candidates(task, found.candidates)
+    return Fit(DecisionList(rules=rules, candidates=used, seen={}), found, held, settings)
 
 
 def _adaptive(constants: Iterable[float], contest: Contest) -> list[decision_list.Ranking]:
@@ -80,20 +79,10 @@ def fit_experts(counted: Counted, task: Task) -> Fit:
         )
         for group in np.flatnonzero(voting.any(axis=1)).tolist()
     )
-    shared = _shared(counted, task, np.flatnonzero(voting.any(axis=0)))
-    return Fit(Experts(voters=voters, **shared), mixture, held, {})
+    used = _candidates(task, np.flatnonzero(voting.any(axis=0)))
+    return Fit(Experts(voters=voters, candidates=used, seen={}), mixture, held, {})
 
 
-def _shared(counted: Counted, task: Task, used: Iterable[int]) -> dict[str, Any]:
-    names, seen, rare = task.names, {}, {}
-    for column, axis in zip(counted.grouping.using, counted.axes, strict=False):
-        rows = np.bincount(axis.codes, counted.contest.by_cell.rows, len(axis.levels))
-        named, digests = split_rare([(value,) for value in axis.levels], rows)
-        seen[column] = tuple(compress(axis.levels, named))
-        if digests:
-            rare[column] = digests
-    return {
-        "candidates": {names[h]: task.candidates[h] for h in sorted(set(used))},
-        "seen": seen,
-        "rare": rare,
-    }
+def _candidates(task: Task, used: Iterable[int]) -> dict[str, Candidate]:
+    names = task.names
+    return {names[h]: task.candidates[h] for h in sorted(set(used))}
