@@ -138,7 +138,6 @@ def test_unlabelled_rows_small_cells_and_unseen_values():
     rows.loc[5:40, "label"] = np.nan
     result = regress(rows, using="g", quiet=True)
     found = np.asarray(result.rows["decision"])
-    assert found[:5].tolist() == rows.score[:5].tolist()
     assert found[41:] == pytest.approx(predictions(rows.dropna(), using="g")[5:])
     new, labelled = rows.assign(g="new"), rows.dropna()
     with pytest.raises(FairpostError, match="never saw"):
@@ -146,6 +145,7 @@ def test_unlabelled_rows_small_cells_and_unseen_values():
     pooled = apply(result.policy, new, unseen="pooled", quiet=True).rows["decision"]
     line = np.polyfit(labelled.score, labelled.label, 1)
     assert np.asarray(pooled) == pytest.approx(np.polyval(line, rows.score))
+    assert found[:5] == pytest.approx(np.polyval(line, rows.score[:5]))
 
 
 def test_the_sweep_is_held_out_and_trades_fit_for_gap():
