@@ -294,3 +294,14 @@ def test_a_regression_and_class_probabilities_get_their_types():
     decide("p_1,p_2,p_3,label\n0.2,0.3,0.5,3\n", "out.parquet", score="p_*")
     expected = {"p_1": 0.2, "p_2": 0.3, "p_3": 0.5, "label": 3, "decision": 3}
     assert pq.read_table("out.parquet").to_pylist() == [expected]
+
+
+def test_merged_names_above_the_header_are_a_title():
+    text = "Person,,Model,\nid,g,score,note\n1,a\0,0.9,x\n"
+    assert decide(text) == b"id,g,score,note,decision\n1,a\0,0.9,x,1\n"
+
+
+def test_a_row_of_units_is_not_a_third_class():
+    Path("in.csv").write_text("label,decision\n-,-\n0,1\n1,1\n0,0\n")
+    with pytest.raises(fp.FairpostError, match=r'line 2, column .*"-" is not one of the classes'):
+        fp.report("in.csv")

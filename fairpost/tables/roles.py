@@ -216,7 +216,11 @@ def _is_binary(seen: list[str], decided: list[str], naming: Naming) -> bool:
     """Whether the classes past the second are more likely faults than a larger task."""
     two = _likeliest_two(seen)
     numeric = all(map(looks_numeric, seen))
-    return len(decided) <= 2 and not numeric and bool(naming.positive or _sides(two))
+    # A mark such as - or ? stands for no value, even where the decisions have it too.
+    worded = [name for name in decided if any(map(str.isalnum, name))]
+    marks_only = not any(c.isalnum() for name in set(seen) - set(two) for c in name)
+    few = len(worded if marks_only else decided) <= 2
+    return few and not numeric and bool(naming.positive or _sides(two))
 
 
 def _likeliest_two(seen: list[str]) -> list[str]:

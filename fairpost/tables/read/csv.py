@@ -60,7 +60,7 @@ class CsvPart(FilePart):
         with self._faults():
             opening = next(self._chunks(last=False))
             text = codecs.getincrementaldecoder("utf-8")().decode(opening)
-            if "\0" in text[:1000]:
+            if "\0" in text[:1000].lstrip().partition("\n")[0]:
                 raise UnicodeError
         if len(opening) == MAX_LINE_BYTES and not re.search("[\r\n]", text):
             raise self._too_long(1)

@@ -80,6 +80,8 @@ def _try(opening: str, text: str, separator: str) -> tuple[tuple[int, ...], Dial
         above = [i for i in range(start) if len(rows[i]) > max(1, width // 2) and rows[i][-1]]
         mostly = 2 * sum(map(looks_numeric, rows[start])) > width
         start = above[-1] if above else 0 if mostly and width <= 2 else start
+    if rows[start + 2 :] and _names_groups_of_columns(rows[start], rows[start + 1]):
+        start += 1
     header, body = rows[start], rows[start + 1 :]
     agreeing = sum(1 if len(cells) == len(header) else -1 for cells in body)
     commas = separator != "," and any(
@@ -94,6 +96,13 @@ def _try(opening: str, text: str, separator: str) -> tuple[tuple[int, ...], Dial
     above_it = opening[: span.start]
     dialect = Dialect(separator, tuple(header), line, above_it, typed, line_break, commas)
     return (len(header) > 1, agreeing, len(header)), dialect
+
+
+def _names_groups_of_columns(cells: list[str], below: list[str]) -> bool:
+    """Merged cells above the header: each name is followed by the empty cells that it spans."""
+    named = sum(bool(cell.strip()) for cell in cells)
+    is_header = all(cell.strip() and not looks_numeric(cell) for cell in below)
+    return is_header and 2 < 2 * named <= len(cells) == len(set(below)) and not cells[-1].strip()
 
 
 def _is_title(cells: list[str], width: int) -> bool:

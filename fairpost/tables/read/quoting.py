@@ -15,7 +15,7 @@ from fairpost.tables.arrays import Ints, Mask
 
 Bytes = NDArray[np.uint8]
 QUOTE, BACKSLASH = b'"\\'
-NOWHERE = np.zeros(0, np.int64)
+NOWHERE: Ints = np.zeros(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,9 @@ class Quoting:
     def of(cls, data: Bytes, delimits: Mask, backslashes: bool) -> Quoting:
         """`delimits` marks every separator, CR and LF."""
         escaping = _escaping_backslashes(data) if backslashes else NOWHERE
-        quotes, literal = data == QUOTE, NOWHERE
+        quotes = data == QUOTE
         quotes[escaping + 1] = False
-        inside = _odd_so_far(quotes)
+        inside, literal = _odd_so_far(quotes), NOWHERE
         # Counting quotes is right if each one that opens starts a cell or is the second of a pair.
         if ((quotes & inside)[1:] > (delimits | quotes)[:-1]).any():
             literal = _within_unquoted_text(np.flatnonzero(quotes), delimits)

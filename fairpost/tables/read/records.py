@@ -59,7 +59,7 @@ class Records:
         if len(rows) == len(self):
             ends, bounds = self.cell_ends[: self.first_cells[-1]], self.bounds[:-1]
         else:
-            cells = self.first_cells.take(rows)[:, None] + [max(index - 1, 0), index]
+            cells = self.first_cells.take(rows)[:, None] + np.array([max(index - 1, 0), index])
             ends, bounds, index = self.cell_ends.take(cells), self.bounds.take(rows), min(index, 1)
         ends = ends.reshape(len(rows), -1)
         return self._values(ends[:, index - 1] + 1 if index else bounds, ends[:, index])
