@@ -49,11 +49,11 @@ def test_confidence_tells_failing_from_too_few_rows(fairpost, groups, status):
     [
         ("", [RATIO], 2, "empty"),
         ("g,decision\n", [RATIO], 3, "fewer than 2 groups"),
-        ("g,decision\n", ["--require=count >= 0"], 3, "no rows"),
+        ("g,decision\n", ["--require=count <= 5"], 3, "no rows"),
         (rows(("a", 5, 10)), [RATIO], 3, "fewer than 2 groups"),
         (rows(("a", 0, 10), ("b", 0, 10)), [RATIO], 3, "0 in every group"),
         (BOUNDARY, ["--require=count[decision > 5] <= 3"], 3, "no rows where"),
-        (BOUNDARY, ['--require=selection_rate[g == "c"] <= 1'], 2, 'no row has "c"'),
+        (BOUNDARY, ['--require=selection_rate[g == "c"] <= 0.5'], 2, 'no row has "c"'),
         (BOUNDARY + ",1\n" * 30, [RATIO], 3, "have no g"),
         (BOUNDARY + "a,\n" * 30, [RATIO], 3, "have no decision"),
         (BOUNDARY + "a,\nb,\n,1\n" * 9, [RATIO], 3, "or no decision"),
@@ -74,7 +74,7 @@ def test_confidence_tells_failing_from_too_few_rows(fairpost, groups, status):
         ),
         (BOUNDARY, [], 2, "nothing to check"),
         (BOUNDARY, ["--require=1 < 2"], 2, "no metric"),
-        (BOUNDARY, ["--require=churn(g) <= 1"], 2, "not one of the classes"),
+        (BOUNDARY, ["--require=churn(g) <= 0.5"], 2, "not one of the classes"),
         ("g,score\na,0.9\nb,0.9\n", [RATIO], 2, "--threshold"),
     ],
     ids=lambda value: str(value)[-24:],
@@ -120,8 +120,8 @@ def test_junit_and_json_name_the_groups_responsible(fairpost):
 
 
 def test_groups_left_out_for_their_size_are_in_the_first_line(fairpost):
-    ran = fairpost("check", "-", RATIO, "--min-group-size=30", stdin=BOUNDARY + "c,0\nd,0\n" * 25)
-    assert "2 of the groups, with 50 rows" in ran.stdout.splitlines()[0]
+    ran = fairpost("check", "-", RATIO, "--min-group-size=30", stdin=BOUNDARY + "c,0\nd,0\n" * 10)
+    assert "2 of the groups, with 20 rows" in ran.stdout.splitlines()[0]
 
 
 def test_a_specs_threshold_never_hides_the_decisions_and_its_label_is_optional(fairpost):

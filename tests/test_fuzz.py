@@ -49,7 +49,7 @@ expressions = st.recursive(
 def test_well_formed_expressions_give_a_verdict_or_a_clean_error(expression):
     with suppress(FairpostError):
         report = fairpost.check(
-            ROWS, require=f"{expression} >= 0", metric=expression, confidence=0.9
+            ROWS, require=f"{expression} >= 0.5", metric=expression, confidence=0.9
         )
         figure = report.metrics[expression]
         assert (figure.value is None) == bool(figure.reason)

@@ -80,7 +80,7 @@ def test_other_metrics_cover_and_are_not_much_wider_than_their_spread(expression
         return {"score": score, "decision": score > 0.5, "label": random.random(n) < score}
 
     def figure(n):
-        return fairpost.check(pa.table(sample(n)), require=f"{expression} < 9").verdicts[0].figure
+        return fairpost.check(pa.table(sample(n)), require=f"{expression} < 0.5").verdicts[0].figure
 
     truth, trials = figure(200_000).value, [figure(1000) for _ in range(30)]
     assert sum(trial.low <= truth <= trial.high for trial in trials) >= 26

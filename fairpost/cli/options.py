@@ -203,5 +203,6 @@ max_excluded = click.option(
     "--max-excluded",
     type=click.FloatRange(0, 1),
     metavar="SHARE",
-    help="The share of rows that a requirement may leave out for an empty group or decision [0.1].",
+    help="The share of rows that a requirement may leave out, as unlabelled, undecided, invalid "
+    "or in no compared group [0.1].",
 )

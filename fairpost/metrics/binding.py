@@ -26,7 +26,6 @@ class Formula:
     term: Term
     evidence: Evidence
     axes: frozenset[str]  # those that it reads
-    untested: Sequence[tuple[float, str]]  # by subset: the share of rows with an empty cell in it
 
     def values(self, mass: Floats | None = None) -> Floats:
         """[parts, ...] under the tally's own mass, or under another of [entries, ...]."""
@@ -103,7 +102,7 @@ def bind(
         term = binder.term(expression.node, by.scope if by else everyone(evidence))
     except FairpostError as error:
         raise FairpostError(f"in {quote(expression.text)}: {error}") from None
-    return Formula(term, evidence, frozenset(binder.used), binder.untested)
+    return Formula(term, evidence, frozenset(binder.used))
 
 
 @dataclass(frozen=True)
@@ -112,7 +111,6 @@ class _Binder:
     decision: str
     strict: bool
     used: set[str] = field(default_factory=set)
-    untested: list[tuple[float, str]] = field(default_factory=list)
 
     def term(self, node: language.Node, scope: Scope) -> Term:
         match node:
@@ -121,10 +119,7 @@ class _Binder:
             case language.Operation(operator, operands):
                 return Apply(operator, tuple(self.term(operand, scope) for operand in operands))
             case language.Subset(inner, condition, text):
-                true, false = outcomes(condition, self._axis)
-                rows = self.evidence.tally.rows * (scope.part >= 0)
-                self.untested.append((rows[~true & ~false].sum() / max(rows.sum(), 1), text))
-                part = np.where(true, scope.part, -1)
+                part = np.where(outcomes(condition, self._axis)[0], scope.part, -1)
                 return self.term(inner, Scope(part, [_joined(n, text) for n in scope.names]))
             case language.ByGroup():
                 return self._across(node, scope)
@@ -161,7 +156,6 @@ class _Binder:
             len(scope),
             node.text,
             groups.columns,
-            groups.rows[groups.unknown].sum() / max(groups.rows.sum(), 1),
             (int(small.sum()), int(groups.rows[small].sum())),
         )
 
@@ -181,6 +175,8 @@ class _Binder:
         if only is None or classes is None:
             return term
         if definition.within is not None and definition.within == (only == view.class_code):
+            return term
+        if (self.evidence.tally.codes(view.axis)[scope.part >= 0] == only).all():
             return term
         return Undefined(f"only rows decided {quote(classes.names[only])} have labels", len(scope))
 

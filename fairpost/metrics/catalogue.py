@@ -1,7 +1,8 @@
 """Every metric: its formula in words, and the same formula over a tally's entries."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -20,6 +21,9 @@ class Definition:
     needs_decision: bool = True
     per_class: bool = False  # counts one class against the rest
     within: bool | None = None  # needs labels only for selected (True) or rejected (False) rows
+    span: tuple[float, float] = (0, 1)  # of its values
+    binary_span: tuple[float, float] | None = None  # where two classes narrow it
+    counts: bool = False  # it is the number of decided rows times a share in the span
 
 
 def _count(formula: str, actual: bool, selected: bool) -> Definition:
@@ -28,6 +32,7 @@ def _count(formula: str, actual: bool, selected: bool) -> Definition:
         lambda v: v.total(v.cell(actual=actual, selected=selected), v.judged),
         per_class=True,
         within=selected,
+        counts=True,
     )
 
 
@@ -100,8 +105,14 @@ def average_precision(positive: Floats, negative: Floats) -> Floats:
     return (positive[::-1] * precision).sum(axis=0) / positive.sum(axis=0)
 
 
-def _of_score(formula: str, build: Callable[[View], Term]) -> Definition:
-    return Definition(formula, build, "score", needs_decision=False)
+def _of_score(formula: str, build: Callable[[View], Term], most: float = 1) -> Definition:
+    return Definition(formula, build, "score", needs_decision=False, span=(0, most))
+
+
+def _of_error(
+    formula: str, build: Callable[[View], Term], least: float = 0, most: float = math.inf
+) -> Definition:
+    return Definition(formula, build, "regression", span=(least, most))
 
 
 def _of_ranking(formula: str, function: Callable[[Floats, Floats], Floats]) -> Definition:
@@ -116,11 +127,13 @@ CATALOGUE: dict[str, Definition] = {
     "tn": _count("rows labelled negative and decided negative", False, False),
     "fn": _count("rows labelled positive and decided negative", True, False),
     "count": Definition(
-        "rows, labelled or not",
-        lambda v: v.total(*np.ones((2, len(v.tally)), bool)),
+        "decided rows, labelled or not",
+        lambda v: v.total(v.counted, np.ones(len(v.tally), bool)),
         "any",
         needs_label=False,
         needs_decision=False,
+        span=(1, 1),
+        counts=True,
     ),
     "accuracy": Definition(
         "share of labelled rows decided as labelled",
@@ -155,7 +168,7 @@ CATALOGUE: dict[str, Definition] = {
     "balanced_accuracy": Definition("mean of the classes' recalls", _over_classes("mean", "tpr")),
     "gmean": Definition("geometric mean of the classes' recalls", _over_classes("geomean", "tpr")),
     "macro_f1": Definition("mean of the classes' f1", _over_classes("mean", "f1")),
-    "mcc": Definition("Matthews' correlation between labels and decisions", _mcc),
+    "mcc": Definition("Matthews' correlation between labels and decisions", _mcc, span=(-1, 1)),
     "churn": Definition(
         "share of rows whose decision differs from another column's",
         lambda v: v.rate(v.compared & (v.decision != v.other), v.compared, "no rows to compare"),
@@ -165,20 +178,26 @@ CATALOGUE: dict[str, Definition] = {
     "average_precision": _of_ranking(
         "mean, over the positives, of the precision at their score", average_precision
     ),
-    "brier": _of_score(
-        "mean (probability - label)²; summed over the classes where there are three or more",
-        lambda v: v.mean("brier", span=(0, 1 if len(v.classes) == 2 else 2)),
+    "brier": replace(
+        _of_score(
+            "mean (probability - label)²; summed over the classes where there are three or more",
+            lambda v: v.mean("brier", span=(0, 1 if len(v.classes) == 2 else 2)),
+            most=2,
+        ),
+        binary_span=(0, 1),
     ),
-    "log_loss": _of_score("mean -ln(probability of the label)", lambda v: v.mean("log_loss")),
+    "log_loss": _of_score(
+        "mean -ln(probability of the label)", lambda v: v.mean("log_loss"), math.inf
+    ),
     "calibration_error": _of_score(
         "mean over rows of |mean probability - share right| in the row's tenth of [0, 1]",
         _calibration_error,
     ),
-    "mse": Definition("mean (decision - label)²", lambda v: v.error("squared"), "regression"),
-    "rmse": Definition("square root of mse", lambda v: v.root(v.error("squared")), "regression"),
-    "mae": Definition("mean |decision - label|", lambda v: v.error("absolute"), "regression"),
-    "bias": Definition("mean (decision - label)", lambda v: v.error("signed"), "regression"),
-    "r2": Definition("1 - mse / variance of the label", _r2, "regression"),
+    "mse": _of_error("mean (decision - label)²", lambda v: v.error("squared")),
+    "rmse": _of_error("square root of mse", lambda v: v.root(v.error("squared"))),
+    "mae": _of_error("mean |decision - label|", lambda v: v.error("absolute")),
+    "bias": _of_error("mean (decision - label)", lambda v: v.error("signed"), -math.inf),
+    "r2": _of_error("1 - mse / variance of the label", _r2, -math.inf, 1),
 }
 ALIASES = {"recall": "tpr", "ppv": "precision"}
 SHORTHANDS = {

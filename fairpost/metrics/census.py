@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -60,6 +60,7 @@ class Census:
     score_grids: Mapping[int, Grid]  # by ranked class
     label_grid: Grid | None  # in a regression
     min_group_size: int
+    marks: Mapping[str, Callable[[Batch], Categories]] = field(default_factory=dict)  # more axes
 
     @classmethod
     def plan(
@@ -94,6 +95,7 @@ class Census:
     def group_axes(self, batch: Batch) -> dict[str, Categories]:
         """The axes that say who a row is: the group columns and the subsets' tests."""
         columns = {fold(column): batch.categories(column) for column in self.columns}
+        columns |= {axis: mark(batch) for axis, mark in self.marks.items()}
         return columns | {test.axis: test.categories(batch) for test in self.tests}
 
     def count(
@@ -182,8 +184,12 @@ class Census:
         for axis, predictions in {**decisions, **others}.items():
             errors = predictions - labels
             # The figures before a fit get no intervals, so they need no bins.
-            unbinned = Categories(np.isnan(errors).view(np.int8), [0, axes.NO_ERROR])
-            outcomes[axis] = unbinned if axis == axes.BEFORE else _magnitudes(errors)
+            unbinned = Categories(np.isnan(errors).view(np.int8), [0, axes.NO_LABEL])
+            binned = unbinned if axis == axes.BEFORE else _magnitudes(errors)
+            if (undecided := np.isnan(predictions)).any():
+                codes = np.where(undecided, np.intp(len(binned.levels)), binned.codes)
+                binned = Categories(codes, [*binned.levels, axes.NO_DECISION])
+            outcomes[axis] = binned
             errors[np.isnan(errors)] = 0
             sums |= {
                 f"signed{axis}": errors,
@@ -289,4 +295,4 @@ def _magnitudes(values: Floats) -> Categories:
     bits[np.isnan(values)] = 1 << 10
     codes, _ = renumber(bits, (1 << 10) + 1)
     levels = np.flatnonzero(np.bincount(bits))
-    return Categories(codes, np.where(levels == 1 << 10, axes.NO_ERROR, levels).tolist())
+    return Categories(codes, np.where(levels == 1 << 10, axes.NO_LABEL, levels).tolist())

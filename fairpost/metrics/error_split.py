@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairpost.metrics.binding import Grouping
-from fairpost.metrics.evidence import LABEL, NO_ERROR, Evidence
+from fairpost.metrics.evidence import LABEL, Evidence
 from fairpost.tables.arrays import Floats
 
 
@@ -49,7 +49,7 @@ class Split:
 def profiles(evidence: Evidence, groups: Grouping, axis: str) -> list[Profile]:
     """The compared groups that have labelled rows, from the highest mse to the lowest."""
     tally = evidence.tally
-    judged = np.array(tally.axes[axis].levels, int)[tally.codes(axis)] != NO_ERROR
+    judged = evidence.has_error(axis)
     shape = len(groups.scope), len(tally.axes[LABEL].levels)
     slots = np.ravel_multi_index((groups.scope.part, tally.codes(LABEL)), shape)
     mass, *sums = (

@@ -22,7 +22,7 @@ DECISION = " decision"  # class codes with the last for none or, in a regression
 BEFORE = " before"  # like DECISION: the model's own decisions, beside a policy's
 LOSS_BIN = " loss bin"
 CONFIDENCE_BIN = " confidence bin"
-NO_ERROR = -1  # the error bin of a regression's row that lacks a label or a decision
+NO_LABEL, NO_DECISION = -1, -2  # the error bins of a regression's rows that have no error
 _MAX_FRACTIONS = 30
 
 
@@ -73,11 +73,15 @@ class Evidence:
         return self.tally.codes(LABEL) < len(self.tally.axes[LABEL].levels) - 1
 
     def undecided(self, axis: str) -> np.ndarray:
-        """[entries]: where a decision axis is empty (in a regression, among labelled rows)."""
+        """[entries]: where a decision axis is empty."""
         decisions = self.tally.axes[axis]
         if self.classes:
             return decisions.codes == len(self.classes)
-        return (np.array(decisions.levels, int)[decisions.codes] == NO_ERROR) & self.labelled
+        return np.array(decisions.levels, int)[decisions.codes] == NO_DECISION
+
+    def has_error(self, axis: str) -> np.ndarray:
+        """[entries]: where a regression has both a label and a decision."""
+        return self.labelled & ~self.undecided(axis)
 
     def only_labelled_decision(self, axis: str) -> int | None:
         """The one decision whose rows have labels, where there are rows of others too."""

@@ -14,7 +14,6 @@ from fairpost.metrics.terms import (
     Ranked,
     Rate,
     Term,
-    Total,
     Undefined,
     evaluate,
     walk,
@@ -132,35 +131,6 @@ def _extremes(term: Term, mass: Floats) -> Iterator[Extreme]:
         for end, group, spared in (("highest", order[-1], "min"), ("lowest", order[0], "max")):
             if term.operator != spared:
                 yield Extreme(term.text, end, term.groups.names[group], float(groups[group]))
-
-
-def exclusions(formula: Formula) -> list[tuple[float, str]]:
-    """Shares of rows that the formula leaves out for a bad cell, with causes; largest first."""
-    evidence, tally, terms = formula.evidence, formula.evidence.tally, list(walk(formula.term))
-    undecided = _undecided(formula)
-    invalid = tally.skipped / max(evidence.rows + tally.skipped, 1)
-    empty = tally.rows[undecided].sum() / max(evidence.rows, 1)
-    shares = [(invalid, "are invalid")]
-    shares += [(share, f"cannot be tested for {text}") for share, text in formula.untested]
-    # Group by group, since a comparison is only as good as its thinnest member.
-    for scope in {term.scope for term in terms if isinstance(term, Rate | Total)}:
-        lost = scope.total(tally.rows * undecided) / np.maximum(scope.total(tally.rows), 1)
-        for part in np.flatnonzero(lost).tolist():
-            where = f"where {scope.names[part]} " if scope.names[part] else ""
-            shares.append((lost[part], f"{where}have no decision"))
-    for (axis, value), rows in evidence.skipped.items():
-        if axis in formula.axes and value:
-            kept = tally.rows[tally.axes[axis].lookup([value]) == 0].sum()
-            shares.append(
-                (rows / (rows + kept), f"where {evidence.columns[axis]} = {value} are invalid")
-            )
-    for term in (term for term in terms if isinstance(term, Across)):
-        cause = f"have no {' or '.join(term.columns)}"
-        shares.append((term.unknown_share, cause))
-        if term.unknown_share and (empty or invalid):
-            together = 1 - (1 - term.unknown_share) * (1 - empty) * (1 - invalid)
-            shares.append((together, f"{cause} or no decision"))
-    return sorted(shares, key=lambda pair: (-pair[0], pair[1]))
 
 
 def left_out(formula: Formula) -> str | None:

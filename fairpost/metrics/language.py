@@ -177,7 +177,7 @@ def _metric(syntax: Syntax, name: str, plain: list[ast.expr], named: dict[str, a
     if len(plain) > definition.per_class or set(named) - {"of"}:
         takes = "a class in quotes and " if definition.per_class else ""
         syntax.fail(f"{name} takes only {takes}of=COLUMN.")
-    if of_column and not definition.needs_decision:
+    if of_column and not (definition.needs_decision or definition.counts):
         syntax.fail(f"{name} judges no decision, so it takes no of=. Name the score with --score.")
     return Metric(name, syntax.value(plain[0]) if plain else None, of_column)
 

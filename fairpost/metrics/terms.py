@@ -95,7 +95,6 @@ class Across:
     parts: int
     text: str  # of the inner expression
     columns: tuple[str, ...]
-    unknown_share: float  # of the rows in scope, left out for an empty group cell
     small: tuple[int, int]  # the groups left out for their size, and their rows
 
     def members(self) -> list[slice]:

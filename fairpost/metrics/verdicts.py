@@ -11,7 +11,8 @@ from fairpost.errors import Status
 from fairpost.metrics.binding import Formula, bind
 from fairpost.metrics.conditions import ORDERS
 from fairpost.metrics.evidence import DECISION, Evidence
-from fairpost.metrics.explain import Extreme, exclusions, extremes, left_out, reason, reasons
+from fairpost.metrics.exclusions import exclusions, too_many
+from fairpost.metrics.explain import Extreme, extremes, left_out, reason, reasons
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.language import Requirement
 from fairpost.metrics.terms import Across, Total, evaluate, walk
@@ -97,14 +98,16 @@ def judge(
         if ends != [met, met] or not low <= high or (requirement.sign == "==" and low < 0 < high):
             doubt = f"the {intervals.confidence * 100:g}% interval lies on both sides of the limit"
     if met and not doubt:
-        doubt = _too_little(difference, max_excluded)
+        doubt = _too_little(difference)
+    if met and not doubt and max_excluded < 1:
+        doubt = too_many(exclusions(requirement.difference, evidence, decision), max_excluded)
     outcome: Any = "unsure" if doubt else "pass" if met else "fail"
     return Verdict(
         requirement, outcome, shown, limit, extremes(difference), doubt, left_out(difference)
     )
 
 
-def _too_little(formula: Formula, max_excluded: float) -> str | None:
+def _too_little(formula: Formula) -> str | None:
     tally = formula.evidence.tally
     for term in walk(formula.term):
         if isinstance(term, Across) and any(m.stop - m.start < 2 for m in term.members()):
@@ -113,9 +116,6 @@ def _too_little(formula: Formula, max_excluded: float) -> str | None:
             for part in np.flatnonzero(term.scope.total(tally.mass * term.among) == 0).tolist():
                 rows, name = "rows" if term.among.all() else "labelled rows", term.scope.names[part]
                 return f"no {rows} where {name}" if name else f"no {rows}"
-    share, cause = exclusions(formula)[0]
-    if share > max_excluded + 1e-12:
-        return f"{share:.1%} of the rows {cause}, and --max-excluded is {max_excluded:g}"
     return None
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
-from fairpost.metrics.evidence import CONFIDENCE_BIN, LABEL, LOSS_BIN, NO_ERROR, Evidence
+from fairpost.metrics.evidence import CONFIDENCE_BIN, LABEL, LOSS_BIN, Evidence
 from fairpost.metrics.tally import Tally
 from fairpost.metrics.terms import Apply, Constant, Ranked, Rate, Scope, Term, Total
 from fairpost.tables.arrays import Floats, Ints, Mask
@@ -69,6 +69,14 @@ class View:
     @property
     def decided(self) -> Mask:
         return self.decision < len(self.classes)
+
+    @property
+    def counted(self) -> Mask:
+        """The decided rows of any task, or all the rows where no decision is judged."""
+        if self.axis not in self.tally.axes:
+            return np.ones(len(self.tally), bool)
+        self.used.add(self.axis)
+        return ~self.evidence.undecided(self.axis)
 
     @property
     def judged(self) -> Mask:
@@ -142,7 +150,8 @@ class View:
 
     @property
     def _has_error(self) -> Mask:
-        return np.array(self.tally.axes[self.axis].levels, int)[self._codes(self.axis)] != NO_ERROR
+        self.used.add(self.axis)
+        return self.evidence.has_error(self.axis)
 
     def error(self, kind: str) -> Term:
         """A regression's mean signed, absolute or squared error."""

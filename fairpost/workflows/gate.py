@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from fairpost.errors import FairpostError
 from fairpost.metrics.evidence import Evidence
+from fairpost.metrics.idle import refuse_idle
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.language import Requirement
 from fairpost.metrics.verdicts import MAX_EXCLUDED, Verdict, judge
@@ -22,6 +23,7 @@ class GateOptions(Options):
         super().__post_init__()
         if not 0 <= self.max_excluded <= 1:
             raise FairpostError(f"--max-excluded {self.max_excluded:g}: give a share from 0 to 1.")
+        refuse_idle(self.require, gate=True)
 
 
 def judge_gate(
@@ -32,6 +34,8 @@ def judge_gate(
     origin: Origin,
 ) -> list[Verdict]:
     """A verdict for each requirement. Decisions that run against the labels are refused."""
+    if evidence.classes:  # their number narrows some ranges
+        refuse_idle(options.require, gate=True, classes=len(evidence.classes))
     if origin.if_reversed:
         require_with_labels([r.difference for r in requirements], evidence, origin.if_reversed)
     rows, cut_short = evidence.rows + evidence.tally.skipped, None

@@ -21,6 +21,7 @@ from fairpost.tables.source import Source
 from fairpost.workflows.inputs import find_roles
 from fairpost.workflows.meanings import completed, only_confirms, reading_as
 from fairpost.workflows.options import Options, classes_by_value
+from fairpost.workflows.threshold import require_on_scale
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +74,8 @@ class Judged:
         )
         if by_threshold and len(roles.classes or ()) != 2:
             raise FairpostError("--threshold needs a task with two classes.")
+        if roles.scores:
+            require_on_scale(source, [roles.scores], options.threshold, gate=True)
         return cls(roles, column, options.threshold, completed(stated, roles.classes))
 
     @property

@@ -32,10 +32,10 @@ class Translator:
                 return [self._rate(term, own, name) for own, name in self._members(term.scope)]
             case bound.Apply(operator, operands):
                 columns = zip(*map(self.parts, operands), strict=True)
-                return [self._apply(operator, column) for column in columns]
+                return [self.apply(operator, column) for column in columns]
             case bound.Across(operator, inner):
                 groups = self.parts(inner)
-                return [self._apply(operator, groups[members]) for members in term.members()]
+                return [self.apply(operator, groups[members]) for members in term.members()]
         return [Affine(float(value)) for value in bound.evaluate(term, np.repeat(self.mass, 2))]
 
     def _members(self, scope: bound.Scope) -> list[tuple[Ints, str]]:
@@ -54,7 +54,8 @@ class Translator:
         )
         return Quotient(top, bottom)
 
-    def _apply(self, operator: str, operands: Sequence[Term]) -> Term:
+    def apply(self, operator: str, operands: Sequence[Term]) -> Term:
+        """An operator of the language, or a comparison of groups, on translated operands."""
         first, last, members = operands[0], operands[-1], tuple(operands)
         match operator:
             case "+":
@@ -69,7 +70,7 @@ class Translator:
                 return terms.subtract(Largest(members), Smallest(members))
             case "ratio":
                 return self._divide(Smallest(members), Largest(members))
-        fixed = [self._fixed(operand) for operand in operands]
+        fixed = [self.fixed(operand) for operand in operands]
         if None not in fixed:
             return Affine(float(bound.OPERATORS[operator](*np.array(fixed)[:, None])[0]))
         match operator, fixed:
@@ -86,13 +87,13 @@ class Translator:
         raise NotConvexError
 
     def _divide(self, numerator: Term, denominator: Term) -> Term:
-        if divisor := self._fixed(denominator):
+        if divisor := self.fixed(denominator):
             return terms.scale(numerator, 1 / divisor)
         if not terms.never_negative(denominator, self.strata):
             raise NotConvexError
         return Quotient(numerator, denominator)
 
-    def _fixed(self, term: Term) -> float | None:
+    def fixed(self, term: Term) -> float | None:
         """The term's value, if no decision moves it."""
         for leaf in terms.leaves(term):
             offset, gains = leaf.line(self.strata)

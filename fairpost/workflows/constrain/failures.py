@@ -27,7 +27,7 @@ def no_solution(goal: Goal, survey: Survey, fit: Fit) -> tuple[list[str], list[S
     conflict = smallest_conflict(problem, feasible)
     texts = [goal.requirements[index].text for index in conflict]
     kind = "policy" if fit.lottery or not fit.mixed.feasible else "policy without a lottery"
-    proven = fit.chosen.exact and fit.family.exact
+    proven = fit.chosen.exact and fit.family.exact and not survey.blind.any()
     sure = f" with confidence {problem.confidence:g}" if problem.confidence else ""
     what = f"{'; '.join(texts)}{' together' if texts[1:] else ''}{sure}"
     findings = [

@@ -15,7 +15,8 @@ from fairpost.reports.model import Section
 from fairpost.tables.features import MIN_ROWS, Feature, learn_features
 from fairpost.tables.names import distinct
 from fairpost.tables.roles import Roles
-from fairpost.workflows.constrain import costs, failures, findings
+from fairpost.workflows.blind_spots import reads_labels
+from fairpost.workflows.constrain import costs, failures, findings, unlabelled_report
 from fairpost.workflows.constrain.corrected import Corrected
 from fairpost.workflows.constrain.family import Family, Fit, Realized
 from fairpost.workflows.constrain.goal import Goal
@@ -24,6 +25,7 @@ from fairpost.workflows.constrain.options import ConstrainOptions
 from fairpost.workflows.constrain.pooling import Pooling
 from fairpost.workflows.constrain.survey import Survey, take_survey
 from fairpost.workflows.constrain.thresholds import Thresholds
+from fairpost.workflows.constrain.unlabelled import Guarded
 from fairpost.workflows.deciding import decide_rows
 from fairpost.workflows.fitting import fail_fit, finish_fit, new_policy
 from fairpost.workflows.inputs import allowed_columns, find_roles, require_right_way
@@ -76,7 +78,10 @@ class _Study:
         plan = partial(Census.plan, source, roles, min_group_size=options.min_group_size)
         census = plan([*asked, *shown], [*groups, *using])
         needed = plan(asked, [*using, *(groups if goal.no_harm or options.skip_invalid else ())])
-        survey = take_survey(run, needed, features, options.threshold)
+        labels = reads_labels(asked, needed)
+        survey = take_survey(
+            run, needed, features, options.threshold, using=using, reads_labels=labels
+        )
         if len(survey.strata) > MAX_STRATA:
             raise TooLargeError
         goal = goal.with_floors(survey, groups)
@@ -91,17 +96,22 @@ class _Study:
 def _fit(study: _Study) -> Result:
     goal, survey = study.goal, study.survey
     problem = goal.problem(survey, study.options.confidence)
-    fit = Fit.of(study.family(), problem, lottery=bool(study.census.roles.key))
+    family = study.family()
+    guarded = Guarded.of(goal, survey, family, problem) if survey.blind.any() else None
+    fit = Fit.of(
+        family, guarded.problem if guarded else problem, lottery=bool(study.census.roles.key)
+    )
     fit = _with_pooled_rule(fit)
     sweep = sweep_report(goal, survey, fit, study.options.limits())
     sections: list[Section] = []
     if fit.chosen.feasible:
         realized, broken = fit.realize()
         if not broken:
-            return _decide(study, fit, realized, sweep)
+            return _decide(study, fit, realized, sweep, guarded)
         why = failures.only_in_expectation(goal, survey, fit, broken)
     else:
         why, sections = failures.no_solution(goal, survey, fit)
+        why += unlabelled_report.why_not(survey, guarded)
     why = [*why, *Pooling.of(survey.evidence.tally, study.using).findings()]
     groups = survey.census.columns
     return fail_fit(
@@ -121,7 +131,9 @@ def _with_pooled_rule(fit: Fit) -> Fit:
     return held if held.chosen.feasible or family.pooling.rows < MIN_ROWS else fit
 
 
-def _decide(study: _Study, fit: Fit, realized: Realized, sweep: Sequence[Section]) -> Result:
+def _decide(
+    study: _Study, fit: Fit, realized: Realized, sweep: Sequence[Section], guarded: Guarded | None
+) -> Result:
     run, goal, survey, roles = study.run, study.goal, study.survey, study.census.roles
     aim = "maximize" if goal.maximize else "minimize"
     policy = new_policy(
@@ -134,6 +146,9 @@ def _decide(study: _Study, fit: Fit, realized: Realized, sweep: Sequence[Section
         requirements=[requirement.text for requirement in goal.requirements],
     )
     warnings, held_out = held_out_report(goal, survey, fit, realized.share)
+    blind, at_worst, blind_facts = unlabelled_report.cost_report(
+        goal, survey, guarded, fit, realized.share
+    )
     revealing, proxies = proxy_report(run.source, study.features, study.groups, roles.key)
     outcome = decide_rows(run, policy, study.census, before=survey.plain, last=True)
     return finish_fit(
@@ -144,6 +159,7 @@ def _decide(study: _Study, fit: Fit, realized: Realized, sweep: Sequence[Section
         expressions=study.shown,
         findings=[
             *findings.alike(survey, realized.share),
+            *blind,
             *warnings,
             *revealing,
             findings.summary(goal, survey, realized.share),
@@ -151,6 +167,7 @@ def _decide(study: _Study, fit: Fit, realized: Realized, sweep: Sequence[Section
             *Pooling.of(survey.evidence.tally, study.using).findings(),
         ],
         sections=[
+            *at_worst,
             held_out,
             *sweep,
             *costs.prices(goal, fit),
@@ -158,7 +175,7 @@ def _decide(study: _Study, fit: Fit, realized: Realized, sweep: Sequence[Section
             *proxies,
             *costs.roc_chart(survey, realized.share, study.using or survey.census.columns[:1]),
         ],
-        facts=findings.optima(goal, survey, fit, features=bool(study.features)),
+        facts=[*findings.optima(goal, survey, fit, features=bool(study.features)), *blind_facts],
     )
 
 

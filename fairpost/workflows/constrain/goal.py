@@ -20,6 +20,7 @@ from fairpost.metrics.binding import bind, grouping
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.census import metrics_in
 from fairpost.metrics.explain import reason
+from fairpost.metrics.idle import refuse_idle
 from fairpost.metrics.language import (
     Expression,
     Metric,
@@ -81,6 +82,8 @@ class Goal:
                 "number, as in "
                 "'demographic_parity(sex) <= 0.05'."
             )
+        swept = (f"{first.left.text} {first.sign} {x:.12g}" for x in options.limits() if first)
+        refuse_idle([*options.require, *swept], gate=False, classes=2)
         return goal
 
     @property
@@ -183,12 +186,17 @@ def _test(column: str, value: str) -> str:
 
 def _excess(requirement: Requirement, survey: Survey) -> Term:
     difference = _term(requirement.difference, survey)
+    return excess_of(requirement, difference, difference)
+
+
+def excess_of(requirement: Requirement, low: Term, high: Term) -> Term:
+    """At most 0 where the requirement holds for any difference of its sides from low to high."""
     if requirement.sign == "==":
-        return Largest((difference, terms.scale(difference, -1.0)))
+        return Largest((high, terms.scale(low, -1.0)))
     room = (
         0.0 if "=" in requirement.sign else _STRICTLY * max(1, abs(fixed_limit(requirement) or 0))
     )
-    return terms.add(terms.scale(difference, direction(requirement)), Affine(room))
+    return terms.add(high if direction(requirement) > 0 else terms.scale(low, -1.0), Affine(room))
 
 
 def _term(expression: Expression, survey: Survey) -> Term:

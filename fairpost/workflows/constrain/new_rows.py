@@ -53,7 +53,10 @@ def held_out_report(
 
     rows: list[list[Cell]] = [[goal.objective.text, *both(goal.objective), None]]
     for requirement, limit in zip(goal.stated, fit.problem.requirements, strict=False):
-        chance = _chance_of_holding(requirement, survey, held)
+        if survey.blind.any():
+            chance = _chance_at_worst(limit, survey.strata, held)
+        else:
+            chance = _chance_of_holding(requirement, survey, held)
         rows.append([requirement.text, *both(requirement.left), chance])
         if chance < _LIKELY:
             warnings.append((chance, _warning(requirement, chance, thinnest(limit, survey.strata))))
@@ -64,6 +67,8 @@ def held_out_report(
         f"Held out: each of {FOLDS} folds decided by a fit on the others. The chance is that of "
         "holding in the population that these rows sample."
     )
+    if survey.blind.any():
+        note += " It takes the missing labels at their worst; the figures pass over them."
     columns = ["figure", "fitted", "held out", "chance of holding"]
     return findings, Table("held_out", "On new rows", columns, rows, [note])
 
@@ -77,6 +82,20 @@ def _chance_of_holding(requirement: Requirement, survey: Survey, share: Floats) 
     drawn *= mass.sum() / drawn.sum(axis=0)
     excess = direction(requirement) * bind(requirement.difference, survey.crossed).values(drawn)[0]
     return float(np.mean((np.abs(excess) if requirement.sign == "==" else excess) <= 1e-12))
+
+
+def _chance_at_worst(limit: Limit, strata: Strata, share: Floats) -> float:
+    """The same for a limit that already takes the missing labels at their worst."""
+    rows = strata.rows * np.array([1 - share, share]).clip(0, 1)
+    drawn = np.random.default_rng(0).standard_gamma(rows, (_DRAWS, *rows.shape))
+    holding = 0
+    for negative, positive in drawn * (strata.mass / strata.rows):
+        mass = (negative + positive) * strata.mass.sum() / (negative + positive).sum()
+        excess = terms.value(
+            limit.excess, Strata(mass, strata.rows), positive / (negative + positive)
+        )
+        holding += excess <= 1e-12
+    return holding / _DRAWS
 
 
 def _warning(requirement: Requirement, chance: float, groups: Sequence[tuple[str, int]]) -> str:

@@ -14,7 +14,7 @@ from fairpost.metrics.census import Census
 from fairpost.metrics.evidence import DECISION, LABEL, Evidence, other_axis
 from fairpost.metrics.tally import Tally
 from fairpost.metrics.terms import SCORE_BIN
-from fairpost.tables.arrays import Floats, Ints
+from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
 from fairpost.tables.classes import Scores
@@ -22,8 +22,10 @@ from fairpost.tables.features import Feature, feature_matrix
 from fairpost.tables.grid import Distinct
 from fairpost.tables.keys import fingerprints, folds
 from fairpost.tables.scan import scan
+from fairpost.workflows.blind_spots import BLIND, find_blind_spots
 from fairpost.workflows.fitting import require_rows
 from fairpost.workflows.run import Run
+from fairpost.workflows.threshold import require_on_scale
 
 FOLDS = 5
 FOLD = " fold"
@@ -54,6 +56,12 @@ class Survey:
     @property
     def score_bin(self) -> Ints:
         return self.tally.codes(SCORE_BIN)
+
+    @property
+    def blind(self) -> Mask:
+        """[strata]: those that count, and whose labels could be anything."""
+        tally = self.evidence.tally
+        return (tally.mass > 0) & (tally.codes(BLIND) == 1 if BLIND in tally.axes else False)
 
     @cached_property
     def strata(self) -> Strata:
@@ -103,11 +111,18 @@ def stratum_axes(census: Census, batch: Batch) -> dict[str, Categories]:
 
 
 def take_survey(
-    run: Run, census: Census, features: Sequence[Feature], threshold: float | None
+    run: Run,
+    census: Census,
+    features: Sequence[Feature],
+    threshold: float | None,
+    *,
+    using: Sequence[str],
+    reads_labels: bool,
 ) -> Survey:
-    """Two passes: one places the score bins, one counts."""
+    """Two passes: one places the score bins, one counts. Missing labels can take two more."""
     scores = census.roles.scores
     assert scores
+    require_on_scale(run.source, [scores], threshold)
     distinct, rows = scan(run.source, partial(_distinct_scores, scores))
     sign = -1 if scores.lower_is_positive else 1
     in_unit = all(0 <= sign * end <= 1 for end in (distinct.low, distinct.high))
@@ -118,8 +133,16 @@ def take_survey(
         cut = sign * float(run.source.empty().as_stored(scores.columns[-1], threshold))
     bins = ScoreBins.of(distinct, FINE_BINS if rows <= LARGE else COARSE_BINS, cut)
     by_key = bool(census.roles.key) and rows <= LARGE
-    counted = census.evidence((scan(run.source, partial(_count, census, features, bins, by_key)),))
+
+    def count(census: Census) -> Evidence:
+        return census.evidence((scan(run.source, partial(_count, census, features, bins, by_key)),))
+
+    counted = count(census)
     require_rows(run, counted, labelled=False)
+    lacking = reads_labels and not counted.labelled.all()
+    if lacking and (spots := find_blind_spots(run.source, census, bins.grid, using, features)):
+        census = spots.marked(census)
+        counted = count(census)
     tally = counted.tally
     axes = [axis for axis in tally.axes if axis not in (SCORE_BIN, FOLD)]
     evidence = replace(counted, tally=tally.marginal(axes))

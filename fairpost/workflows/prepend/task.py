@@ -17,6 +17,7 @@ from fairpost.tables.source import Source
 from fairpost.workflows.inputs import allowed_columns, find_roles, require_right_way
 from fairpost.workflows.prepend.candidates import from_columns, from_score, glance
 from fairpost.workflows.prepend.options import PrependOptions
+from fairpost.workflows.threshold import require_on_scale
 
 _FEW = 20  # whole-number labels that the candidates also give are classes up to this many
 
@@ -56,7 +57,10 @@ class Task:
 
 
 def find_task(source: Source, options: PrependOptions) -> Task:
-    return _of_columns(source, options) if options.candidate else _of_score(source, options)
+    task = _of_columns(source, options) if options.candidate else _of_score(source, options)
+    cut = {h.scores(task.roles): None for h in task.candidates if isinstance(h, Above)}
+    require_on_scale(source, list(cut), options.threshold)
+    return task
 
 
 def _of_score(source: Source, options: PrependOptions) -> Task:

@@ -10,6 +10,7 @@ from fairpost.workflows.regress.findings import shift_tables, who_pays
 from fairpost.workflows.regress.job import Job, RegressOptions
 from fairpost.workflows.regress.linear import fit_linear
 from fairpost.workflows.regress.network import fit_network
+from fairpost.workflows.regress.unlabelled import blind_refusal
 from fairpost.workflows.result import Result
 from fairpost.workflows.run import start
 
@@ -24,8 +25,8 @@ def regress(data: Any, **keywords: Any) -> Result:
         revealed, proxies = proxy_report(run.source, job.features, job.groups, job.roles.key)
         causes, split = diagnosis(evidence, job.groups, BEFORE if job.roles.scores else DECISION)
         sections = [*fit.sections, *split, *proxies]
-        if fit.refusal:
-            findings = [f"No policy was written. {fit.refusal}", *revealed, *causes]
+        if refusal := fit.refusal or blind_refusal(job, evidence):
+            findings = [f"No policy was written. {refusal}", *revealed, *causes]
             return fail_fit(run, evidence, groups=job.groups, findings=findings, sections=sections)
         # Neither a proxy nor a group that pays may be missed by one who reads only the first line.
         first = " ".join([*revealed, who_pays(evidence, job.groups)])

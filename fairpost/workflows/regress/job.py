@@ -16,6 +16,7 @@ from fairpost.metrics.binding import Formula, bind
 from fairpost.metrics.census import Census, group_columns_in
 from fairpost.metrics.evidence import DECISION, Evidence
 from fairpost.metrics.explain import reason
+from fairpost.metrics.idle import refuse_idle
 from fairpost.metrics.language import (
     ByGroup,
     Expression,
@@ -114,6 +115,7 @@ class Job:
     def plan(cls, run: Run, options: RegressOptions) -> Job:
         source, linear = run.source, options.method == "linear"
         requirements = parse_requirements(options.require)
+        refuse_idle(options.require, gate=False)
         stated = [parse_expression(text) for text in (options.minimize, options.maximize) if text]
         steering = [*stated, *(requirement.difference for requirement in requirements)]
         shown = [*stated, *map(parse_expression, options.metric)]

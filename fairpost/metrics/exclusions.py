@@ -1,0 +1,167 @@
+"""The rows that a figure leaves out, as shares of the rows that it is about.
+
+A figure is about the rows that its subsets select. One that reads a single decision's labels,
+such as precision, is about only the rows so decided.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from fairpost.metrics import language
+from fairpost.metrics.binding import everyone, grouping
+from fairpost.metrics.catalogue import CATALOGUE
+from fairpost.metrics.census import group_columns_in
+from fairpost.metrics.conditions import outcomes
+from fairpost.metrics.evidence import DECISION, Evidence, other_axis
+from fairpost.metrics.terms import Scope
+from fairpost.tables.arrays import Floats, Mask
+from fairpost.tables.names import fold
+
+_INVALID, _NO_DECISION, _NO_LABEL = "are invalid", "have no decision", "have no label"
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    share: float
+    causes: tuple[str, ...]  # each completes "the rows …"
+    where: str = ""  # which rows the share is of; "" for all
+
+
+@dataclass(frozen=True, eq=False)
+class Reach:
+    """The entries that a metric is meant to cover at its place in an expression, and does."""
+
+    wanted: Mask  # [entries] in every enclosing subset
+    scope: Scope  # those that it sums, by group
+    subsets: tuple[str, ...] = ()
+    dropped: Mapping[str, Mask] = field(default_factory=dict)  # by cause: in no compared group
+    untested: Mapping[str, float] = field(default_factory=dict)  # by cause: a share of the rows
+
+
+def reaches(
+    node: language.Node, evidence: Evidence, reach: Reach | None = None
+) -> Iterator[tuple[language.Metric, Reach]]:
+    """Each metric of an expression, with its reach."""
+    tally = evidence.tally
+    reach = reach or Reach(np.ones(len(tally), bool), everyone(evidence))
+    match node:
+        case language.Metric():
+            yield node, reach
+        case language.Operation(_, operands):
+            for operand in operands:
+                yield from reaches(operand, evidence, reach)
+        case language.Subset(inner, condition, text):
+            true, false = outcomes(condition, lambda test: tally.axes[test.axis])
+            share = _shares(evidence, everyone(evidence), reach.wanted, ~true & ~false)[0]
+            narrowed = replace(
+                reach,
+                wanted=reach.wanted & true,
+                scope=Scope(np.where(true, reach.scope.part, -1), reach.scope.names),
+                subsets=(*reach.subsets, text),
+                untested={**reach.untested, f"cannot be tested for {text}": share},
+            )
+            yield from reaches(inner, evidence, narrowed)
+        case language.ByGroup(_, inner, columns):
+            groups = grouping(evidence, columns, reach.scope)
+            unknown, small, compared = (
+                np.append(flags, False)[groups.scope.part]
+                for flags in (groups.unknown, groups.small & ~groups.unknown, groups.compared)
+            )
+            dropped = {
+                **reach.dropped,
+                f"have no {' or '.join(groups.columns)}": unknown,
+                f"are in groups of {', '.join(groups.columns)} under --min-group-size": small,
+            }
+            scope = Scope(np.where(compared, groups.scope.part, -1), groups.scope.names)
+            yield from reaches(inner, evidence, replace(reach, scope=scope, dropped=dropped))
+
+
+def exclusions(
+    expression: language.Expression, evidence: Evidence, decision: str = DECISION
+) -> Iterator[Exclusion]:
+    """Each cause alone and all together; overall, and in each group that is compared."""
+    tally = evidence.tally
+    invalid = tally.skipped / max(evidence.rows + tally.skipped, 1)
+    for metric, reach in reaches(expression.node, evidence):
+        yield from _of_metric(metric, reach, evidence, decision, invalid)
+    columns = set(map(fold, group_columns_in([expression])))
+    for (axis, value), rows in evidence.skipped.items():
+        if axis in columns and value:
+            kept = tally.rows[tally.axes[axis].lookup([value]) == 0].sum()
+            where = f"where {evidence.columns[axis]} = {value}"
+            yield Exclusion(rows / (rows + kept), (_INVALID,), where)
+
+
+def too_many(found: Iterable[Exclusion], limit: float) -> str | None:
+    """A sentence on the plainest of those that pass the limit."""
+    over = [exclusion for exclusion in found if exclusion.share > limit + 1e-12]
+    if not over:
+        return None
+    worst = min(over, key=lambda e: (len(e.causes), -round(e.share, 9), len(e.where), e.where))
+    causes = worst.causes[0]
+    for earlier, cause in zip(worst.causes, worst.causes[1:], strict=False):
+        causes += f" or {cause.removeprefix('have ') if earlier.startswith('have ') else cause}"
+    share = f"{worst.share:.1%}"
+    if share == f"{limit:.1%}" or (share == "100.0%" and worst.share < 1):
+        share = f"{100 * worst.share:.6g}%"
+    rows = f"the rows {worst.where}".strip()
+    return f"{share} of {rows} {causes}, and --max-excluded is {limit:g}"
+
+
+def _of_metric(
+    metric: language.Metric, reach: Reach, evidence: Evidence, decision: str, invalid: float
+) -> Iterator[Exclusion]:
+    definition, tally, classes = CATALOGUE[metric.name], evidence.tally, evidence.classes
+    axis = other_axis(metric.of_column) if metric.of_column else decision
+    undecided = np.zeros(len(tally), bool)
+    if definition.needs_decision or (definition.family == "any" and axis in tally.axes):
+        undecided |= evidence.undecided(axis)
+    if metric.against:
+        undecided |= evidence.undecided(other_axis(metric.against))
+    about, side = reach.wanted & ~undecided, ""
+    if classes and definition.within is not None:
+        name = classes.positive if metric.of_class is None else metric.of_class
+        about &= (tally.codes(axis) == classes.index(name)) == definition.within
+        side = f"{'decided' if definition.within else 'not decided'} {name}"
+    unlabelled = {_NO_LABEL: ~evidence.labelled} if definition.needs_label else {}
+    # A comparison is only as good as its thinnest member, so each group is measured too.
+    for scope, elsewhere, lost in (
+        (
+            everyone(evidence),
+            {_INVALID: invalid, **reach.untested},
+            {**reach.dropped, **unlabelled},
+        ),
+        (reach.scope, {}, unlabelled),
+    ):
+        shares = {cause: _shares(evidence, scope, about, mask) for cause, mask in lost.items()}
+        together = np.any([np.zeros(len(tally), bool), *lost.values()], axis=0)
+        kept = 1 - _shares(evidence, scope, about, together)
+        others = {cause: np.full(len(scope), share) for cause, share in elsewhere.items()}
+        others[_NO_DECISION] = _shares(evidence, scope, reach.wanted, undecided)
+        kept *= np.prod([1 - share for share in others.values()], axis=0)
+        for part in np.flatnonzero(kept < 1).tolist():
+            tests = ", ".join(filter(None, [scope.names[part], *reach.subsets]))
+            where = f"where {tests}" if tests else ""
+            alone = [
+                *(Exclusion(s[part], (c,), f"{side} {where}".strip()) for c, s in shares.items()),
+                *(
+                    Exclusion(s[part], (c,), "" if c in elsewhere else where)
+                    for c, s in others.items()
+                ),
+            ]
+            yield from alone
+            yield Exclusion(1 - kept[part], tuple(e.causes[0] for e in alone if e.share), where)
+
+
+def _shares(evidence: Evidence, scope: Scope, among: Mask, lost: Mask) -> Floats:
+    """[parts]: by rows or by weight, whichever is more. Rows that weigh nothing are no loss."""
+    mass = evidence.tally.mass
+    shares = np.zeros(len(scope))
+    for size in (evidence.tally.rows * (mass > 0), mass):
+        whole = scope.total(size * among)
+        shares = np.maximum(shares, scope.total(size * (among & lost)) / np.where(whole, whole, 1))
+    return shares

@@ -1,0 +1,72 @@
+"""Refusing requirements that no rows could fail, such as a percentage written for a share."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from fractions import Fraction
+
+from fairpost.errors import FairpostError, quote
+from fairpost.metrics.language import Expression, Number, Requirement, parse_requirements
+from fairpost.metrics.ranges import range_of
+
+_ROUNDING = 1e-15  # of a limit: the ranges are floats
+
+
+def refuse_idle(texts: Iterable[str], *, gate: bool, classes: int | None = None) -> None:
+    """A `gate` also refuses a limit at the very end of the range, which a fit may loosen to."""
+    for text in texts:
+        chain = parse_requirements([text])
+        working = [link for link in chain if not _is_idle(link, gate, classes)]
+        for link in (link for link in chain if link not in working):
+            meant = _as_percentage(link, classes)
+            # `0 <= a <= 0.2` and `0.8 <= ratio <= 1.25` can fail, and hide no percentage.
+            if not working or (meant and not any(_contradict(meant, w) for w in working)):
+                raise FairpostError(_message(link, meant, classes))
+
+
+def _with_limit(requirement: Requirement, limit: Fraction) -> Requirement:
+    right = Expression(f"{float(limit):.12g}", Number(limit))
+    return replace(
+        requirement, text=f"{requirement.left.text} {requirement.sign} {right.text}", right=right
+    )
+
+
+def _is_idle(requirement: Requirement, gate: bool, classes: int | None) -> bool:
+    span = range_of(requirement.difference.node, classes)
+    # The furthest that the left side can go past the right.
+    excess = {"<": span.high, ">": -span.low, "=": max(span.high, -span.low)}[requirement.sign[0]]
+    rounding = _ROUNDING * abs(float(_limit(requirement) or 0))
+    return excess <= rounding if gate and "=" in requirement.sign else excess < -rounding
+
+
+def _limit(requirement: Requirement) -> Fraction | None:
+    node = requirement.right.node
+    return node.value if isinstance(node, Number) else None
+
+
+def _as_percentage(requirement: Requirement, classes: int | None) -> Requirement | None:
+    """The requirement with its limit over 100, if that could fail."""
+    if not (limit := _limit(requirement)):
+        return None
+    meant = _with_limit(requirement, limit / 100)
+    return None if _is_idle(meant, True, classes) else meant
+
+
+def _contradict(one: Requirement, other: Requirement) -> bool:
+    first, second = _limit(one), _limit(other)
+    if first is None or second is None or one.left.node != other.left.node:
+        return False
+    span = range_of(one.left.node)
+    beyond = first < second if one.sign[0] == "<" else first > second
+    return beyond and one.sign[0] != other.sign[0] and span.low <= second <= span.high
+
+
+def _message(requirement: Requirement, meant: Requirement | None, classes: int | None) -> str:
+    problem = f"in {quote(requirement.text)}: no rows could fail this"
+    span = range_of(requirement.left.node, classes)
+    way, end = ("above", span.high) if requirement.sign[0] == "<" else ("below", span.low)
+    if _limit(requirement) is not None and math.isfinite(end):
+        problem += f", since {requirement.left.text} is never {way} {end + 0.0:g}"
+    if meant:
+        return f"{problem}. For {requirement.right.text}%, write {meant.text}."
+    return f"{problem}. Give a limit inside its range, or drop the requirement."

@@ -1,0 +1,155 @@
+"""Finding the unlabelled rows about which the labelled ones say nothing.
+
+They lie in a --using cell that has no labels, or in a run with none that is too long for chance:
+a run of scores, overall or within a cell or a group, or a run of one feature's values.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from fairpost.methods.unlabelled_runs import FALSE_ALARM, unlabelled_runs
+from fairpost.metrics.catalogue import CATALOGUE
+from fairpost.metrics.census import Census, group_columns_in, metrics_in
+from fairpost.metrics.conditions import tests
+from fairpost.metrics.language import Expression, Subset, walk
+from fairpost.metrics.tally import Tally
+from fairpost.metrics.terms import SCORE_BIN
+from fairpost.tables.arrays import Floats, Ints, Mask
+from fairpost.tables.batch import Batch
+from fairpost.tables.categories import Categories
+from fairpost.tables.features import Feature, feature_matrix
+from fairpost.tables.grid import Grid
+from fairpost.tables.names import fold
+from fairpost.tables.scan import scan
+from fairpost.tables.source import Source
+
+BLIND = " blind"  # an axis: 1 for a row in a blind spot
+_UNLABELLED = " unlabelled"
+_STEPS = 512  # of a standardized feature, evenly spaced after an arctangent
+
+
+@dataclass(frozen=True)
+class BlindSpots:
+    """Called on a batch, it marks the unlabelled rows that lie in one."""
+
+    census: Census
+    grid: Grid  # of the score
+    places: Tally  # by group and score bin
+    blind: Mask  # [places]
+    features: Sequence[Feature]
+    blind_steps: Mask  # [inputs, steps]
+
+    def __call__(self, batch: Batch) -> Categories:
+        axes = _axes(self.census, self.grid, batch)
+        rows = np.flatnonzero(axes.pop(_UNLABELLED).codes)
+        steps, blind = _steps(self.features, batch)[rows], np.zeros(len(batch), bool)
+        if len(rows):
+            blind[rows] = self.blind[self.places.twins({k: v[rows] for k, v in axes.items()})]
+            blind[rows] |= self.blind_steps[np.arange(steps.shape[1]), steps].any(axis=1)
+        return Categories.numbered(blind, 2)
+
+    def marked(self, census: Census) -> Census:
+        """The census with the axis BLIND in all that it counts."""
+        return replace(census, marks={**census.marks, BLIND: self})
+
+
+def selects_by_label(expression: Expression, census: Census) -> bool:
+    """Whether a subset or a comparison of groups reads the label's column."""
+    subsets = (node for node in walk(expression.node) if isinstance(node, Subset))
+    tested = [test.column for subset in subsets for test in tests(subset.condition)]
+    return fold(census.roles.label or "") in map(fold, [*tested, *group_columns_in([expression])])
+
+
+def reads_labels(expressions: Sequence[Expression], census: Census) -> bool:
+    return any(CATALOGUE[metric.name].needs_label for metric in metrics_in(expressions)) or any(
+        selects_by_label(expression, census) for expression in expressions
+    )
+
+
+def find_blind_spots(
+    source: Source, census: Census, grid: Grid, using: Sequence[str], features: Sequence[Feature]
+) -> BlindSpots | None:
+    """One pass. There are none where every row has a label, or no row has."""
+    label = fold(census.roles.label or "")
+    census = replace(
+        census,
+        columns=tuple(column for column in census.columns if fold(column) != label),
+        tests=tuple(test for test in census.tests if fold(test.column) != label),
+    )
+    counted, by_step = scan(source, partial(_count, census, grid, features))
+    tally = counted.normalized()
+    missing = tally.codes(_UNLABELLED) == 1
+    if missing.all() or not missing.any():
+        return None
+    axes = [axis for axis in tally.axes if axis != _UNLABELLED]
+    places, place = tally.marginal(axes), tally.groups(axes)[0]
+    labelled, unlabelled = (
+        np.bincount(place, tally.rows * side) * 1.0 for side in (~missing, missing)
+    )
+    cells, groups = tuple(map(fold, using)), tuple(axis for axis in axes if axis != SCORE_BIN)
+    slicings = list(dict.fromkeys([(), cells, groups, *((axis,) for axis in groups)]))
+    level = FALSE_ALARM / (len(slicings) + bool(features))
+    cell = places.groups(cells)[0]
+    blind = (np.bincount(cell, labelled) == 0)[cell]
+    for slicing in slicings:
+        blind |= _score_runs(places, slicing, labelled, unlabelled, level)
+    blind_steps = np.array(list(_feature_runs(by_step, level)), bool).reshape(-1, _STEPS)
+    if not (blind.any() or blind_steps.any()):
+        return None
+    return BlindSpots(census, grid, places, blind, features, blind_steps)
+
+
+def _score_runs(
+    places: Tally, slicing: Sequence[str], labelled: Floats, unlabelled: Floats, level: float
+) -> Mask:
+    """[places]: the runs within each combination of the slicing's axes."""
+    size = len(places.axes[SCORE_BIN].levels)
+    order = places.groups(slicing)[0].astype(np.int64) * size + places.codes(SCORE_BIN)
+    bins, position = np.unique(order, return_inverse=True)
+    known, unknown = (np.bincount(position, rows) * 1.0 for rows in (labelled, unlabelled))
+    return unlabelled_runs(bins // size, known, unknown, level)[position]
+
+
+def _feature_runs(by_step: Ints, level: float) -> Iterator[Mask]:
+    for labelled, unlabelled in by_step.transpose(0, 2, 1):
+        held, blind = np.flatnonzero(labelled + unlabelled), np.zeros(_STEPS, bool)
+        blind[held] = unlabelled_runs(
+            0 * held, labelled[held], unlabelled[held], level / len(by_step)
+        )
+        # The other value of an indicator is no neighbour.
+        yield blind & ((labelled == 0) | (len(held) > 2))
+
+
+def _axes(census: Census, grid: Grid, batch: Batch) -> dict[str, Categories]:
+    roles = census.roles
+    if roles.classes:
+        missing = roles.labels(batch) == len(roles.classes)
+    else:
+        missing = np.isnan(roles.amounts(batch))
+    bins = grid.bins(roles.scores.ranking(batch)) if roles.scores else np.zeros(len(batch), int)
+    return census.group_axes(batch) | {
+        SCORE_BIN: Categories.numbered(bins, len(grid)),
+        _UNLABELLED: Categories.numbered(missing, 2),
+    }
+
+
+def _steps(features: Sequence[Feature], batch: Batch) -> Ints:
+    """[rows, inputs]"""
+    angles = np.arctan(feature_matrix(features, batch)) / np.pi + 0.5
+    return (angles * _STEPS).astype(np.intp).clip(0, _STEPS - 1)
+
+
+def _count(
+    census: Census, grid: Grid, features: Sequence[Feature], batch: Batch
+) -> tuple[Tally, Ints]:
+    """The second is [inputs, steps, labelled or not]."""
+    axes, steps = _axes(census, grid, batch), _steps(features, batch)
+    inputs = steps.shape[1]
+    slots = 2 * (steps + _STEPS * np.arange(inputs)) + axes[_UNLABELLED].codes[:, None]
+    by_step = np.bincount(slots.ravel(), minlength=2 * _STEPS * inputs).reshape(inputs, _STEPS, 2)
+    return Tally.of(axes, len(batch)), by_step
