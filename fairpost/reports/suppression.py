@@ -80,7 +80,7 @@ def _outcomes(
         decision, named = tally.codes(DECISION), np.arange(len(classes))
         if len(classes) > CLASSES_BY_GROUP:
             asked = {m.of_class for m in metrics_in(expressions)}
-            asked |= {classes.positive, classes.favorable}
+            asked |= {classes.positive, *classes.favorable_names}
             named = np.array([classes.index(name) for name in asked if name is not None], int)
         judged = evidence.labelled | ~np.isin(decision, decision[evidence.labelled])
         telling = weighed & ~evidence.undecided(DECISION) & judged
