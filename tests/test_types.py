@@ -199,6 +199,43 @@ def test_polars_text_within_lists_and_structs_reaches_parquet(tmp_path):
     assert pl.read_parquet(tmp_path / "out.parquet").drop("decision").equals(frame)
 
 
+def test_a_decimal_zero_is_zero_however_it_is_stored_or_was_saved(tmp_path):
+    whole = table("", pa.array([0, 1]))
+    options = {"using": "x", "key": "id", "require": "demographic_parity(x) <= 0.001"}
+    expected = fp.constrain(whole, **options)
+    rows = whole
+    for name in ("id", "label", "x"):
+        place = rows.column_names.index(name)
+        rows = rows.set_column(place, name, rows[name].cast(pa.decimal128(38, 10)))
+    assert fp.constrain(rows, **options).rows["decision"] == expected.rows["decision"]
+    as_spark_writes = whole.set_column(5, "x", pa.array(["0E-10", "1.0000000000"] * (ROWS // 2)))
+    policy = fp.constrain(as_spark_writes, **options).policy
+    assert policy.apply(rows).rows["decision"] == expected.rows["decision"]
+
+
+@pytest.mark.parametrize(
+    "pair", [pa.array([0, 2**31 - 1], pa.date32()), pa.array([0, 1], pa.timestamp("s", "No/Zone"))]
+)
+def test_a_time_with_no_spelling_is_refused_as_text(pair, tmp_path):
+    for end in ("csv", "jsonl"):
+        with pytest.raises(fp.FairpostError, match="cannot be spelled"):
+            fp.derandomize(table("", pair), key="id", output=tmp_path / f"out.{end}")
+
+
+def test_strings_that_are_not_utf8_are_spelled_as_bytes(tmp_path):
+    rows = table("", pa.array([b"\xff", b"a"]).view(pa.string()))
+    assert outcome("group", rows) == outcome_of_text("group", "0xff", "a")
+    assert outcome("score", rows) == "refused"
+    fp.derandomize(rows, key="id", output=tmp_path / "out.jsonl")
+    assert pl.read_ndjson(tmp_path / "out.jsonl")["x"][0] == "0xff"
+
+
+def test_python_objects_that_arrow_lacks_are_read_as_they_print():
+    frame = pd.DataFrame({"id": [2**70, 2**71], "score": 0.5, "x": 1j})
+    expected = fp.derandomize(frame.astype({"id": str}), key="id").rows["decision"]
+    assert fp.derandomize(frame, key="id").rows["decision"].equals(expected)
+
+
 def test_a_binary_key_draws_the_same_lot_alone_and_among_others():
     keys = [b"plain", *(np.random.default_rng(seed).bytes(16) for seed in range(40))]
     rows = pa.table({"id": keys, "score": [0.5] * len(keys)})

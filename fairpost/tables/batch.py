@@ -15,7 +15,7 @@ from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.categories import Categories
 from fairpost.tables.names import find_column, find_columns, fold
 from fairpost.tables.read.parts import Part
-from fairpost.tables.spelling import as_text, plain, refuse_periods
+from fairpost.tables.spelling import as_text, plain, refuse_periods, valid_text
 
 MAX_VALUES = 10_000
 # Scores are often written to a few decimals, or computed in single precision.
@@ -178,7 +178,7 @@ class Batch:
     def cell(self, name: str, row: int) -> str:
         cell = self.column(name)[row : row + 1]
         is_native = pa.types.is_nested(cell.type) or pa.types.is_floating(cell.type)
-        value = (cell if is_native else as_text(cell))[0].as_py()
+        value = (cell if is_native else valid_text(as_text(cell)))[0].as_py()
         return "" if value is None else str(value)
 
     def place(self, row: int) -> str:

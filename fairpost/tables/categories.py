@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from fairpost.tables.arrays import Ints, Mask, text_bytes
 from fairpost.tables.names import fold
-from fairpost.tables.spelling import as_text
+from fairpost.tables.spelling import as_text, valid_text
 
 _DENSE = 1 << 22
 
@@ -39,7 +39,7 @@ class Categories:
         if array.type == pa.string() and not array.null_count:
             data, bounds = text_bytes(array)
             # One character a cell, as 0/1 labels are in a CSV file: the byte is its own code.
-            if len(data) == len(array) and (np.diff(bounds) == 1).all():
+            if len(data) == len(array) and (np.diff(bounds) == 1).all() and data.max() < 128:
                 low, high = int(data.min()), int(data.max())
                 return cls((data - low).view(np.int8), list(map(chr, range(low, high + 1))))
         if not pa.types.is_dictionary(array.type):
@@ -88,7 +88,10 @@ class Categories:
 
 def _as_text(values: pa.Array) -> list[str]:
     if values.type in (pa.string(), pa.large_string()):
-        return [value or "" for value in values.to_pylist()]
+        return [value or "" for value in valid_text(values).to_pylist()]
+    if pa.types.is_decimal(values.type):
+        # Without trailing zeros, as a float is, so that 0/1 labels give whole decisions.
+        return list(map(fold, _as_text(as_text(values))))
     if pa.types.is_floating(values.type):
         # NumPy spells a float32 as a CSV would, and NaN is how pandas writes an empty number.
         numbers = values.to_numpy(zero_copy_only=False)

@@ -240,7 +240,8 @@ class Scores(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
                 f"class {kind}. Name one column per class with --score."
             )
         values = vectors.matrix(lists, self.width).T
-        if (wrong := ~np.isfinite(values).all(axis=0)).any():
+        wrong = np.asarray(~np.isfinite(values).all(axis=0))
+        if wrong.any():
             batch.reject(column, wrong, f"is not a list of {self.width} {kind}")
         if self.logits and self.width == 2 and pa.types.is_struct(lists.type):
             _refuse_mirrored(values, f"{batch.part.name}, column {quote(column)}")

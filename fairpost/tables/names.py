@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from functools import lru_cache
 
 from fairpost.errors import FairpostError, quote, suggestion
@@ -12,12 +13,16 @@ MISSING = "(missing)"
 MANY_COLUMNS = 6  # past this, an intersection is named in short
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 _DECIMAL = re.compile(r"-?(0|[1-9]\d*)(\.\d+|,0)", re.ASCII)
+# Java and Arrow give a decimal an exponent past six places, and so write zero as 0E-10.
+_SMALL_DECIMAL = re.compile(r"-?\d(\.\d+)?e-([7-9]|[1-7]\d)", re.ASCII)
 
 
 @lru_cache(maxsize=1 << 17)
 def fold(text: str) -> str:
     """The form that spellings share if they differ in case, outer spaces, normal form or `.0`."""
     folded = unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).casefold()).strip()
+    if "e-" in folded and _SMALL_DECIMAL.fullmatch(folded):
+        folded = f"{Decimal(folded):f}"
     return folded.rstrip("0").rstrip(".,") if _DECIMAL.fullmatch(folded) else folded
 
 

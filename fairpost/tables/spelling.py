@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from fairpost.errors import FairpostError, quote
+from fairpost.errors import FairpostError, printable, quote
 
 TEXT = (pa.string(), pa.large_string(), pa.string_view())
 VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
@@ -63,11 +63,37 @@ def plain(array: pa.Array) -> pa.Array:
 def as_text(array: pa.Array) -> pa.Array:
     """A column of single values as strings. An empty cell stays null."""
     array = plain(array)
-    text = array.cast(pa.string())
-    if not pa.types.is_decimal(array.type):
-        return text
+    if pa.types.is_temporal(array.type):
+        return _times(array)
+    return _decimals(array) if pa.types.is_decimal(array.type) else array.cast(pa.string())
+
+
+def valid_text(text: pa.Array) -> pa.Array:
+    """Nothing checks that a Parquet file's strings are UTF-8. Others are spelled as bytes are."""
+    return plain(text.cast(pa.binary()))
+
+
+def _times(array: pa.Array) -> pa.Array:
     import pyarrow.compute as pc
 
+    try:
+        text = array.cast(pa.string())
+    except pa.ArrowInvalid as error:
+        problem = printable(str(error).rstrip("."))
+    else:
+        if not (beyond := pc.starts_with(text, "<")).true_count:
+            return text
+        problem = text.filter(beyond)[0].as_py().strip("<>")
+    raise FairpostError(
+        f"a column of {array.type} cannot be spelled as text ({problem}). "
+        "Write a .parquet or .arrow file, or choose other columns."
+    )
+
+
+def _decimals(array: pa.Array) -> pa.Array:
+    import pyarrow.compute as pc
+
+    text = array.cast(pa.string())
     # Arrow gives small decimals an exponent, and so zero is 0E-10.
     short = pc.match_substring(text, "E").fill_null(False)
     if not short.true_count:

@@ -10,7 +10,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from fairpost.errors import FairpostError, printable
 from fairpost.tables.read.pandas_index import RangeIndex
 from fairpost.tables.read.parts import BATCH_ROWS, FilePart
 
@@ -21,6 +20,7 @@ _BATCH_BYTES = 1 << 24
 class ArrowPart(FilePart):
     is_stream: bool
     compression: str | None = None  # around a whole stream
+    _as = " as Arrow"
 
     @cached_property
     def _stored(self) -> pa.Schema:
@@ -52,18 +52,13 @@ class ArrowPart(FilePart):
     def _reader(self, fields: list[int]) -> Iterator[Any]:
         """Of the fields in these places; all of them, if none is given."""
         options = pa.ipc.IpcReadOptions(included_fields=fields)
-        try:
+        with self.faults():
             if self.is_stream:
                 with self.filesystem.open_input_stream(self.path, self.compression) as stream:
                     yield pa.ipc.open_stream(stream, options=options)
             else:
                 with self.filesystem.open_input_file(self.path) as file:
                     yield pa.ipc.open_file(file, options=options)
-        except (pa.ArrowException, OSError) as error:
-            raise FairpostError(
-                f"{self.name}: cannot read it as Arrow ({printable(str(error).strip())}). "
-                "If it is truncated or damaged, copy or export it again."
-            ) from error
 
 
 def _evened(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

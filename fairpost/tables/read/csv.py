@@ -18,7 +18,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from fairpost.errors import FairpostError, printable, quote
+from fairpost.errors import FairpostError, quote
 from fairpost.tables.arrays import Ints
 from fairpost.tables.read.dialect import MAX_LINE_BYTES, Dialect, sniff
 from fairpost.tables.read.parts import FilePart, Part
@@ -183,16 +183,12 @@ class CsvPart(FilePart):
     @contextmanager
     def _faults(self) -> Iterator[None]:
         try:
-            yield
+            with self.faults():
+                yield
         except UnicodeError as error:
             raise FairpostError(
                 f"{self.name} is not {self.encoding} text. Name its encoding, such as "
                 "--encoding utf-16 or --encoding windows-1252, or save it as UTF-8 CSV."
-            ) from error
-        except (pa.ArrowException, OSError) as error:
-            raise FairpostError(
-                f"{self.name}: cannot read it ({printable(str(error).strip())}). "
-                "If it is truncated or damaged, copy or export it again."
             ) from error
 
 

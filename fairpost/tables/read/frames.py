@@ -47,7 +47,7 @@ def _column(values: Any) -> Any:
     if not kind.startswith(("interval", "period")):
         try:
             return pa.array(values, from_pandas=True)
-        except (pa.ArrowInvalid, pa.ArrowTypeError):
+        except (pa.ArrowException, OverflowError):
             pass
     return pa.array(
         values.astype(object).map(str, na_action="ignore"), pa.string(), from_pandas=True

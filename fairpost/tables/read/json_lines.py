@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from fairpost.errors import FairpostError, printable, quote
+from fairpost.errors import FairpostError, quote
 from fairpost.tables.arrays import Ints
 from fairpost.tables.read import json_columns
 from fairpost.tables.read.csv import BROKEN_STREAM
@@ -96,7 +96,10 @@ class JsonLinesPart(FilePart):
     def _whole_lines(self) -> Iterator[bytes]:
         """UTF-8 that ends with a line break."""
         try:
-            with self.filesystem.open_input_stream(self.path, self.compression) as stream:
+            with (
+                self.faults(),
+                self.filesystem.open_input_stream(self.path, self.compression) as stream,
+            ):
                 text, rest = pa.transcoding_input_stream(stream, self.encoding, "utf-8"), b""
                 while chunk := text.read(BLOCK_BYTES) or (rest and b"\n"):
                     whole, end, rest = (rest + chunk).rpartition(b"\n")
@@ -111,11 +114,6 @@ class JsonLinesPart(FilePart):
         except UnicodeError as error:
             raise FairpostError(
                 f"{self.name} is not {self.encoding} text. Name its encoding with --encoding."
-            ) from error
-        except (pa.ArrowException, OSError) as error:
-            raise FairpostError(
-                f"{self.name}: cannot read it ({printable(str(error).strip())}). "
-                "If it is truncated or damaged, copy or export it again."
             ) from error
 
     def _bad_line(self, block: _Block, row: int) -> FairpostError:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -11,7 +10,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fairpost.errors import FairpostError, printable
 from fairpost.tables.read.int96 import int96_unit
 from fairpost.tables.read.pandas_index import RangeIndex
 from fairpost.tables.read.parts import BATCH_ROWS, FilePart
@@ -24,6 +22,8 @@ _SHARING = {"PLAIN_DICTIONARY", "RLE_DICTIONARY", "DELTA_BYTE_ARRAY"}
 
 @dataclass
 class ParquetPart(FilePart):
+    _as = " as Parquet"
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_footer"}
 
@@ -89,19 +89,6 @@ class ParquetPart(FilePart):
             if rows >= BATCH_ROWS or index == metadata.num_row_groups - 1:
                 yield run
                 run, rows = [], 0
-
-    @contextmanager
-    def faults(self) -> Iterator[None]:
-        try:
-            yield
-        except (pa.ArrowException, OSError) as error:
-            raise self.damaged(printable(str(error).strip())) from error
-
-    def damaged(self, cause: str) -> FairpostError:
-        return FairpostError(
-            f"{self.name}: cannot read it as Parquet ({cause}). "
-            "If it is truncated or damaged, copy or export it again."
-        )
 
 
 def _leaves(parquet: Any, names: Collection[str]) -> list[int]:

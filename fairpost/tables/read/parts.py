@@ -5,11 +5,13 @@ from __future__ import annotations
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import pyarrow as pa
 
+from fairpost.errors import FairpostError, printable
 from fairpost.tables.names import fold
 
 BATCH_ROWS = 1 << 17
@@ -64,6 +66,20 @@ class TablePart(Part):
 class FilePart(Part, ABC):
     filesystem: Any
     path: str
+    _as: ClassVar[str] = ""  # what it is read as, for messages
+
+    @contextmanager
+    def faults(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError) as error:
+            raise self.damaged(printable(str(error).strip())) from error
+
+    def damaged(self, cause: str) -> FairpostError:
+        return FairpostError(
+            f"{self.name}: cannot read it{self._as} ({cause}). "
+            "If it is truncated or damaged, copy or export it again."
+        )
 
     def sha256(self) -> str:
         with self.filesystem.open_input_file(self.path) as file:

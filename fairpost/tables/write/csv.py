@@ -65,6 +65,7 @@ class Csv(Lines):
 
 def _writable(column: pa.Array) -> pa.Array:
     if not pa.types.is_floating(column.type):
-        return as_text(column) if pa.types.is_decimal(column.type) else column
+        is_spelled = pa.types.is_decimal(column.type) or pa.types.is_temporal(column.type)
+        return as_text(column) if is_spelled else column
     # NaN is how pandas stores an empty number; as text it would be a group named nan.
     return pa.array(column.to_numpy(zero_copy_only=False), from_pandas=True)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairpost.tables.arrays import text_bytes
-from fairpost.tables.spelling import TEXT, as_text, plain
+from fairpost.tables.spelling import TEXT, as_text, plain, valid_text
 
 
 def members(names: Sequence[str], columns: Sequence[pa.Array]) -> list[str | pa.Array]:
@@ -60,6 +60,7 @@ def _floats(column: pa.Array) -> pa.Array:
 
 
 def _quoted(text: pa.Array) -> pa.Array:
+    text = valid_text(text)
     data = text_bytes(text)[0]
     if ((data < ord(" ")) | (data == ord('"')) | (data == ord("\\"))).any():
         return pa.array(map(msgspec.json.encode, text.to_pylist()), pa.string())

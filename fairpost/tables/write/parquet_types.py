@@ -42,7 +42,7 @@ def refuse_unstorable(schema: pa.Schema) -> None:
     for kind, name in dict(zip(storable_schema(schema).types, schema.names, strict=True)).items():
         try:
             pq.ParquetWriter(pa.MockOutputStream(), pa.schema({name: kind})).close()
-        except pa.ArrowException:
+        except (pa.ArrowException, OSError):
             raise FairpostError(
                 f"column {quote(name)} holds {kind}, which Parquet cannot. "
                 "Write a .arrow or .jsonl file, or choose columns with --keep."
