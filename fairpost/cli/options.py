@@ -149,8 +149,8 @@ rows = together(
         "-o",
         "--output",
         metavar="FILE",
-        help="Write the rows with their decisions: .parquet, .csv, .tsv, FOLDER/, or - for CSV on "
-        "standard output.",
+        help="Write the rows with their decisions: .parquet, .csv, .tsv, .jsonl, .arrow, FOLDER/, "
+        "or - for standard output.",
     ),
     click.option("--as", "as_", metavar="NAME", help="The name of the added column [decision]."),
     flag("--explain", "Also add the rule that decided each row, and the chance of each class."),
