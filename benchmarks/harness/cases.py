@@ -11,6 +11,7 @@ from harness.trial import Case, Peer, Target
 MILLION = 10**6
 STANDARD = Input(10 * MILLION)
 CSV = replace(STANDARD, suffix="csv")
+WIDE = Input(2 * MILLION, features=60)
 ORACLE = Input(2000, seed=1)
 
 PANDAS = Peer("pandas with xxhash", "pandas_xxhash.py {input} {output}")
@@ -85,10 +86,10 @@ def _target(case: Case, name: str, peer: Peer | None, data: Input = STANDARD, **
 def _targets() -> Iterator[Case]:
     for case in (DERANDOMIZE, APPLY):
         yield _target(case, "pandas", PANDAS, times_as_fast=6, megabytes=500)
-        yield _target(case, "polars", POLARS, times_the_time=1.75, megabytes=500)
-    yield _target(APPLY, "csv", POLARS, CSV, times_the_time=1, megabytes=250)
-    near_apply = ("target/apply/csv", 1.2, None)
-    yield _target(DERANDOMIZE, "csv", POLARS, CSV, beside=near_apply, megabytes=250)
+    for name, data, most in (("polars", STANDARD, 1), ("wide", WIDE, 0.4), ("csv", CSV, 1)):
+        yield _target(APPLY, name, POLARS, data, times_the_time=most, megabytes=250)
+        near_apply = (f"target/apply/{name}", 1.2, None)
+        yield _target(DERANDOMIZE, name, POLARS, data, beside=near_apply, megabytes=250)
     for case in (REPORT, CHECK):
         yield _target(case, "duckdb", GROUP_BY, times_the_time=1.5, megabytes=500)
     yield _target(REPORT, "fairlearn", FAIRLEARN, times_as_fast=100)

@@ -48,7 +48,7 @@ class Lots:
 
 @dataclass(frozen=True)
 class Masses:
-    lots: Lots | None  # None past EXACT_ROWS
+    lots: Sequence[Lots]  # batch by batch, and none past EXACT_ROWS
     sketch: Tally  # the deviations, with a sign and a bucket from each fingerprint
     few: bool  # whether the keys are clusters, so that summing their rows pays
 
@@ -63,27 +63,27 @@ class Masses:
         few: bool,
     ) -> Masses:
         """`chances` and their `doubt`, min(f, 1 - f), are [rows, outcomes]."""
-        deviation = np.sqrt(chances * (1 - chances))
+        deviation = 1 - chances
+        deviation *= chances
+        np.sqrt(deviation, out=deviation)
         if weights is not None:
             deviation, doubt = deviation * weights[:, None], doubt * weights[:, None]
         bucket = Categories.numbered(fingerprints.astype(np.int16) & (_BUCKETS - 1), _BUCKETS)
         signed = np.copysign(deviation, fingerprints.view(np.float64)[:, None])
         sketch = Tally.of({**axes, _BUCKET: bucket}, len(chances), sums={"signed": signed})
         lots = Lots(axes, fingerprints, deviation, doubt)
-        return cls(lots.summed() if few else lots, sketch, few)
+        return cls([lots.summed() if few else lots], sketch, few)
 
     def __len__(self) -> int:
-        return len(self.sketch) + (len(self.lots.fingerprints) if self.lots else 0)
+        return len(self.sketch) + _rows(self.lots)
 
     @classmethod
     def merge(cls, parts: Sequence[Masses]) -> Masses:
-        kept = [part.lots for part in parts if part.lots]
-        few, lots = parts[0].few, None
-        if len(kept) == len(parts) and (
-            few or sum(len(k.fingerprints) for k in kept) <= EXACT_ROWS
-        ):
-            lots = Lots.concatenate(kept).summed() if few else Lots.concatenate(kept)
-        exact = lots if lots and len(lots.fingerprints) <= EXACT_ROWS else None
+        few, whole = parts[0].few, all(part.lots for part in parts)
+        lots = [each for part in parts for each in part.lots] if whole else []
+        if few and lots:
+            lots = [Lots.concatenate(lots).summed()]
+        exact = lots if _rows(lots) <= EXACT_ROWS else []
         return cls(exact, Tally.merge([part.sketch for part in parts]), few)
 
 
@@ -91,8 +91,9 @@ class Bounds:
     """For rates whose denominators depend on the groups and the label alone."""
 
     def __init__(self, masses: Masses, evidence: Evidence) -> None:
-        self._tally, self._lots = evidence.tally, masses.lots
-        if lots := masses.lots:
+        self._tally = evidence.tally
+        self._lots = Lots.concatenate(masses.lots) if masses.lots else None
+        if lots := self._lots:
             keys, axes, self._deviation = lots.keys(), lots.axes, lots.deviation
         else:
             axes, self._deviation = masses.sketch.axes, masses.sketch.sums["signed"]
@@ -130,6 +131,10 @@ class Bounds:
                 lower = lower[1:]
             mass = scope.total(tally.mass * rate.denominator)
             return lower / mass, np.minimum(np.sqrt(_CHEBYSHEV * variance) / mass, 1)
+
+
+def _rows(lots: Sequence[Lots]) -> int:
+    return sum(len(each.fingerprints) for each in lots)
 
 
 def _sums(lot: Ints, values: Floats, size: int) -> Floats:

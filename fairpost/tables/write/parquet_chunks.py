@@ -77,10 +77,10 @@ class ChunkWriter:
         chunk.file_offset = 0  # deprecated, and the format asks for 0
         if chunk.column_index_offset and chunk.column_index_length:
             index = _read(source, chunk.column_index_offset, chunk.column_index_length)
-            self._column_indexes.append((chunk, index))
+            self._column_indexes.append((chunk, bytes(index)))
         if chunk.offset_index_offset and chunk.offset_index_length:
             index = _read(source, chunk.offset_index_offset, chunk.offset_index_length)
-            self._offset_indexes.append((chunk, shifted_offset_index(index, shift)))
+            self._offset_indexes.append((chunk, shifted_offset_index(bytes(index), shift)))
         chunk.column_index_offset = chunk.column_index_length = None
         chunk.offset_index_offset = chunk.offset_index_length = None
 
@@ -108,7 +108,8 @@ def _first_page(pages: Any) -> int:
     return pages.dictionary_page_offset if _has_dictionary(pages) else pages.data_page_offset
 
 
-def _read(source: Any, offset: int, length: int) -> bytes:
+def _read(source: Any, offset: int, length: int) -> Any:
     if not 0 <= offset <= offset + length <= source.size():
         raise EOFError
-    return source.read_at(length, offset)
+    source.seek(offset)
+    return source.read_buffer(length)
