@@ -94,6 +94,23 @@ def test_requirements_hold_however_many_rows_are_pooled(rows, common, key):
     assert 0.6 <= fit.policy.apply(rows).rows.decision.mean() <= 0.61
 
 
+def test_everyone_is_not_made_to_match_a_pooled_group(rows):
+    rows.loc[~rows.town.isin(["Ayr", "Bude"]), "score"] = 0.05
+    rows = rows[~rows.town.isin(["Ulsta", "Quendale"])]
+    asked = {"using": "town", "key": "id", "require": "demographic_parity(town) <= 0.05"}
+    refused = fp.constrain(rows, **asked)
+    assert refused.status == 1
+    assert "--min-group-size" in " ".join(refused.report.findings)
+    assert fp.constrain(rows, min_group_size=10, **asked).rows.decision.mean() > 0.15
+
+
+def test_rare_cells_among_rows_with_no_labels(rows):
+    rows["label"] = rows.label.where((rows.score < 0.7) & (rows.town != "Zennor"))
+    asked = {"favorable": 0, "maximize": "favorable_rate", "require": "false_omission_rate <= 0.1"}
+    decided = fp.constrain(rows, using="town", key="id", **asked).rows
+    assert decided.label[decided.decision == 0].fillna(1).mean() <= 0.1
+
+
 def test_a_rare_category_of_a_feature_is_not_named(rows, tmp_path):
     for fit in (
         fp.constrain(rows, feature="town", **PARITY),

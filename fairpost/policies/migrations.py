@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import msgspec
+
 
 def upgraded(document: dict[str, Any], version: int) -> dict[str, Any]:
-    """The document is not yet checked, so a step passes over whatever has the wrong shape."""
+    """The document is not yet checked, so a step must allow for any shape."""
     for step in _STEPS[version - 1 :]:
         step(document)
     return document
@@ -12,11 +14,10 @@ def upgraded(document: dict[str, Any], version: int) -> dict[str, Any]:
 
 def _from_version_1(document: dict[str, Any]) -> None:
     """A field that version 2 added with a default needs nothing here."""
-    match document.get("profile"):
+    if isinstance(profile := document.get("profile"), dict):
         # Its first and last scores were the lowest and the highest.
-        case {"scores": [int() | float(), *_] as scores} as profile:
-            low, high = scores[0], scores[-1]
-            profile["is_probability"] = isinstance(high, int | float) and 0 <= low < high <= 1
+        scores = msgspec.convert(profile.get("scores"), list[float])
+        profile["is_probability"] = bool(scores) and 0 <= scores[0] < scores[-1] <= 1
 
 
 _STEPS = (_from_version_1,)

@@ -26,7 +26,7 @@ _CONFIDENCE = 0.999
 _SLACK = 0.25  # of the limit
 _SHARES = {"selection_rate", "favorable_rate"}
 # A fit on labelled rows may state its budget in these sums.
-_WITHOUT_LABELS = {
+_WITHOUT_LABELS: dict[frozenset[Node], str] = {
     frozenset({Metric("tp"), Metric("fp")}): "selection_rate * count",
     frozenset({Metric("tn"), Metric("fn")}): "(1 - selection_rate) * count",
 }

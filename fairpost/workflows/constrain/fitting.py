@@ -12,7 +12,7 @@ from fairpost.methods.constrain.program import TooLargeError
 from fairpost.metrics.census import Census, group_columns_in
 from fairpost.metrics.language import Expression, parse_expression
 from fairpost.reports.model import Section
-from fairpost.tables.features import MIN_ROWS, Feature, learn_features
+from fairpost.tables.features import Feature, learn_features
 from fairpost.tables.names import distinct
 from fairpost.tables.roles import Roles
 from fairpost.workflows.blind_spots import reads_labels
@@ -22,6 +22,7 @@ from fairpost.workflows.constrain.family import Family, Fit, Realized
 from fairpost.workflows.constrain.goal import Goal
 from fairpost.workflows.constrain.new_rows import held_out_report, sweep_report
 from fairpost.workflows.constrain.options import ConstrainOptions
+from fairpost.workflows.constrain.pinning import with_pooled_rule
 from fairpost.workflows.constrain.pooling import Pooling
 from fairpost.workflows.constrain.survey import Survey, take_survey
 from fairpost.workflows.constrain.thresholds import Thresholds
@@ -101,10 +102,12 @@ def _fit(study: _Study) -> Result:
     fit = Fit.of(
         family, guarded.problem if guarded else problem, lottery=bool(study.census.roles.key)
     )
-    fit = _with_pooled_rule(fit)
+    fit, too_costly = with_pooled_rule(fit)
     sweep = sweep_report(goal, survey, fit, study.options.limits())
     sections: list[Section] = []
-    if fit.chosen.feasible:
+    if too_costly:
+        why = [too_costly]
+    elif fit.chosen.feasible:
         realized, broken = fit.realize()
         if not broken:
             return _decide(study, fit, realized, sweep, guarded)
@@ -117,18 +120,6 @@ def _fit(study: _Study) -> Result:
     return fail_fit(
         study.run, survey.evidence, groups=groups, findings=why, sections=sections + sweep
     )
-
-
-def _with_pooled_rule(fit: Fit) -> Fit:
-    """Rare cells were solved for as one. Hold them at the threshold fitted on all the rows."""
-    family = fit.family
-    if not (isinstance(family, Thresholds) and family.pooling.rare and family.pooling.named):
-        return fit
-    if not fit.chosen.feasible:
-        return fit
-    held = Fit.of(family.pinned(fit.chosen.share), fit.problem, lottery=fit.lottery)
-    # Where nothing else meets the requirements, rare cells with enough rows together share a rule.
-    return held if held.chosen.feasible or family.pooling.rows < MIN_ROWS else fit
 
 
 def _decide(
