@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from fairpost.tables.arrays import Floats, Mask
 from fairpost.tables.names import NUMBER
-from fairpost.tables.spelling import as_text
+from fairpost.tables.spelling import as_text, valid_text
 
 ABSENT = ("", "na", "n/a", "#n/a", "nan", "null")
 # 1,234 or 1.234: a fraction or a thousand, depending on who wrote it.
@@ -39,7 +39,7 @@ def parse(array: pa.Array, decimal: str | None) -> tuple[Floats, Mask | None]:
             return text.cast(pa.float64()).to_numpy(zero_copy_only=False), None
         except pa.ArrowInvalid:
             pass
-    return _parse_typed(text, decimal)
+    return _parse_typed(valid_text(text), decimal)
 
 
 def _parse_typed(text: pa.Array, decimal: str | None) -> tuple[Floats, Mask]:
