@@ -89,6 +89,7 @@ def _lacking(term: Rate | Ranked, formula: Formula) -> list[str]:
     causes = {
         "no rows": ~has(evidence.tally.rows),
         "only rows of weight 0": has(term.denominator) & bool(evidence.weight),
+        "no labelled rows": ~has(evidence.labelled) & ("label" in term.lacking),
         "no decided rows": ~has(~undecided),
         f"{term.lacking} among those with a decision": has(undecided & evidence.labelled),
     }
@@ -107,9 +108,20 @@ def _too_few(term: Across, formula: Formula) -> str:
     count = "no groups" if term.fewest == 1 else f"fewer than {term.fewest} groups"
     words = f"{count} of {column_words(term.columns, ', ')} to compare"
     if not term.small[0]:
-        return words
+        unknown = f" ({term.unknown_share:.0%} of the rows have none)"
+        return words + unknown if term.unknown_share else words
     cause = "suppressed or too small" if formula.evidence.published else "too small"
     return f"{words} ({term.small[0]:,} more {'are' if term.small[0] > 1 else 'is'} {cause})"
+
+
+def spoilt_by_some_groups(formula: Formula, mass: Floats | None = None) -> bool:
+    """Whether a comparison has undefined groups, and enough others to do without them."""
+    mass = formula.evidence.tally.mass if mass is None else mass
+    for term in (term for term in walk(formula.term) if isinstance(term, Across)):
+        defined = ~np.isnan(evaluate(term.inner, mass))
+        if term.fewest <= defined.sum() < len(defined):
+            return True
+    return False
 
 
 def extremes(formula: Formula) -> list[Extreme]:

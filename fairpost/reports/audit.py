@@ -1,7 +1,7 @@
 """The standard tables: the main figures overall and by group, and the gaps between groups."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -140,11 +140,23 @@ class Audit:
 
     def by_group(self) -> list[Table | Text]:
         listed = listed_sets(self.groups, self.evidence)
-        sections: list[Table | Text] = [t for columns in listed for t in self._tables(columns)]
+        sections: list[Table | Text] = [
+            t for columns in listed for t in self._by_only(columns)._tables(columns)
+        ]
         if listed != column_sets(self.groups):
             words = "Not listed: it has too many groups. For its figures, name fewer columns."
             sections.append(Text("intersection", f"By {column_words(self.groups)}", [words]))
         return sections
+
+    def _by_only(self, columns: tuple[str, ...]) -> "Audit":
+        """Summed over the other group columns, where many make the tally as long as the file."""
+        evidence = self.evidence
+        if len(evidence.columns) <= MANY_COLUMNS or evidence.published:
+            return self
+        kept = {axis: evidence.columns[axis] for axis in map(fold, columns)}
+        axes = (a for a in evidence.tally.axes if a in kept or a not in evidence.columns)
+        tally = evidence.tally.marginal(axes)
+        return replace(self, evidence=replace(evidence, tally=tally, columns=kept))
 
     def _tables(self, columns: tuple[str, ...]) -> Iterator[Table]:
         groups, key = grouping(self.evidence, columns), ",".join(columns)

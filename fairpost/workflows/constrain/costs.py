@@ -11,7 +11,7 @@ from fairpost.methods.constrain.problem import Problem, best_mixture
 from fairpost.metrics.binding import bind, grouping
 from fairpost.metrics.evidence import BEFORE, DECISION, LABEL, Evidence
 from fairpost.metrics.language import ByGroup, Expression, Requirement, walk
-from fairpost.reports.audit import column_sets
+from fairpost.reports.audit import listed_sets
 from fairpost.reports.cells import number
 from fairpost.reports.model import Cell, Chart, Series, Table
 from fairpost.tables.arrays import Floats
@@ -70,7 +70,7 @@ def who_pays(evidence: Evidence, groups: Sequence[str], plain: str) -> Table:
     now, then = (np.isin(tally.codes(a), evidence.classes.favored) for a in (DECISION, BEFORE))
     change = now * 1 - then
     rows: list[list[Cell]] = []
-    for columns in [(), *column_sets(groups)]:
+    for columns in [(), *listed_sets(groups, evidence)]:
         found = grouping(evidence, columns)
         counts = [found.scope.total(tally.rows * (change == way)) for way in (1, -1)]
         for name, *figures in zip(found.scope.names, found.rows, *counts, strict=True):

@@ -19,7 +19,7 @@ from fairpost.methods.constrain.translate import Translator
 from fairpost.metrics.binding import bind, grouping
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.census import metrics_in
-from fairpost.metrics.explain import reason
+from fairpost.metrics.explain import reason, spoilt_by_some_groups
 from fairpost.metrics.idle import refuse_idle
 from fairpost.metrics.language import (
     Expression,
@@ -204,10 +204,12 @@ def _term(expression: Expression, survey: Survey) -> Term:
     # An uneven policy, under which no rate that can be defined lacks rows and no two coincide.
     mass = survey.masses(np.random.default_rng(0).uniform(0.25, 0.75, len(survey.strata)))
     if np.isnan(formula.value(mass)):
+        way_out = "Fit on other rows"
+        if spoilt_by_some_groups(formula, mass):
+            way_out = "Leave small groups out with --min-group-size"
         raise FairpostError(
             f"{quote(expression.text)} is undefined whatever the decisions: "
-            f"{reason(formula, mass=mass)}. Leave small groups out with --min-group-size, or use "
-            "another metric."
+            f"{reason(formula, mass=mass)}. {way_out}, or use another metric."
         )
     try:
         return Translator(survey.strata, survey.evidence.tally.mass).parts(formula.term)[0]

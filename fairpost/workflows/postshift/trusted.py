@@ -15,7 +15,7 @@ from fairpost.methods.postshift.oracle import Metric
 from fairpost.metrics.binding import bind
 from fairpost.metrics.census import Census, Counted
 from fairpost.metrics.evidence import BEFORE, DECISION, LABEL, Evidence
-from fairpost.metrics.explain import reason
+from fairpost.metrics.explain import reason, spoilt_by_some_groups
 from fairpost.metrics.language import Expression
 from fairpost.policies import lottery
 from fairpost.policies.kinds.plug_in import single_precision
@@ -101,9 +101,12 @@ class Trusted:
                 "change it. Use a metric such as accuracy, gmean or macro_f1."
             )
         if np.isnan(formula.value()):
+            way_out = "use another metric"
+            if spoilt_by_some_groups(formula):
+                way_out = "leave small groups out with --min-group-size"
             raise FairpostError(
                 f"{self.source.name}: {quote(expression.text)} is undefined: {reason(formula)}. "
-                "Add oracle rows, or leave small groups out with --min-group-size."
+                f"Add oracle rows, or {way_out}."
             )
         cell = tally.groups(axes)[0][self.entry]
         entries = (cell * classes + np.arange(classes)[:, None]).ravel().astype(np.intp)

@@ -33,7 +33,9 @@ def who_pays(evidence: Evidence, groups: Sequence[str]) -> str:
     if BEFORE not in evidence.tally.axes:
         return summary
     moved, payers = _shift_words(evidence, groups), _payers(evidence, groups)
-    first = [payers, _WORSE, moved] if payers else [moved, "No group is worse off.", _WORSE]
+    size = evidence.min_group_size
+    spared = f"group of {size:,} rows or more" if size > 1 else "group"
+    first = [payers, _WORSE, moved] if payers else [moved, f"No {spared} is worse off.", _WORSE]
     return " ".join([*first, summary]).strip()
 
 

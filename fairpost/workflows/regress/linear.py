@@ -59,7 +59,7 @@ def fit_linear(job: Job) -> Fit:
     if not job.met(fit.outcome.evidence):
         findings.append("These figures are for the nearest correction that the search found.")
     lines = fit.policy.rules.lines
-    if not job.features and (falling := [line.cell for line in lines if line.slope < 0]):
+    if not job.features and (falling := [line.cell for line in lines if line.slope < -1e-12]):
         where = listing(describe(job.using, cell) or "all rows" for cell in falling)
         findings.append(f"The correction reverses the order of the scores for {where}.")
     if few := int((~gathered.moments.free).sum()):
