@@ -5,23 +5,29 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairpost.tables.arrays import Ints
+from fairpost.tables.arrays import Ints, Mask
 from fairpost.tables.numbers import ABSENT, looks_numeric
 from fairpost.tables.read.dialect import is_blank
 from fairpost.tables.read.records import Records
 
 
 def suspects(records: Records, width: int) -> Ints:
-    """The records whose first line and a later one have enough separators to be rows."""
+    """The records whose first line and half of the others have enough separators to be rows."""
     if not len(records.quoted_breaks):
         return np.zeros(0, np.int64)
     marks = np.sort(np.append(records.cell_ends, records.quoted_marks), kind="stable")
     line_ends = np.flatnonzero(records.data.take(marks) != ord(records.separator))
+    places = marks.take(line_ends)
     full = np.diff(line_ends, prepend=-1) >= width
-    owners = records.holding(marks.take(line_ends))
-    later = np.diff(owners, prepend=-1) == 0
-    found = np.intersect1d(owners[full & ~later], owners[full & later])
-    return found[found < len(records)]
+    filled = np.diff(places, prepend=-1) > len("\r\n")
+    firsts = np.searchsorted(places, records.bounds)
+
+    def later_lines(flags: Mask) -> Ints:
+        before = np.append(0, np.cumsum(flags))
+        return before[firsts[1:]] - before[firsts[:-1] + 1]
+
+    rows = later_lines(full)
+    return np.flatnonzero(full[firsts[:-1]] & (rows > 0) & (2 * rows >= later_lines(filled)))
 
 
 def swallowing_cell(cells: Sequence[str], separator: str) -> str | None:
