@@ -108,8 +108,7 @@ def _too_few(term: Across, formula: Formula) -> str:
     count = "no groups" if term.fewest == 1 else f"fewer than {term.fewest} groups"
     words = f"{count} of {column_words(term.columns, ', ')} to compare"
     if not term.small[0]:
-        unknown = f" ({term.unknown_share:.0%} of the rows have none)"
-        return words + unknown if term.unknown_share else words
+        return words
     cause = "suppressed or too small" if formula.evidence.published else "too small"
     return f"{words} ({term.small[0]:,} more {'are' if term.small[0] > 1 else 'is'} {cause})"
 
