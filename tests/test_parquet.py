@@ -258,6 +258,14 @@ def test_parts_that_are_stored_differently_are_encoded_so_that_fastparquet_reads
     assert frame["decision"].tolist() == expected(scored(1000))
 
 
+def test_parts_with_different_enums_keep_their_values():
+    Path("in").mkdir()
+    for town in ("Lund", "Graz"):
+        towns = pl.Series("town", [town], pl.Enum([town]))
+        pl.from_arrow(scored(1)).with_columns(towns).write_parquet(f"in/{town}.parquet")
+    assert pl.read_parquet(decide("in"))["town"].to_list() == ["Graz", "Lund"]
+
+
 def test_a_chunk_outside_the_file_is_refused():
     pq.write_table(scored(4, note=list("abcd")), "in.parquet")
     footer = footer_of("in.parquet")
@@ -291,6 +299,14 @@ def test_int96_dates_beyond_nanoseconds(metadata):
     assert [row[2] for row in duckdb.read_parquet("out.parquet").fetchall()] == times
     decide("in.parquet", "out.csv")
     assert pl.read_csv("out.csv", try_parse_dates=True)["until"].to_list() == times
+
+
+def test_int96_parts_with_far_dates_and_with_nanoseconds_go_into_one_file():
+    Path("in").mkdir()
+    write_int96(pa.array([END_OF_TIME]), "in/0.parquet")
+    write_int96(pa.array([1], pa.timestamp("ns")), "in/1.parquet")
+    parts = [chunk for n in "01" for chunk in chunks_of(f"in/{n}.parquet", ["until"])]
+    assert chunks_of(decide("in"), ["until"]) == parts
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,9 @@ class Agreement:
         """`schemas` are by the part's name, in order."""
         first = next(iter(schemas))
         unlike = {
-            name: own for name, own in schemas.items() if name == first or own != schemas[first]
+            name: own
+            for name, own in schemas.items()
+            if name == first or not own.equals(schemas[first], check_metadata=True)
         }
         self.schema = schemas[first]
         for own in list(unlike.values())[1:]:
@@ -56,6 +58,10 @@ def _united(known: pa.Schema, other: pa.Schema) -> pa.Schema:
 def _widened(field: pa.Field, other: pa.Field) -> pa.Field:
     """A type that holds both, or else the first. Writing refuses a value that it would change."""
     field = field.with_nullable(field.nullable or other.nullable)
+    if field.metadata != other.metadata:
+        # Polars lists an enum's values there, and would read those of another part as empty.
+        shared = (field.metadata or {}).items() & (other.metadata or {}).items()
+        field = field.with_metadata(dict(sorted(shared)))
     if field.type != other.type:
         with suppress(pa.ArrowException):
             pair = [pa.schema([field]), pa.schema([other.with_name(field.name)])]

@@ -1,13 +1,16 @@
 """Replacing a local file: whole, safely on the disk, and open to the same people as before."""
 
+import io
 import os
 import secrets
 import shutil
 import stat
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 STDIN, STDOUT = 0, 1
+_UNSENT_BYTES = 1 << 23
 
 
 def identity(file: str | os.PathLike[str] | int) -> tuple[int, int] | None:
@@ -20,6 +23,23 @@ def identity(file: str | os.PathLike[str] | int) -> tuple[int, int] | None:
     return None
 
 
+class _Eager(io.FileIO):
+    """Sends its data to the disk as it comes, so that the final sync has little to wait for."""
+
+    _unsent = 0
+
+    def write(self, data: Any) -> int:
+        written = super().write(data)
+        self._unsent += written
+        if self._unsent >= _UNSENT_BYTES and hasattr(os, "posix_fadvise"):
+            # Linux starts writing these pages, and does not wait for it.
+            with suppress(OSError):
+                start = self.tell() - self._unsent
+                os.posix_fadvise(self.fileno(), start, self._unsent, os.POSIX_FADV_DONTNEED)
+            self._unsent = 0
+        return written
+
+
 class Replacement:
     """A file that is written under a hidden name beside its target."""
 
@@ -28,7 +48,7 @@ class Replacement:
         folder, base = os.path.split(self._target)
         self._path = os.path.join(folder, f".{base[:50]}.{secrets.token_hex(4)}.tmp")
         mode = 0o600 if os.path.exists(self._target) else 0o666
-        self.file = open(self._path, "xb", opener=partial(os.open, mode=mode))  # noqa: SIM115
+        self.file = io.BufferedWriter(_Eager(self._path, "xb", opener=partial(os.open, mode=mode)))
 
     def settle(self) -> None:
         """All that can fail for want of room."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -18,7 +18,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fairpost import __version__
 from fairpost.tables.batch import Batch
 from fairpost.tables.names import find_column, fold
 from fairpost.tables.read.parquet import ParquetPart
@@ -27,8 +26,8 @@ from fairpost.tables.write.casting import conform, with_dictionaries
 from fairpost.tables.write.format import Format, Write
 from fairpost.tables.write.layout import Layout, spread
 from fairpost.tables.write.parquet_chunks import ChunkWriter
-from fairpost.tables.write.parquet_footer import Footer
-from fairpost.tables.write.parquet_metadata import ARROW, arrow_entry, arrow_schema, describing
+from fairpost.tables.write.parquet_footer import Column, Footer
+from fairpost.tables.write.parquet_metadata import arrow_entry, arrow_fields, describing
 
 _MAX_GROUP_ROWS = 1 << 26  # Arrow writes no larger row group
 
@@ -72,21 +71,26 @@ def copying_format(
     if None in footers:
         return None
     first, *others = sorted(filter(None, footers), key=lambda footer: _writer(footer)[1])
-    kept = {column.name: column for column in first.columns if column.name in schema.names}
-    if not all(_holds(part, schema, layout) for part in parts) or any(
+    kept = _kept(first, schema)
+    own = (layout.schema(part.schema if layout.by_part else schema_of(part)) for part in parts)
+    if any(set(columns.names) != set(schema.names) for columns in own) or any(
         _writer(other)[0] != _writer(first)[0]
-        or {column.name: column for column in other.columns if column.name in schema.names} != kept
+        or _kept(other, schema) != kept
+        or not _same_to_arrow(first, other, kept)
         for other in others
     ):
         return None
     encoded = pa.schema(field for field in schema if field.name not in kept)
     encoded = with_dictionaries(encoded, encoded.names)
-    columns = kept | {column.name: column for column in Footer.read(_encode(encoded, [])).columns}
+    new = Footer.read(_encode(encoded, []))
+    columns = kept | _kept(new, schema)
     footer = replace(
         first,
         columns=[columns[name] for name in schema.names],
         metadata=_metadata(first, schema),
-        created_by=_created_by(first),
+        # Readers go by this name to work around a writer's faults, so it stays with the chunks.
+        # But in files with its own name, fastparquet takes short cuts that Arrow's do not allow.
+        created_by=(new if b"fastparquet" in first.created_by else first).created_by,
     )
     return ParquetCopy(layout, schema, encoded, {part.name: part for part in parts}, footer)
 
@@ -107,12 +111,19 @@ def _copyable_footer(part: ParquetPart) -> Footer | None:
     return replace(footer, row_groups=[])
 
 
-def _holds(part: ParquetPart, schema: pa.Schema, layout: Layout) -> bool:
-    """Whether the part's columns are those of the output, also as Arrow sees them."""
-    own = layout.schema(part.schema if layout.by_part else schema_of(part))
-    fields = {field.name: field for field in own}
-    return fields.keys() == set(schema.names) and all(
-        field.equals(fields[field.name], check_metadata=True) for field in schema
+def _kept(footer: Footer, schema: pa.Schema) -> dict[str, Column]:
+    names = set(schema.names)
+    return {column.name: column for column in footer.columns if column.name in names}
+
+
+def _same_to_arrow(one: Footer, other: Footer, names: Collection[str]) -> bool:
+    """Columns that are stored alike may still differ, as in a time zone or an enum's values."""
+    ours, theirs = (arrow_fields(footer.metadata) for footer in (one, other))
+    if not (ours and theirs):
+        return ours == theirs
+    return all(
+        name in ours and name in theirs and ours[name].equals(theirs[name], check_metadata=True)
+        for name in names
     )
 
 
@@ -121,22 +132,11 @@ def _writer(footer: Footer) -> tuple[bytes, list[int]]:
     return program, [int(number) for number in re.findall(rb"\d+", version)[:3]]
 
 
-def _created_by(oldest: Footer) -> bytes:
-    """Readers go by this name to work around a writer's faults, so it stays with the chunks.
-
-    Not fastparquet's: in its own files it takes short cuts that Arrow's chunks do not allow.
-    """
-    if b"fastparquet" in oldest.created_by or not oldest.created_by:
-        return f"fairpost version {__version__}".encode()
-    return oldest.created_by
-
-
 def _metadata(footer: Footer, schema: pa.Schema) -> dict[bytes, bytes]:
     metadata = describing(schema, footer.metadata, footer.places())
-    if ARROW not in footer.metadata:
-        return metadata
     # As the writer gave them, which is not always as they are read here.
-    given = {field.name: field for field in arrow_schema(footer.metadata)}
+    if not (given := arrow_fields(footer.metadata)):
+        return metadata
     fields = [given.get(field.name, field) for field in schema]
     return metadata | arrow_entry(pa.schema(fields), metadata)
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 
-ARROW = b"ARROW:schema"
+_ARROW = b"ARROW:schema"
 # Schemas that belong to a table or to compiled classes, to which no column can be added here.
 _FIXED = (b"iceberg.schema", b"parquet.proto.", b"thrift.", b"pig.schema")
 # These say how values are stored, such as in which calendar, and name no column.
@@ -43,18 +43,22 @@ def describing(
             with suppress(ValueError, LookupError, TypeError, AttributeError):
                 entry = json.loads(value)
                 entries[key] = json.dumps(entry | _REWRITERS[key](entry, schema, new)).encode()
-        elif key.startswith(_GENERAL) or (whole and not key.startswith((ARROW, *_FIXED))):
+        elif key.startswith(_GENERAL) or (whole and not key.startswith((_ARROW, *_FIXED))):
             entries[key] = value
     return entries
 
 
 def arrow_entry(schema: pa.Schema, metadata: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
     """The entry from which readers restore what Parquet's types leave out, such as a time zone."""
-    return {ARROW: base64.b64encode(schema.with_metadata(metadata).serialize())}
+    return {_ARROW: base64.b64encode(schema.with_metadata(metadata).serialize())}
 
 
-def arrow_schema(metadata: Mapping[bytes, bytes]) -> pa.Schema:
-    return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(metadata[ARROW])))
+def arrow_fields(metadata: Mapping[bytes, bytes]) -> dict[str, pa.Field]:
+    """The fields of that entry by name, if the file has it."""
+    if _ARROW not in metadata:
+        return {}
+    schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(metadata[_ARROW])))
+    return {field.name: field for field in schema}
 
 
 def _spark(entry: Any, schema: pa.Schema, new: Sequence[pa.Field]) -> dict[str, Any]:
