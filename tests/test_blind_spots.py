@@ -74,7 +74,7 @@ def test_a_lenders_book_approves_exactly_as_many_as_the_worst_case_allows():
         ("tp + fp <= 700", {"maximize": "recall"}),
         ("(100 * tn - 300 * fn) / count >= 2", {"minimize": "selection_rate"}),
         ("equalized_odds(g) <= 0.1", {"using": "g", "key": "id"}),
-        ("predictive_parity(g) <= 0.15", {"using": "g"}),
+        ("max(fdr, by=g) <= 0.45", {"using": "g", "maximize": "selection_rate"}),
         ("ratio(tpr, by=g) >= 0.85", {"using": "g", "key": "id"}),
         ("fpr <= 0.2", {"feature": "x", "key": "id", "maximize": "recall"}),
     ],
@@ -124,6 +124,12 @@ def test_labels_missing_at_random_cost_nothing(share):
     result, alone = (fairpost.constrain(rows, **asked) for rows in (data, data.dropna()))
     assert "rows_in_blind_spots" not in facts(result)
     assert result.report.metrics["tn"].value == alone.report.metrics["tn"].value
+
+
+def test_features_find_no_blind_spot_in_labels_missing_at_random():
+    data = without(np.random.default_rng(2).uniform(size=len(FULL)) < 0.4)
+    result = fairpost.constrain(data, require="fpr <= 0.2", feature=["g", "x"])
+    assert "rows_in_blind_spots" not in facts(result)
 
 
 def test_false_alarms_are_no_commoner_than_the_level():

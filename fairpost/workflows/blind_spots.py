@@ -1,7 +1,8 @@
 """Finding the unlabelled rows about which the labelled ones say nothing.
 
 They lie in a --using cell that has no labels, or in a run with none that is too long for chance:
-a run of scores, overall or within a cell or a group, or a run of one feature's values.
+a run of scores, overall or within a cell or a group, or a run of one feature's values, or of
+scores within a band of those values.
 """
 
 from __future__ import annotations
@@ -30,7 +31,9 @@ from fairpost.tables.source import Source
 
 BLIND = " blind"  # an axis: 1 for a row in a blind spot
 _UNLABELLED = " unlabelled"
-_STEPS = 512  # of a standardized feature, evenly spaced after an arctangent
+_STEPS = 512  # of a standardized feature, evenly spaced after an arctangent; and of the score
+_BANDS = 8  # of a feature's steps
+_SLOTS = (1 + _BANDS) * _STEPS  # for each input: its own steps, then the score's in each band
 
 
 @dataclass(frozen=True)
@@ -42,15 +45,15 @@ class BlindSpots:
     places: Tally  # by group and score bin
     blind: Mask  # [places]
     features: Sequence[Feature]
-    blind_steps: Mask  # [inputs, steps]
+    blind_slots: Mask  # [inputs * slots]
 
     def __call__(self, batch: Batch) -> Categories:
         axes = _axes(self.census, self.grid, batch)
         rows = np.flatnonzero(axes.pop(_UNLABELLED).codes)
-        steps, blind = _steps(self.features, batch)[rows], np.zeros(len(batch), bool)
+        slots, blind = _slots(self.features, axes[SCORE_BIN], batch), np.zeros(len(batch), bool)
         if len(rows):
             blind[rows] = self.blind[self.places.twins({k: v[rows] for k, v in axes.items()})]
-            blind[rows] |= self.blind_steps[np.arange(steps.shape[1]), steps].any(axis=1)
+            blind[rows] |= self.blind_slots[slots[rows]].any(axis=1)
         return Categories.numbered(blind, 2)
 
     def marked(self, census: Census) -> Census:
@@ -81,7 +84,7 @@ def find_blind_spots(
         columns=tuple(column for column in census.columns if fold(column) != label),
         tests=tuple(test for test in census.tests if fold(test.column) != label),
     )
-    counted, by_step = scan(source, partial(_count, census, grid, features))
+    counted, by_slot = scan(source, partial(_count, census, grid, features))
     tally = counted.normalized()
     missing = tally.codes(_UNLABELLED) == 1
     if missing.all() or not missing.any():
@@ -98,10 +101,10 @@ def find_blind_spots(
     blind = (np.bincount(cell, labelled) == 0)[cell]
     for slicing in slicings:
         blind |= _score_runs(places, slicing, labelled, unlabelled, level)
-    blind_steps = np.array(list(_feature_runs(by_step, level)), bool).reshape(-1, _STEPS)
-    if not (blind.any() or blind_steps.any()):
+    blind_slots = np.array(list(_feature_runs(by_slot, level)), bool).ravel()
+    if not (blind.any() or blind_slots.any()):
         return None
-    return BlindSpots(census, grid, places, blind, features, blind_steps)
+    return BlindSpots(census, grid, places, blind, features, blind_slots)
 
 
 def _score_runs(
@@ -115,14 +118,16 @@ def _score_runs(
     return unlabelled_runs(bins // size, known, unknown, level)[position]
 
 
-def _feature_runs(by_step: Ints, level: float) -> Iterator[Mask]:
-    for labelled, unlabelled in by_step.transpose(0, 2, 1):
-        held, blind = np.flatnonzero(labelled + unlabelled), np.zeros(_STEPS, bool)
-        blind[held] = unlabelled_runs(
-            0 * held, labelled[held], unlabelled[held], level / len(by_step)
-        )
-        # The other value of an indicator is no neighbour.
-        yield blind & ((labelled == 0) | (len(held) > 2))
+def _feature_runs(by_slot: Ints, level: float) -> Iterator[Mask]:
+    """[slots] for each input."""
+    for labelled, unlabelled in by_slot.transpose(0, 2, 1):
+        held, blind = np.flatnonzero(labelled + unlabelled), np.zeros(_SLOTS, bool)
+        counts = labelled[held], unlabelled[held]
+        blind[held] = unlabelled_runs(held // _STEPS, *counts, level / len(by_slot))
+        if (held < _STEPS).sum() <= 2:
+            # An indicator's other value is no neighbour that a run could reach into.
+            blind[:_STEPS] &= labelled[:_STEPS] == 0
+        yield blind
 
 
 def _axes(census: Census, grid: Grid, batch: Batch) -> dict[str, Categories]:
@@ -138,18 +143,21 @@ def _axes(census: Census, grid: Grid, batch: Batch) -> dict[str, Categories]:
     }
 
 
-def _steps(features: Sequence[Feature], batch: Batch) -> Ints:
-    """[rows, inputs]"""
+def _slots(features: Sequence[Feature], score_bins: Categories, batch: Batch) -> Ints:
+    """[rows, 2 * inputs]: the two slots of each input that a row falls in."""
     angles = np.arctan(feature_matrix(features, batch)) / np.pi + 0.5
-    return (angles * _STEPS).astype(np.intp).clip(0, _STEPS - 1)
+    steps = (angles * _STEPS).astype(np.intp).clip(0, _STEPS - 1)
+    score = score_bins.codes.astype(np.intp)[:, None] * _STEPS // len(score_bins.levels)
+    banded = (1 + steps * _BANDS // _STEPS) * _STEPS + score
+    first = _SLOTS * np.arange(steps.shape[1])
+    return np.hstack([first + steps, first + banded])
 
 
 def _count(
     census: Census, grid: Grid, features: Sequence[Feature], batch: Batch
 ) -> tuple[Tally, Ints]:
-    """The second is [inputs, steps, labelled or not]."""
-    axes, steps = _axes(census, grid, batch), _steps(features, batch)
-    inputs = steps.shape[1]
-    slots = 2 * (steps + _STEPS * np.arange(inputs)) + axes[_UNLABELLED].codes[:, None]
-    by_step = np.bincount(slots.ravel(), minlength=2 * _STEPS * inputs).reshape(inputs, _STEPS, 2)
-    return Tally.of(axes, len(batch)), by_step
+    """The second is [inputs, slots, labelled or not]."""
+    axes = _axes(census, grid, batch)
+    slots = 2 * _slots(features, axes[SCORE_BIN], batch) + axes[_UNLABELLED].codes[:, None]
+    by_slot = np.bincount(slots.ravel(), minlength=_SLOTS * slots.shape[1])
+    return Tally.of(axes, len(batch)), by_slot.reshape(-1, _SLOTS, 2)
