@@ -22,6 +22,7 @@ from thrift.Thrift import TType
 
 import fairpost
 from fairpost.errors import FairpostError
+from fairpost.tables.batch import Batch, Reading
 from fairpost.tables.read.locate import find_parts
 from fairpost.tables.write import parquet_footer
 from fairpost.tables.write.parquet_footer import Footer
@@ -299,6 +300,17 @@ def test_int96_dates_beyond_nanoseconds(metadata):
     assert [row[2] for row in duckdb.read_parquet("out.parquet").fetchall()] == times
     decide("in.parquet", "out.csv")
     assert pl.read_csv("out.csv", try_parse_dates=True)["until"].to_list() == times
+
+
+def test_int96_groups_are_spelled_alike_in_both_units():
+    Path("in").mkdir()
+    write_int96(pa.array([0, None], pa.timestamp("us")), "in/0.parquet")
+    write_int96(pa.array([0, 1], pa.timestamp("ns")), "in/1.parquet")
+    levels = set()
+    for part in find_parts("in", "utf-8")[1]:
+        (table,) = part.read(None, last=True)
+        levels |= set(Batch(table, part, 0, Reading()).categories("until").levels)
+    assert levels == {"", "1970-01-01 00:00:00.000000000", "1970-01-01 00:00:00.000000001"}
 
 
 def test_int96_parts_with_far_dates_and_with_nanoseconds_go_into_one_file():

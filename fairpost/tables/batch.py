@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
@@ -157,7 +158,15 @@ class Batch:
 
     def values(self, name: str) -> Categories:
         """The column as it is spelled, with any number of levels."""
-        return self.once((fold(name), "values"), lambda: Categories.of(self.flat(name)))
+        return self.once((fold(name), "values"), lambda: self._values(name))
+
+    def _values(self, name: str) -> Categories:
+        values = Categories.of(self.flat(name))
+        if fold(name) not in self.part.in_nanoseconds:
+            return values
+        # One spelling in every part and saved policy, in whichever unit the part is read.
+        levels = [re.sub(r"\.\d{6}(?!\d)", r"\g<0>000", level) for level in values.levels]
+        return Categories(values.codes, levels)
 
     def categories(self, name: str) -> Categories:
         """The column's groups as they are spelled, or its ranges under --bins."""

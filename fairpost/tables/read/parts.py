@@ -37,6 +37,11 @@ class Part(ABC):
     def decimal_commas(self) -> bool:
         return False
 
+    @property
+    def in_nanoseconds(self) -> Collection[str]:
+        """The folded names of timestamps that are stored so, but may be read in microseconds."""
+        return ()
+
     def place(self, row: int) -> str:
         return f"{self.name}, row {row + 1}"
 
