@@ -128,23 +128,39 @@ def pick(texts: pa.Array, places: Ints) -> pa.Array:
 def split(block: bytes, separator: str, *, backslashes: bool = False) -> Records:
     """The block must start with a record, and must not end between a CR and its LF."""
     data, has_cr = np.frombuffer(block, np.uint8), CR in block
-    feeds, marks = data == LF, data == ord(separator)
-    marks |= feeds
+    breaks, marks = data == LF, data == ord(separator)
+    marks |= breaks
     if has_cr:
         returns = data == CR
         marks |= returns
     quoting = Quoting.of(data, marks, backslashes) if QUOTE in block else None
     if has_cr:
-        marks[1:] ^= np.logical_and(feeds[1:], returns[:-1], out=feeds[1:])
+        second_halves = breaks[1:] & returns[:-1]
+        breaks |= returns
+        breaks[1:] ^= second_halves
+        marks[1:] ^= second_halves
     quoted_marks = NOWHERE
     if quoting:
         within = marks & quoting.inside
         marks ^= within
         quoted_marks = np.flatnonzero(within)
+        breaks[quoted_marks] = False
     ends = np.flatnonzero(marks)
-    last_cells = np.flatnonzero(data.take(ends) != ord(separator))
-    stops = ends.take(last_cells) + 1
+    first_cells, bounds = _record_starts(ends, breaks)
     if has_cr:
-        stops += (data.take(stops - 1) == CR) & (data.take(stops, mode="clip") == LF)
-    bounds, first_cells = np.append(0, stops), np.append(0, last_cells + 1)
+        bounds[1:] += (data.take(bounds[1:] - 1) == CR) & (data.take(bounds[1:], mode="clip") == LF)
     return Records(data, separator, bounds, ends, first_cells, quoting, quoted_marks)
+
+
+def _record_starts(ends: Ints, breaks: Mask) -> tuple[Ints, Ints]:
+    """[records + 1] twice: the cell, and the byte, that follows each line break."""
+    count = np.count_nonzero(breaks)
+    width = int(np.searchsorted(ends, breaks.argmax())) + 1 if count else 1
+    # Nearly always every record is as wide as the first, and the other cells need no look.
+    first_cells, stops = np.arange(0, count * width + 1, width), ends[width - 1 :: width][:count]
+    if len(stops) < count or not breaks.take(stops).all():
+        last_cells = np.flatnonzero(breaks.take(ends))
+        first_cells, stops = np.append(0, last_cells + 1), ends.take(last_cells)
+    bounds = np.zeros(count + 1, np.int64)
+    np.add(stops, 1, out=bounds[1:])
+    return first_cells, bounds

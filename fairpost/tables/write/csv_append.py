@@ -13,7 +13,7 @@ from fairpost.tables.categories import Categories
 from fairpost.tables.read.csv import TYPED, TYPED_WITH_BACKSLASHES, CsvPart
 from fairpost.tables.read.dialect import Dialect
 from fairpost.tables.read.parts import Part
-from fairpost.tables.read.records import CR, LF, pick, text_between
+from fairpost.tables.read.records import CR, pick, text_between
 from fairpost.tables.source import schema_of
 from fairpost.tables.write.csv import Csv
 from fairpost.tables.write.layout import Layout, spread
@@ -90,14 +90,15 @@ def _with_backslashes(cell: str) -> str:
 def _appended(records: pa.Array, tails: Sequence[tuple[pa.Array, Ints]]) -> Any:
     """The records, cut just before each line break, with the tails put in there."""
     data, bounds = text_bytes(records)
-    stops = bounds[1:]
-    pairs = (data.take(stops - 1) == LF) & (data.take(stops - 2) == CR)
-    pieces = [text_between(data, np.concatenate([[0], stops - 1 - pairs, [len(data)]]))]
+    cuts = np.empty(len(bounds) + 1, np.int32)
+    cuts[0], cuts[1:-1], cuts[-1] = 0, bounds[1:] - 1, len(data)
+    # Only a CRLF has a CR just before a record's last byte.
+    cuts[1:-1] -= data.take(cuts[1:-1] - 1) == CR
+    pieces = [text_between(data, cuts)]
     step = len(tails) + 1
     order = np.empty(len(records) * step + 1, np.int32)
-    order[::step] = np.arange(len(records) + 1)
+    order[::step] = np.arange(len(records) + 1, dtype=np.int32)
     for place, (texts, codes) in enumerate(tails, 1):
-        order[place::step] = codes
-        order[place::step] += sum(map(len, pieces))
+        order[place::step] = codes.astype(np.int32) + sum(map(len, pieces))
         pieces.append(texts)
     return text_bytes(pick(pa.concat_arrays(pieces), order))[0].data
