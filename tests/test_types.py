@@ -110,6 +110,14 @@ def table(name, pair):
     )
 
 
+def writes_list_views():
+    try:
+        pq.write_table(pa.table({"x": NESTED["list_view"][0]}), pa.MockOutputStream())
+    except pa.ArrowNotImplementedError:
+        return False
+    return True
+
+
 def outcome(role, rows):
     try:
         result = ROLES[role](rows)
@@ -155,7 +163,8 @@ def test_a_type_passes_through_to_every_output(name, tmp_path, monkeypatch):
     assert fp.derandomize(rows, key="id").rows["x"] == rows["x"]
     assert feather.read_table(written("out.arrow"))["x"] == rows["x"]
     assert pa.ipc.open_stream(written("out.arrows")).read_all()["x"] == rows["x"]
-    if name in ("interval", "union", "empty struct"):
+    too_old = "list_view" in name and not writes_list_views()
+    if name in ("interval", "union", "empty struct") or too_old:
         with pytest.raises(fp.FairpostError, match=r'column "x".*Parquet cannot'):
             written("out.parquet")
     else:

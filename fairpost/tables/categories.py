@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from fairpost.tables.arrays import Ints, Mask, text_bytes
 from fairpost.tables.names import fold
-from fairpost.tables.spelling import as_text, valid_text
+from fairpost.tables.spelling import as_text, hashable, valid_text
 
 _DENSE = 1 << 22
 
@@ -43,7 +43,7 @@ class Categories:
                 low, high = int(data.min()), int(data.max())
                 return cls((data - low).view(np.int8), list(map(chr, range(low, high + 1))))
         if not pa.types.is_dictionary(array.type):
-            array = array.dictionary_encode()
+            array = hashable(array).dictionary_encode()
         levels = _as_text(array.dictionary)
         if not array.null_count:
             return cls(array.indices.to_numpy(), levels)

@@ -21,6 +21,7 @@ from fairpost.tables.names import distinct, fold, reading_order
 from fairpost.tables.numbers import ABSENT, looks_numeric
 from fairpost.tables.scan import scan
 from fairpost.tables.source import Source
+from fairpost.tables.spelling import hashable
 
 # Up to this many different whole numbers could as well be classes as amounts.
 _FEW = 20
@@ -170,7 +171,7 @@ def _first_values(head: Batch, column: str) -> list[str]:
     """Up to 200 of the values in the first batch."""
     array = head.flat(column)
     if pa.types.is_floating(array.type):
-        return Categories.of(array.unique()[:200]).present()
+        return Categories.of(hashable(array).unique()[:200]).present()
     return head.values(column).present()[:200]
 
 

@@ -60,6 +60,13 @@ def plain(array: pa.Array) -> pa.Array:
     return array
 
 
+def hashable(array: pa.Array) -> pa.Array:
+    """pyarrow 21 cannot find the distinct values of half floats, so they go by their spelling."""
+    if not pa.types.is_float16(array.type):
+        return array
+    return pa.array(array.to_numpy(zero_copy_only=False).astype(str).astype(float))
+
+
 def as_text(array: pa.Array) -> pa.Array:
     """A column of single values as strings. An empty cell stays null."""
     array = plain(array)

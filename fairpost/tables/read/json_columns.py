@@ -108,6 +108,7 @@ def _parse(text: pa.Buffer, rows: int, schema: pa.Schema | None = None) -> pa.Re
             json.ReadOptions(use_threads=False, block_size=len(text) + 1),
             json.ParseOptions(explicit_schema=schema, unexpected_field_behavior=others),
         )
+        table.validate()  # pyarrow 21 miscounts the nulls that open a list
         if len(table) == rows:
             return table.combine_chunks().to_batches()[0]
     return None

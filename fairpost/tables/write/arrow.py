@@ -23,8 +23,7 @@ class Arrow(Encoding):
     compression: str | None = None  # of the buffers within
 
     def encode_columns(self, columns: Sequence[pa.Array]) -> Any:
-        # A slice of views would be written with all the text of the batch that it was cut from.
-        own = [c.cast(VIEWS[c.type]).cast(c.type) if c.type in VIEWS else c for c in columns]
+        own = [_compacted(column) if column.type in VIEWS else column for column in columns]
         return conform(own, without_repeats(self.schema))
 
     @contextmanager
@@ -48,6 +47,15 @@ class Arrow(Encoding):
                 file.flush()
             raise
         writer.close()
+
+
+def _compacted(views: pa.Array) -> pa.Array:
+    """A slice of views would be written with all the text of the batch that it was cut from."""
+    own = pa.concat_arrays([views.cast(VIEWS[views.type])]).cast(views.type)
+    valid, *rest = own.buffers()
+    # Where all text is short, pyarrow 21 leaves a null buffer, on which its writer crashes.
+    buffers = [valid, *(buffer for buffer in rest if buffer is not None)]
+    return pa.Array.from_buffers(views.type, len(views), buffers) if len(views) else views
 
 
 def _with_shared_dictionaries(schema: pa.Schema, write: Write) -> Iterator[Write]:
@@ -81,7 +89,8 @@ def _extended(known: pa.Array, values: pa.Array) -> pa.Array:
     if not len(known) or known.equals(values):
         return values
     both = pa.concat_arrays([known, values])
-    return both.cast(VIEWS.get(both.type, both.type)).unique().cast(both.type)
+    united = both.cast(VIEWS.get(both.type, both.type)).unique().cast(both.type)
+    return _compacted(united) if united.type in VIEWS else united
 
 
 def _recoded(column: pa.Array, shared: pa.Array) -> pa.Array:

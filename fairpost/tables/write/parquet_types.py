@@ -17,6 +17,8 @@ def storable_type(kind: pa.DataType) -> pa.DataType:
         return plain(pa.nulls(0, kind)).type
     if pa.types.is_dictionary(kind):
         return pa.dictionary(kind.index_type, storable_type(kind.value_type), kind.ordered)
+    if pa.types.is_decimal(kind) and kind.bit_width < 128:
+        return pa.decimal128(kind.precision, kind.scale)
     if pa.types.is_struct(kind):
         return pa.struct(map(member, kind))
     if pa.types.is_list(kind):

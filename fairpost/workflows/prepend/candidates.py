@@ -25,6 +25,7 @@ from fairpost.tables.numbers import ABSENT, looks_numeric
 from fairpost.tables.roles import Roles
 from fairpost.tables.scan import scan
 from fairpost.tables.source import Source
+from fairpost.tables.spelling import hashable
 
 _GLANCE_ROWS, _GLANCE_VALUES = 5_000, 200
 _DISTINCT = 4096
@@ -39,7 +40,8 @@ _LOG_ODDS_SHIFTS = (0.0, *(sign * size for size in (0.3, 0.6, 1.0, 1.5, 2.2) for
 
 def glance(head: Batch, column: str) -> set[str]:
     """Some folded values from the column's first rows."""
-    values = Categories.of(head.flat(column)[:_GLANCE_ROWS].drop_null().unique()[:_GLANCE_VALUES])
+    cells = hashable(head.flat(column)[:_GLANCE_ROWS])
+    values = Categories.of(cells.drop_null().unique()[:_GLANCE_VALUES])
     return set(map(fold, values.present())) - set(ABSENT)
 
 
