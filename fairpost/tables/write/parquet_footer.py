@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from types import SimpleNamespace
 from typing import Any
 
 from thrift.protocol.TBase import TBase
@@ -33,7 +34,9 @@ def _struct(**fields: Kind | None) -> Kind:
         kind and (number, kind[0], name, kind[1], None)
         for number, (name, kind) in enumerate(fields.items(), 1)
     ]
-    declared = type("Struct", (TBase,), {"thrift_spec": (None, *spec), **dict.fromkeys(fields)})
+    members = {"thrift_spec": (None, *spec), **dict.fromkeys(fields)}
+    # Thrift sets the fields one by one or, in older versions, passes them as keywords.
+    declared = type("Struct", (SimpleNamespace, TBase), members)
     return TType.STRUCT, [declared, (None, *spec)]
 
 
