@@ -95,7 +95,9 @@ class Disclosure:
         unknown = np.flatnonzero(~known)
         sums = sums[np.flatnonzero(left)][:, unknown]
         lacking = counts[:, self.telling] == 0
-        if lacking[unknown].any():
+        if lacking[unknown].any() and _spreads_evenly(sums, counts[unknown], self.telling):
+            lacking[unknown] = False
+        elif lacking[unknown].any():
             if counts[unknown].size > _MOST_UNKNOWNS:
                 return False
             self._work += sums.nnz * counts.shape[1]
@@ -132,6 +134,16 @@ def _known_blocks(sums: sparse.csr_array) -> tuple[Mask, Mask]:
     while ((unknowns := sums @ (~known * 1)) == 1).any():
         known |= sums.T @ ((unknowns == 1) * 1) > 0
     return known, unknowns > 0
+
+
+def _spreads_evenly(sums: sparse.csr_array, counts: Floats, telling: Mask) -> bool:
+    """Whether the least-squares table with these sums has no 0, which spares the linear program."""
+    rows = counts.sum(axis=1)
+    gram = (sums.multiply(rows) @ sums.T).toarray()
+    present = counts.any(axis=0)
+    shares = sums.T @ np.linalg.lstsq(gram, sums @ counts[:, present], rcond=1e-11)[0]
+    whole = np.allclose(shares.sum(axis=1), 1)
+    return bool(whole and present[telling].all() and (shares > 1e-7).all())
 
 
 def _pinned(sums: sparse.csr_array, counts: Floats) -> Mask:

@@ -36,6 +36,8 @@ def reason(formula: Formula, part: int = 0, mass: Floats | None = None) -> str:
 
 
 def reasons(formula: Formula, parts: list[int], mass: Floats | None = None) -> list[str]:
+    if not parts:  # The closures below would keep the formula alive until a collection.
+        return []
     mass = formula.evidence.tally.mass if mass is None else mass
     known: dict[Term, Floats] = {}
     lacks: dict[Term, list[str]] = {}
