@@ -140,7 +140,7 @@ def _spreads_evenly(sums: sparse.csr_array, counts: Floats, telling: Mask) -> bo
     """Whether the least-squares table with these sums has no 0, which spares the linear program."""
     rows = counts.sum(axis=1)
     gram = (sums.multiply(rows) @ sums.T).toarray()
-    present = counts.any(axis=0)
+    present = counts.sum(axis=0) > 0
     shares = sums.T @ np.linalg.lstsq(gram, sums @ counts[:, present], rcond=1e-11)[0]
     whole = np.allclose(shares.sum(axis=1), 1)
     return bool(whole and present[telling].all() and (shares > 1e-7).all())
