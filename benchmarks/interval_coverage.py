@@ -9,8 +9,8 @@ from itertools import product
 import numpy as np
 
 from fairpost.metrics.binding import bind
-from fairpost.metrics.evidence import DECISION, LABEL, Evidence
 from fairpost.metrics.intervals import Intervals
+from fairpost.metrics.labelled_tally import DECISION, LABEL, LabelledTally
 from fairpost.metrics.language import parse_expression
 from fairpost.metrics.tally import Tally
 from fairpost.tables.categories import Categories
@@ -27,7 +27,7 @@ TRUE_RATES = {
 }
 
 
-def evidence(random, rates, sizes, weighted):
+def tallied(random, rates, sizes, weighted):
     group = np.repeat(np.arange(len(rates)), sizes)
     axes = {
         "g": Categories(group, [str(g) for g in range(len(rates))]),
@@ -36,7 +36,7 @@ def evidence(random, rates, sizes, weighted):
     }
     weights = random.lognormal(0, 1, len(group)) if weighted else None
     tally = Tally.of(axes, len(group), weights=weights)
-    return Evidence(tally, Classes(("0", "1"), "1", "1"), {"g": "g"})
+    return LabelledTally(tally, Classes(("0", "1"), "1", "1"), {"g": "g"})
 
 
 def limits(found, expressions):
@@ -48,10 +48,7 @@ def coverage(random, trials, rates, sizes, weighted):
     """Of the rate, the gap and the ratio, among the files in which each is defined."""
     truth = np.array([rates[0], np.ptp(rates), rates.min() / rates.max()])
     ends = np.array(
-        [
-            limits(evidence(random, rates, sizes, weighted), [RATE, GAP, RATIO])
-            for _ in range(trials)
-        ]
+        [limits(tallied(random, rates, sizes, weighted), [RATE, GAP, RATIO]) for _ in range(trials)]
     )
     covered = (ends[..., 0] <= truth + 1e-12) & (truth <= ends[..., 1] + 1e-12)
     return covered.sum(axis=0) / np.isfinite(ends[..., 0]).sum(axis=0)
@@ -79,7 +76,7 @@ def main(trials=1000):
     widths = []
     for rates in (np.array([0.3, 0.3]), np.array([0.3, 0.33]), np.array([0.2, 0.5])):
         textbook = 2 * 1.96 * np.sqrt((rates * (1 - rates)).sum() / 5000)
-        files = (evidence(random, rates, [5000, 5000], False) for _ in range(100))
+        files = (tallied(random, rates, [5000, 5000], False) for _ in range(100))
         widths.append(np.mean([np.ptp(limits(found, [GAP])) for found in files]) / textbook)
     print(f"\nLowest coverage: {lowest:.1%} (at least {TARGET:.0%}).")
     print(f"Widest gap interval, two groups of 5,000: {max(widths):.2f} times the textbook one.")

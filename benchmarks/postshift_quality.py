@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairpost.workflows.apply import apply
-from fairpost.workflows.postshift import postshift
+from fairpost.commands.apply.run import apply
+from fairpost.methods.postshift.run import postshift
 
 SAMPLE_DATA = Path(__file__).parents[1] / "sample_data"
 DRAWS = 20

@@ -10,7 +10,7 @@ import pytest
 
 import fairpost as fp
 from fairpost.errors import FairpostError
-from fairpost.workflows.constrain import constrain, corrected, survey, thresholds
+from fairpost.methods.constrain import constrain, corrected, survey, thresholds
 
 ODDS = "equalized_odds(sex) <= 0.02"
 PARITY = "demographic_parity(sex) <= 0.05"

@@ -9,13 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
-from fairpost.methods.constrain import program
-from fairpost.methods.constrain.bins import ScoreBins
-from fairpost.methods.constrain.margins import standard_error
-from fairpost.methods.constrain.strata import Statistic, Strata
-from fairpost.methods.constrain.terms import Affine
+from fairpost.methods.constrain import constrain
+from fairpost.methods.constrain.solver import program
+from fairpost.methods.constrain.solver.bins import ScoreBins
+from fairpost.methods.constrain.solver.margins import standard_error
+from fairpost.methods.constrain.solver.strata import Statistic, Strata
+from fairpost.methods.constrain.solver.terms import Affine
 from fairpost.tables.grid import Distinct
-from fairpost.workflows.constrain import constrain
 
 
 def people(seed, rows=240, groups=3, levels=40):

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import fairpost as fp
-from fairpost.methods.derandomize import bounds
+from fairpost.methods.derandomize.solver import bounds
 
 
 def overall(table, **options):

@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from fairpost import FairpostError
+from fairpost.options.shared import Options
+from fairpost.pipeline.inputs import open_source
 from fairpost.policies import lottery
 from fairpost.tables.keys import fingerprints
-from fairpost.workflows.inputs import open_source
-from fairpost.workflows.options import Options
 
 M = 2**64
 

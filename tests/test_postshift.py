@@ -11,7 +11,7 @@ import pytest
 from sklearn.metrics import f1_score, recall_score
 
 from fairpost.errors import FairpostError
-from fairpost.workflows.postshift import postshift
+from fairpost.methods.postshift.run import postshift
 
 CLASSES = np.array(["ant", "bee", "cat"])
 PRIORS = np.array([[0.7, 0.2, 0.1], [0.1, 0.2, 0.7]])

@@ -6,18 +6,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
-from fairpost.methods.postshift.basis import soft_clusters
-from fairpost.methods.postshift.choose import (
+from fairpost.methods.postshift.solver.basis import soft_clusters
+from fairpost.methods.postshift.solver.choose import (
     BLOCKS,
     Problem,
     fewest_queries,
     fit_held_out,
     fit_unseen,
 )
-from fairpost.methods.postshift.elicit import Diagonal, Full, Training
-from fairpost.methods.postshift.oracle import Oracle
-from fairpost.methods.postshift.probes import LARGE, SMALL, choose_probes
-from fairpost.methods.postshift.rows import Rows
+from fairpost.methods.postshift.solver.elicit import Diagonal, Full, Training
+from fairpost.methods.postshift.solver.oracle import Oracle
+from fairpost.methods.postshift.solver.probes import LARGE, SMALL, choose_probes
+from fairpost.methods.postshift.solver.rows import Rows
 from fairpost.tables.features import Feature
 
 

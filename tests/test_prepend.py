@@ -10,8 +10,8 @@ import pytest
 from sklearn import metrics
 
 from fairpost.errors import FairpostError
-from fairpost.workflows.prepend import counting, prepend
-from fairpost.workflows.result import Policy
+from fairpost.methods.prepend.run import counting, prepend
+from fairpost.results import Policy
 
 USING = ["sex", "race", "age_band", "marital"]
 MODELS = ["m_bayes", "m_young", "m_forest"]

@@ -7,15 +7,15 @@ from hypothesis import strategies as st
 
 from benchmarks import prepend_excess
 from benchmarks.peers import prepend_bruteforce as by_rows
-from fairpost.methods.prepend import experts
-from fairpost.methods.prepend.contest import Contest, Rows, Sums
-from fairpost.methods.prepend.decision_list import prepend
-from fairpost.methods.prepend.groups import find_groups
-from fairpost.methods.prepend.spread import Spread
-from fairpost.methods.prepend.tolerance import Adaptive, Fixed, theoretical
-from fairpost.methods.prepend.validation import CONSTANTS, choose, hold_out
+from fairpost.methods.prepend.sieve import Sieve
+from fairpost.methods.prepend.solver import experts
+from fairpost.methods.prepend.solver.contest import Contest, Rows, Sums
+from fairpost.methods.prepend.solver.decision_list import prepend
+from fairpost.methods.prepend.solver.groups import find_groups
+from fairpost.methods.prepend.solver.spread import Spread
+from fairpost.methods.prepend.solver.tolerance import Adaptive, Fixed, theoretical
+from fairpost.methods.prepend.solver.validation import CONSTANTS, choose, hold_out
 from fairpost.tables.categories import Categories
-from fairpost.workflows.prepend.sieve import Sieve
 
 
 def random_problem(seed, rows=400):

@@ -15,13 +15,13 @@ from hypothesis import strategies as st
 
 import fairpost as fp
 from fairpost.metrics.tally import Tally
+from fairpost.names import canonical
+from fairpost.options.shared import Options
+from fairpost.pipeline.inputs import open_source
 from fairpost.tables import numbers
 from fairpost.tables.categories import Categories
 from fairpost.tables.grid import Distinct, Grid
-from fairpost.tables.names import fold
 from fairpost.tables.sample import Sample
-from fairpost.workflows.inputs import open_source
-from fairpost.workflows.options import Options
 
 
 @pytest.mark.parametrize(
@@ -53,9 +53,9 @@ def test_numbers_as_typed(cell, decimal, value):
 
 
 def test_which_spellings_are_the_same():
-    assert fold(" STRASSE ") == fold("Straße")
-    assert fold("1.0") == fold("1") != fold("10") == fold("10.00")
-    assert fold("007") != fold("7")
+    assert canonical(" STRASSE ") == canonical("Straße")
+    assert canonical("1.0") == canonical("1") != canonical("10") == canonical("10.00")
+    assert canonical("007") != canonical("7")
 
 
 @given(
@@ -75,8 +75,8 @@ def test_merged_tallies_equal_counting_by_hand(batches):
 
     merged, expected = Tally.merge([tally(rows) for rows in batches]).normalized(), Counter()
     for text, code, amount in (row for rows in batches for row in rows):
-        expected[fold(text), code * 2**20] += amount
-    names = [fold(merged.axes["g"].levels[code]) for code in merged.codes("g")]
+        expected[canonical(text), code * 2**20] += amount
+    names = [canonical(merged.axes["g"].levels[code]) for code in merged.codes("g")]
     assert (
         dict(zip(zip(names, merged.codes("c"), strict=True), merged.sums["x"], strict=True))
         == expected

@@ -3,13 +3,13 @@
 import json
 from pathlib import Path
 
-import click
 import numpy as np
 import pandas as pd
 import pytest
 
 import fairpost as fp
-from fairpost.cli.main import cli
+from fairpost.cli.commands import FUNCTIONS, command
+from fairpost.options.kinds import Flag
 
 _random = np.random.default_rng(0)
 ROWS = pd.DataFrame(
@@ -27,12 +27,13 @@ ACCURATE = "accuracy >= 0.5"
 
 
 def test_no_option_of_one_value_may_be_repeated(fairpost):
-    context = click.Context(cli)
-    for name in cli.list_commands(context):
-        for option in cli.get_command(context, name).params:
-            if isinstance(option, click.Option) and not (option.multiple or option.is_flag):
-                with pytest.raises(fp.FairpostError, match=f"{option.opts[-1]} takes one value"):
-                    cli.resolve_command(context, [name, option.opts[0], "1", option.opts[-1], "2"])
+    for name, function in FUNCTIONS.items():
+        for option in function.options.declared().values():
+            if not (option.repeatable or isinstance(option, Flag)):
+                files = ["a", "b"] if name == "apply" else ["a"]
+                twice = [*files, option.short or option.flag, "1", option.flag, "2"]
+                with pytest.raises(fp.FairpostError, match=f"{option.flag} takes one value"):
+                    command(name).main(twice, standalone_mode=False)
     ROWS.to_csv("rows.csv", index=False)
     line = ["check", "rows.csv", "--require", ACCURATE, "--threshold", "0.3", "--threshold=0.7"]
     assert "--threshold" in fairpost(*line, status=2).stderr

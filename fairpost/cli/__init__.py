@@ -1,1 +1,1 @@
-"""The command line: a thin skin over the workflows."""
+"""The command line: a thin skin over the functions of the interface."""

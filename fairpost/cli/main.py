@@ -2,52 +2,27 @@
 
 import gc
 import os
-import pkgutil
 import signal
 import sys
-from collections import Counter
 from contextlib import suppress
-from importlib import import_module
 from typing import NoReturn
 
 import click
 
-from fairpost import __version__
-from fairpost.cli import commands
+from fairpost.cli import commands, demo
 from fairpost.errors import FairpostError, Status, printable
 from fairpost.signals import interrupting
+from fairpost.version import __version__
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+        return sorted([*commands.FUNCTIONS, "demo"])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        return import_module(f"{commands.__name__}.{cmd_name}").command
-
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
-        name, command, arguments = super().resolve_command(ctx, args)
-        if command and not ctx.resilient_parsing:
-            _refuse_repeats(command, arguments)
-        return name, command, arguments
-
-
-def _refuse_repeats(command: click.Command, arguments: list[str]) -> None:
-    """click would keep the last value of an option that takes one, and drop the others."""
-    parser = command.make_parser(click.Context(command, resilient_parsing=True))
-    for option, times in Counter(parser.parse_args(list(arguments))[2]).items():
-        if (
-            times > 1
-            and isinstance(option, click.Option)
-            and not (option.multiple or option.is_flag)
-        ):
-            raise FairpostError(
-                f"{option.opts[-1]} takes one value, and is given {times} times. Keep one."
-            )
+        if cmd_name in commands.FUNCTIONS:
+            return commands.command(cmd_name)
+        return demo.command if cmd_name == "demo" else None
 
 
 @click.group(

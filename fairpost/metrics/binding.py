@@ -11,12 +11,12 @@ from fairpost.errors import FairpostError, quote, suggestion
 from fairpost.metrics import language
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.conditions import OneOf, Test, match_form, outcomes
-from fairpost.metrics.evidence import DECISION, Evidence, other_axis
+from fairpost.metrics.labelled_tally import DECISION, LabelledTally, other_axis
 from fairpost.metrics.terms import Across, Apply, Constant, Scope, Term, Undefined, evaluate
 from fairpost.metrics.view import View
+from fairpost.names import canonical, describe
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.categories import Categories, group_by
-from fairpost.tables.names import describe, fold
 
 MAX_GROUPS = 100_000
 
@@ -24,12 +24,12 @@ MAX_GROUPS = 100_000
 @dataclass(frozen=True, eq=False)
 class Formula:
     term: Term
-    evidence: Evidence
+    tallied: LabelledTally
     axes: frozenset[str]  # those that it reads
 
     def values(self, mass: Floats | None = None) -> Floats:
         """[parts, ...] under the tally's own mass, or under another of [entries, ...]."""
-        return evaluate(self.term, self.evidence.tally.mass if mass is None else mass)
+        return evaluate(self.term, self.tallied.tally.mass if mass is None else mass)
 
     def value(self, mass: Floats | None = None) -> float:
         """NaN where it is undefined."""
@@ -53,17 +53,19 @@ class Grouping:
         return ~self.unknown & ~self.small
 
 
-def everyone(evidence: Evidence) -> Scope:
-    return Scope(np.zeros(len(evidence.tally), np.intp), [""])
+def everyone(tallied: LabelledTally) -> Scope:
+    return Scope(np.zeros(len(tallied.tally), np.intp), [""])
 
 
-def grouping(evidence: Evidence, columns: Sequence[str], within: Scope | None = None) -> Grouping:
-    within, tally = within or everyone(evidence), evidence.tally
+def grouping(
+    tallied: LabelledTally, columns: Sequence[str], within: Scope | None = None
+) -> Grouping:
+    within, tally = within or everyone(tallied), tallied.tally
     inside = np.flatnonzero(within.part >= 0)
-    axes = [tally.axes[fold(column)] for column in columns]
+    axes = [tally.axes[canonical(column)] for column in columns]
     parts = Categories.numbered(within.part, len(within))
     group, examples = group_by([axis[inside] for axis in (parts, *axes)], len(inside))
-    spelled = tuple(evidence.columns[fold(column)] for column in columns)
+    spelled = tuple(tallied.columns[canonical(column)] for column in columns)
     if len(examples) > MAX_GROUPS:
         raise FairpostError(
             f"{' and '.join(map(quote, spelled))} make {len(examples):,} groups together and the "
@@ -80,14 +82,14 @@ def grouping(evidence: Evidence, columns: Sequence[str], within: Scope | None = 
     scope = Scope(part, names)
     rows = scope.total(tally.rows).astype(np.int64)
     unknown = np.array(["" in value for value in values], bool)
-    small = (rows < evidence.min_group_size) | (scope.total(tally.mass) == 0)
-    small |= evidence.hidden(scope)
+    small = (rows < tallied.min_group_size) | (scope.total(tally.mass) == 0)
+    small |= tallied.hidden(scope)
     return Grouping(spelled, scope, values, owner, rows, unknown, small)
 
 
 def bind(
     expression: language.Expression,
-    evidence: Evidence,
+    tallied: LabelledTally,
     *,
     decision: str = DECISION,
     by: Grouping | None = None,
@@ -97,17 +99,17 @@ def bind(
 
     Unless `strict` is off, a group value that no row has is taken for a slip and refused.
     """
-    binder = _Binder(evidence, decision, strict, {fold(c) for c in by.columns} if by else set())
+    binder = _Binder(tallied, decision, strict, {canonical(c) for c in by.columns} if by else set())
     try:
-        term = binder.term(expression.node, by.scope if by else everyone(evidence))
+        term = binder.term(expression.node, by.scope if by else everyone(tallied))
     except FairpostError as error:
         raise FairpostError(f"in {quote(expression.text)}: {error}") from None
-    return Formula(term, evidence, frozenset(binder.used))
+    return Formula(term, tallied, frozenset(binder.used))
 
 
 @dataclass(frozen=True)
 class _Binder:
-    evidence: Evidence
+    tallied: LabelledTally
     decision: str
     strict: bool
     used: set[str] = field(default_factory=set)
@@ -128,7 +130,7 @@ class _Binder:
 
     def _axis(self, test: Test) -> Categories:
         self.used.add(test.axis)
-        axis = self.evidence.tally.axes[test.axis]
+        axis = self.tallied.tally.axes[test.axis]
         if isinstance(test, OneOf) and self.strict and axis.levels:
             known = {"", *map(match_form, axis.levels)}
             for value in (value for value in test.values if match_form(value) not in known):
@@ -139,8 +141,8 @@ class _Binder:
         return axis
 
     def _across(self, node: language.ByGroup, scope: Scope) -> Term:
-        self.used.update(map(fold, node.columns))
-        groups = grouping(self.evidence, node.columns, scope)
+        self.used.update(map(canonical, node.columns))
+        groups = grouping(self.tallied, node.columns, scope)
         kept = np.flatnonzero(groups.compared)
         renumbered = np.full(len(groups.scope) + 1, -1)
         renumbered[kept] = np.arange(len(kept))
@@ -160,9 +162,9 @@ class _Binder:
         )
 
     def _metric(self, node: language.Metric, scope: Scope) -> Term:
-        definition, classes = CATALOGUE[node.name], self.evidence.classes
+        definition, classes = CATALOGUE[node.name], self.tallied.classes
         view = View(
-            self.evidence,
+            self.tallied,
             scope,
             node.name,
             other_axis(node.of_column) if node.of_column else self.decision,
@@ -171,12 +173,12 @@ class _Binder:
             self.used,
         )
         term = definition.build(view)
-        only = self.evidence.only_labelled_decision(view.axis) if definition.needs_label else None
+        only = self.tallied.only_labelled_decision(view.axis) if definition.needs_label else None
         if only is None or classes is None:
             return term
         if definition.within is not None and definition.within == (only == view.class_code):
             return term
-        if (self.evidence.tally.codes(view.axis)[scope.part >= 0] == only).all():
+        if (self.tallied.tally.codes(view.axis)[scope.part >= 0] == only).all():
             return term
         return Undefined(f"only rows decided {quote(classes.names[only])} have labels", len(scope))
 

@@ -15,10 +15,10 @@ import numpy as np
 
 from fairpost.errors import quote
 from fairpost.metrics.syntax import COMPARISONS, Syntax
+from fairpost.names import MISSING, canonical
 from fairpost.tables.arrays import Mask
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
-from fairpost.tables.names import MISSING, fold
 
 ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
@@ -32,7 +32,7 @@ class OneOf:
 
     @property
     def axis(self) -> str:
-        return fold(self.column)
+        return canonical(self.column)
 
     def categories(self, batch: Batch) -> Categories:
         return batch.categories(self.column)
@@ -46,7 +46,7 @@ class OneOf:
 
 
 def match_form(value: str) -> str:
-    return _SAME.get(fold(value), fold(value))
+    return _SAME.get(canonical(value), canonical(value))
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Beyond:
 
     @property
     def axis(self) -> str:
-        return f" {fold(self.column)} {self.order} {self.limit!r}"
+        return f" {canonical(self.column)} {self.order} {self.limit!r}"
 
     def categories(self, batch: Batch) -> Categories:
         values = batch.numbers(self.column, optional=True)

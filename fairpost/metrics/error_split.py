@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairpost.metrics.binding import Grouping
-from fairpost.metrics.evidence import LABEL, Evidence
+from fairpost.metrics.labelled_tally import LABEL, LabelledTally
 from fairpost.tables.arrays import Floats
 
 
@@ -46,10 +46,10 @@ class Split:
         return self.worst.mse - self.best.mse
 
 
-def profiles(evidence: Evidence, groups: Grouping, axis: str) -> list[Profile]:
+def profiles(tallied: LabelledTally, groups: Grouping, axis: str) -> list[Profile]:
     """The compared groups that have labelled rows, from the highest mse to the lowest."""
-    tally = evidence.tally
-    judged = evidence.has_error(axis)
+    tally = tallied.tally
+    judged = tallied.has_error(axis)
     shape = len(groups.scope), len(tally.axes[LABEL].levels)
     slots = np.ravel_multi_index((groups.scope.part, tally.codes(LABEL)), shape)
     mass, *sums = (
@@ -60,7 +60,7 @@ def profiles(evidence: Evidence, groups: Grouping, axis: str) -> list[Profile]:
         )
     )
     label, error, squared = (values / np.where(mass > 0, mass, 1) for values in sums)
-    label = label + evidence.label_centre * (mass > 0)
+    label = label + tallied.label_centre * (mass > 0)
     found = [
         Profile(groups.scope.names[g], mass[g] / mass[g].sum(), label[g], error[g], squared[g])
         for g in np.flatnonzero(groups.compared & mass.any(axis=1)).tolist()

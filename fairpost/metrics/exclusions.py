@@ -14,12 +14,12 @@ import numpy as np
 from fairpost.metrics import language
 from fairpost.metrics.binding import everyone, grouping
 from fairpost.metrics.catalogue import CATALOGUE
-from fairpost.metrics.census import group_columns_in
 from fairpost.metrics.conditions import outcomes
-from fairpost.metrics.evidence import DECISION, Evidence, other_axis
+from fairpost.metrics.labelled_tally import DECISION, LabelledTally, other_axis
+from fairpost.metrics.plan import group_columns_in
 from fairpost.metrics.terms import Scope
+from fairpost.names import canonical
 from fairpost.tables.arrays import Floats, Mask
-from fairpost.tables.names import fold
 
 _INVALID, _NO_DECISION, _NO_LABEL = "are invalid", "have no decision", "have no label"
 
@@ -43,20 +43,20 @@ class Reach:
 
 
 def reaches(
-    node: language.Node, evidence: Evidence, reach: Reach | None = None
+    node: language.Node, tallied: LabelledTally, reach: Reach | None = None
 ) -> Iterator[tuple[language.Metric, Reach]]:
     """Each metric of an expression, with its reach."""
-    tally = evidence.tally
-    reach = reach or Reach(np.ones(len(tally), bool), everyone(evidence))
+    tally = tallied.tally
+    reach = reach or Reach(np.ones(len(tally), bool), everyone(tallied))
     match node:
         case language.Metric():
             yield node, reach
         case language.Operation(_, operands):
             for operand in operands:
-                yield from reaches(operand, evidence, reach)
+                yield from reaches(operand, tallied, reach)
         case language.Subset(inner, condition, text):
             true, false = outcomes(condition, lambda test: tally.axes[test.axis])
-            share = _shares(evidence, everyone(evidence), reach.wanted, ~true & ~false)[0]
+            share = _shares(tallied, everyone(tallied), reach.wanted, ~true & ~false)[0]
             narrowed = replace(
                 reach,
                 wanted=reach.wanted & true,
@@ -64,9 +64,9 @@ def reaches(
                 subsets=(*reach.subsets, text),
                 untested={**reach.untested, f"cannot be tested for {text}": share},
             )
-            yield from reaches(inner, evidence, narrowed)
+            yield from reaches(inner, tallied, narrowed)
         case language.ByGroup(_, inner, columns):
-            groups = grouping(evidence, columns, reach.scope)
+            groups = grouping(tallied, columns, reach.scope)
             unknown, small, compared = (
                 np.append(flags, False)[groups.scope.part]
                 for flags in (groups.unknown, groups.small & ~groups.unknown, groups.compared)
@@ -77,22 +77,22 @@ def reaches(
                 f"are in groups of {', '.join(groups.columns)} under --min-group-size": small,
             }
             scope = Scope(np.where(compared, groups.scope.part, -1), groups.scope.names)
-            yield from reaches(inner, evidence, replace(reach, scope=scope, dropped=dropped))
+            yield from reaches(inner, tallied, replace(reach, scope=scope, dropped=dropped))
 
 
 def exclusions(
-    expression: language.Expression, evidence: Evidence, decision: str = DECISION
+    expression: language.Expression, tallied: LabelledTally, decision: str = DECISION
 ) -> Iterator[Exclusion]:
     """Each cause alone and all together; overall, and in each group that is compared."""
-    tally = evidence.tally
-    invalid = tally.skipped / max(evidence.rows + tally.skipped, 1)
-    for metric, reach in reaches(expression.node, evidence):
-        yield from _of_metric(metric, reach, evidence, decision, invalid)
-    columns = set(map(fold, group_columns_in([expression])))
-    for (axis, value), rows in evidence.skipped.items():
+    tally = tallied.tally
+    invalid = tally.skipped / max(tallied.rows + tally.skipped, 1)
+    for metric, reach in reaches(expression.node, tallied):
+        yield from _of_metric(metric, reach, tallied, decision, invalid)
+    columns = set(map(canonical, group_columns_in([expression])))
+    for (axis, value), rows in tallied.skipped.items():
         if axis in columns and value:
             kept = tally.rows[tally.axes[axis].lookup([value]) == 0].sum()
-            where = f"where {evidence.columns[axis]} = {value}"
+            where = f"where {tallied.columns[axis]} = {value}"
             yield Exclusion(rows / (rows + kept), (_INVALID,), where)
 
 
@@ -113,35 +113,35 @@ def too_many(found: Iterable[Exclusion], limit: float) -> str | None:
 
 
 def _of_metric(
-    metric: language.Metric, reach: Reach, evidence: Evidence, decision: str, invalid: float
+    metric: language.Metric, reach: Reach, tallied: LabelledTally, decision: str, invalid: float
 ) -> Iterator[Exclusion]:
-    definition, tally, classes = CATALOGUE[metric.name], evidence.tally, evidence.classes
+    definition, tally, classes = CATALOGUE[metric.name], tallied.tally, tallied.classes
     axis = other_axis(metric.of_column) if metric.of_column else decision
     undecided = np.zeros(len(tally), bool)
     if definition.needs_decision or (definition.family == "any" and axis in tally.axes):
-        undecided |= evidence.undecided(axis)
+        undecided |= tallied.undecided(axis)
     if metric.against:
-        undecided |= evidence.undecided(other_axis(metric.against))
+        undecided |= tallied.undecided(other_axis(metric.against))
     about, side = reach.wanted & ~undecided, ""
     if classes and definition.within is not None:
         name = classes.positive if metric.of_class is None else metric.of_class
         about &= (tally.codes(axis) == classes.index(name)) == definition.within
         side = f"{'decided' if definition.within else 'not decided'} {name}"
-    unlabelled = {_NO_LABEL: ~evidence.labelled} if definition.needs_label else {}
+    unlabelled = {_NO_LABEL: ~tallied.labelled} if definition.needs_label else {}
     # A comparison is only as good as its thinnest member, so each group is measured too.
     for scope, elsewhere, lost in (
         (
-            everyone(evidence),
+            everyone(tallied),
             {_INVALID: invalid, **reach.untested},
             {**reach.dropped, **unlabelled},
         ),
         (reach.scope, {}, unlabelled),
     ):
-        shares = {cause: _shares(evidence, scope, about, mask) for cause, mask in lost.items()}
+        shares = {cause: _shares(tallied, scope, about, mask) for cause, mask in lost.items()}
         together = np.any([np.zeros(len(tally), bool), *lost.values()], axis=0)
-        kept = 1 - _shares(evidence, scope, about, together)
+        kept = 1 - _shares(tallied, scope, about, together)
         others = {cause: np.full(len(scope), share) for cause, share in elsewhere.items()}
-        others[_NO_DECISION] = _shares(evidence, scope, reach.wanted, undecided)
+        others[_NO_DECISION] = _shares(tallied, scope, reach.wanted, undecided)
         kept *= np.prod([1 - share for share in others.values()], axis=0)
         for part in np.flatnonzero(kept < 1).tolist():
             tests = ", ".join(filter(None, [scope.names[part], *reach.subsets]))
@@ -157,11 +157,11 @@ def _of_metric(
             yield Exclusion(1 - kept[part], tuple(e.causes[0] for e in alone if e.share), where)
 
 
-def _shares(evidence: Evidence, scope: Scope, among: Mask, lost: Mask) -> Floats:
+def _shares(tallied: LabelledTally, scope: Scope, among: Mask, lost: Mask) -> Floats:
     """[parts]: by rows or by weight, whichever is more. Rows that weigh nothing are no loss."""
-    mass = evidence.tally.mass
+    mass = tallied.tally.mass
     shares = np.zeros(len(scope))
-    for size in (evidence.tally.rows * (mass > 0), mass):
+    for size in (tallied.tally.rows * (mass > 0), mass):
         whole = scope.total(size * among)
         shares = np.maximum(shares, scope.total(size * (among & lost)) / np.where(whole, whole, 1))
     return shares

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fairpost.metrics.binding import Formula
-from fairpost.metrics.evidence import DECISION
+from fairpost.metrics.labelled_tally import DECISION
 from fairpost.metrics.terms import (
     Across,
     Apply,
@@ -18,8 +18,8 @@ from fairpost.metrics.terms import (
     evaluate,
     walk,
 )
+from fairpost.names import column_words
 from fairpost.tables.arrays import Floats
-from fairpost.tables.names import column_words
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def reason(formula: Formula, part: int = 0, mass: Floats | None = None) -> str:
 def reasons(formula: Formula, parts: list[int], mass: Floats | None = None) -> list[str]:
     if not parts:  # The closures below would keep the formula alive until a collection.
         return []
-    mass = formula.evidence.tally.mass if mass is None else mass
+    mass = formula.tallied.tally.mass if mass is None else mass
     known: dict[Term, Floats] = {}
     lacks: dict[Term, list[str]] = {}
 
@@ -77,7 +77,7 @@ def reasons(formula: Formula, parts: list[int], mass: Floats | None = None) -> l
 
 def _lacking(term: Rate | Ranked, formula: Formula) -> list[str]:
     """[parts]: what the term lacks, wherever it is undefined."""
-    evidence = formula.evidence
+    tallied = formula.tallied
 
     def has(entries: Any) -> np.ndarray:
         return term.scope.total(entries * 1.0) > 0
@@ -89,20 +89,20 @@ def _lacking(term: Rate | Ranked, formula: Formula) -> list[str]:
         return np.where(has(term.tally.rows), words, "no labelled rows").tolist()
     undecided = _undecided(formula)
     causes = {
-        "no rows": ~has(evidence.tally.rows),
-        "only rows of weight 0": has(term.denominator) & bool(evidence.weight),
-        "no labelled rows": ~has(evidence.labelled) & ("label" in term.lacking),
+        "no rows": ~has(tallied.tally.rows),
+        "only rows of weight 0": has(term.denominator) & bool(tallied.weight),
+        "no labelled rows": ~has(tallied.labelled) & ("label" in term.lacking),
         "no decided rows": ~has(~undecided),
-        f"{term.lacking} among those with a decision": has(undecided & evidence.labelled),
+        f"{term.lacking} among those with a decision": has(undecided & tallied.labelled),
     }
     return np.select(list(causes.values()), list(causes), term.lacking).tolist()
 
 
 def _undecided(formula: Formula) -> np.ndarray:
     """[entries]: where a decision that the formula reads is empty."""
-    undecided = np.zeros(len(formula.evidence.tally), bool)
+    undecided = np.zeros(len(formula.tallied.tally), bool)
     for name in (a for a in formula.axes if a == DECISION or a.startswith(" of ")):
-        undecided |= formula.evidence.undecided(name)
+        undecided |= formula.tallied.undecided(name)
     return undecided
 
 
@@ -111,13 +111,13 @@ def _too_few(term: Across, formula: Formula) -> str:
     words = f"{count} of {column_words(term.columns, ', ')} to compare"
     if not term.small[0]:
         return words
-    cause = "suppressed or too small" if formula.evidence.published else "too small"
+    cause = "suppressed or too small" if formula.tallied.published else "too small"
     return f"{words} ({term.small[0]:,} more {'are' if term.small[0] > 1 else 'is'} {cause})"
 
 
 def spoilt_by_some_groups(formula: Formula, mass: Floats | None = None) -> bool:
     """Whether a comparison has undefined groups, and enough others to do without them."""
-    mass = formula.evidence.tally.mass if mass is None else mass
+    mass = formula.tallied.tally.mass if mass is None else mass
     for term in (term for term in walk(formula.term) if isinstance(term, Across)):
         defined = ~np.isnan(evaluate(term.inner, mass))
         if term.fewest <= defined.sum() < len(defined):
@@ -127,7 +127,7 @@ def spoilt_by_some_groups(formula: Formula, mass: Floats | None = None) -> bool:
 
 def extremes(formula: Formula) -> list[Extreme]:
     """The groups at the ends of the comparisons that a defined formula's value rests on."""
-    return list(_extremes(formula.term, formula.evidence.tally.mass))
+    return list(_extremes(formula.term, formula.tallied.tally.mass))
 
 
 def _extremes(term: Term, mass: Floats) -> Iterator[Extreme]:

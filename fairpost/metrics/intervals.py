@@ -17,7 +17,7 @@ from functools import reduce
 import numpy as np
 
 from fairpost.metrics.binding import Formula
-from fairpost.metrics.evidence import Evidence
+from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.scopes import published_clusters
 from fairpost.metrics.terms import (
     OPERATORS,
@@ -48,12 +48,12 @@ class Intervals:
 
     def __init__(self, confidence: float) -> None:
         self.confidence = confidence
-        self._latest: tuple[tuple[Evidence, frozenset[str]], _Draws | None] | None = None
+        self._latest: tuple[tuple[LabelledTally, frozenset[str]], _Draws | None] | None = None
 
     def of(self, formula: Formula) -> Floats:
         """[2, parts]: the lower and upper limits; NaN where there are none."""
-        values, key = formula.values(), (formula.evidence, formula.axes)
-        if self._latest is None or self._latest[0] != key or formula.evidence.published:
+        values, key = formula.values(), (formula.tallied, formula.axes)
+        if self._latest is None or self._latest[0] != key or formula.tallied.published:
             self._latest = (key, _draw(formula, self.confidence))
         draws = self._latest[1]
         if draws is None or np.isnan(values).all():
@@ -67,12 +67,12 @@ class Intervals:
 
 
 def _clusters(formula: Formula) -> tuple[Ints, Ints]:
-    return formula.evidence.tally.groups(sorted(formula.axes))
+    return formula.tallied.tally.groups(sorted(formula.axes))
 
 
 def _draw(formula: Formula, confidence: float) -> "_Draws | None":
-    tally = formula.evidence.tally
-    clusters = published_clusters if formula.evidence.published else _clusters
+    tally = formula.tallied.tally
+    clusters = published_clusters if formula.tallied.published else _clusters
     if (found := clusters(formula)) is None:
         return None
     cluster, examples = found

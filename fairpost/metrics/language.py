@@ -11,7 +11,7 @@ from fairpost.errors import quote, suggestion
 from fairpost.metrics.catalogue import ALIASES, CATALOGUE, SHORTHANDS
 from fairpost.metrics.conditions import Condition, condition_of
 from fairpost.metrics.syntax import COMPARISONS, Syntax
-from fairpost.tables.names import distinct
+from fairpost.names import distinct
 
 ACROSS = ("gap", "ratio", "min", "max", "mean", "geomean")
 _ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}

@@ -7,15 +7,15 @@ import numpy as np
 
 from fairpost.metrics import language, terms
 from fairpost.metrics.binding import Formula, bind
-from fairpost.metrics.evidence import CONFIDENCE_BIN, DECISION, LABEL, LOSS_BIN, Evidence
+from fairpost.metrics.labelled_tally import CONFIDENCE_BIN, DECISION, LABEL, LOSS_BIN, LabelledTally
 from fairpost.tables.arrays import Ints
 from fairpost.tables.categories import Categories, group_by
 
 
-def scopes_read(expression: language.Expression, evidence: Evidence) -> Iterator[terms.Scope]:
+def scopes_read(expression: language.Expression, tallied: LabelledTally) -> Iterator[terms.Scope]:
     """Each over the main tally's entries, also for a metric that has a tally of its own."""
     counts = replace(expression, node=_counted(expression.node))
-    for term in terms.walk(bind(counts, evidence).term):
+    for term in terms.walk(bind(counts, tallied).term):
         if isinstance(term, terms.Across):
             yield term.groups
         elif isinstance(term, terms.Total):
@@ -28,16 +28,16 @@ def published_clusters(formula: Formula) -> tuple[Ints, Ints] | None:
     The last digits of an interval would otherwise confirm a guess at them. None where the
     formula's sets overlap in a hidden one.
     """
-    evidence, tally = formula.evidence, formula.evidence.tally
+    tallied, tally = formula.tallied, formula.tallied.tally
     leaves = (t for t in terms.walk(formula.term) if isinstance(t, terms.Rate | terms.Total))
     parts = [
-        Categories.numbered(np.where(evidence.hidden(s)[s.part], 0, s.part + 1), len(s) + 1)
+        Categories.numbered(np.where(tallied.hidden(s)[s.part], 0, s.part + 1), len(s) + 1)
         for s in dict.fromkeys(leaf.scope for leaf in leaves)
         if len(s) > 1 or (len(s) and s.part.any())
     ]
     joint, examples = group_by(parts, len(tally))
     inside = sum((part.codes for part in parts), np.zeros(len(tally))) > 0
-    if evidence.hidden(terms.Scope(np.where(inside, joint, -1), [""] * len(examples))).any():
+    if tallied.hidden(terms.Scope(np.where(inside, joint, -1), [""] * len(examples))).any():
         return None
     outcomes = [
         tally.axes[axis]

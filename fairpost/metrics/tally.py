@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from fairpost.names import canonical, reading_order
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.categories import Categories, combine, group_by
-from fairpost.tables.names import fold, reading_order
 
 WEIGHT = "weight"
 WEIGHT_SQUARED = "weight squared"
@@ -23,7 +23,9 @@ class Tally:
     sums: Mapping[str, Floats]  # [entries] or [entries, k]
     peaks: Mapping[str, Floats] = field(default_factory=dict)  # [entries]: maxima
     skipped: int = 0  # rows left out under --skip-invalid
-    skipped_by: Counter[tuple[str, str]] = field(default_factory=Counter)  # axis and folded value
+    skipped_by: Counter[tuple[str, str]] = field(
+        default_factory=Counter
+    )  # axis and canonical value
 
     @classmethod
     def of(
@@ -116,7 +118,7 @@ class Tally:
             totals[categories.levels[code]] = totals.get(categories.levels[code], 0) + rows[code]
         same: dict[str, list[str]] = {}
         for level in sorted(totals, key=lambda level: (-totals[level], level)):
-            same.setdefault(fold(level), []).append(level)
+            same.setdefault(canonical(level), []).append(level)
         return [same[value] for value in sorted(same, key=reading_order)]
 
     def normalized(self) -> Tally:

@@ -10,15 +10,14 @@ import numpy as np
 from fairpost.errors import Status
 from fairpost.metrics.binding import Formula, bind
 from fairpost.metrics.conditions import ORDERS
-from fairpost.metrics.evidence import DECISION, Evidence
 from fairpost.metrics.exclusions import exclusions, too_many
 from fairpost.metrics.explain import Extreme, extremes, left_out, reason, reasons
 from fairpost.metrics.intervals import Intervals
+from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.metrics.language import Requirement
 from fairpost.metrics.terms import Across, Total, evaluate, walk
 from fairpost.tables.arrays import Floats
 
-MAX_EXCLUDED = 0.1
 _SIGNS = {**ORDERS, "==": operator.eq}
 
 
@@ -58,13 +57,13 @@ def figure(formula: Formula, intervals: Intervals | None = None) -> Figure:
 
 def holds(sign: str, left: Formula, right: Formula, mass: Floats | None = None) -> bool:
     """Whether `left sign right`, exactly at the boundary. False where a side is undefined."""
-    mass = left.evidence.tally.mass if mass is None else mass
+    mass = left.tallied.tally.mass if mass is None else mass
     first, second = left.value(mass), right.value(mass)
     scale = max(abs(first), abs(second))
     if not abs(first - second) <= 1e-9 * scale + 1e-14:
         return bool(_SIGNS[sign](first, second))
     exact: Any = None
-    if left.evidence.classes and (mass == np.rint(mass)).all():
+    if left.tallied.classes and (mass == np.rint(mass)).all():
         exact = evaluate(left.term, mass, exact=True)[0] - evaluate(right.term, mass, exact=True)[0]
     if not isinstance(exact, Fraction):
         # Roots, and sums of fractional weights, are only known up to rounding.
@@ -74,7 +73,7 @@ def holds(sign: str, left: Formula, right: Formula, mass: Floats | None = None) 
 
 def judge(
     requirement: Requirement,
-    evidence: Evidence,
+    tallied: LabelledTally,
     *,
     decision: str = DECISION,
     intervals: Intervals | None = None,
@@ -84,7 +83,7 @@ def judge(
 ) -> Verdict:
     """Judge the rows' own figures or, `by_interval`, the whole interval of the difference."""
     left, right, difference = (
-        bind(side, evidence, decision=decision, strict=strict)
+        bind(side, tallied, decision=decision, strict=strict)
         for side in (requirement.left, requirement.right, requirement.difference)
     )
     shown, limit = figure(left, intervals), figure(right)
@@ -100,7 +99,7 @@ def judge(
     if met and not doubt:
         doubt = _too_little(difference)
     if met and not doubt and max_excluded < 1:
-        doubt = too_many(exclusions(requirement.difference, evidence, decision), max_excluded)
+        doubt = too_many(exclusions(requirement.difference, tallied, decision), max_excluded)
     outcome: Any = "unsure" if doubt else "pass" if met else "fail"
     return Verdict(
         requirement, outcome, shown, limit, extremes(difference), doubt, left_out(difference)
@@ -108,7 +107,7 @@ def judge(
 
 
 def _too_little(formula: Formula) -> str | None:
-    tally = formula.evidence.tally
+    tally = formula.tallied.tally
     for term in walk(formula.term):
         if isinstance(term, Across) and any(m.stop - m.start < 2 for m in term.members()):
             return f"fewer than 2 groups of {', '.join(term.columns)} to compare"

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
-from fairpost.metrics.evidence import CONFIDENCE_BIN, LABEL, LOSS_BIN, Evidence
+from fairpost.metrics.labelled_tally import CONFIDENCE_BIN, LABEL, LOSS_BIN, LabelledTally
 from fairpost.metrics.tally import Tally
 from fairpost.metrics.terms import Apply, Constant, Ranked, Rate, Scope, Term, Total
 from fairpost.tables.arrays import Floats, Ints, Mask
@@ -23,7 +23,7 @@ CALIBRATION_BINS = 10
 class View:
     """Every array is [entries]."""
 
-    evidence: Evidence
+    tallied: LabelledTally
     scope: Scope
     metric: str
     axis: str  # of the decisions that are judged
@@ -33,12 +33,12 @@ class View:
 
     @property
     def tally(self) -> Tally:
-        return self.evidence.tally
+        return self.tallied.tally
 
     @property
     def classes(self) -> Classes:
-        assert self.evidence.classes
-        return self.evidence.classes
+        assert self.tallied.classes
+        return self.tallied.classes
 
     def _codes(self, axis: str) -> Ints:
         self.used.add(axis)
@@ -64,7 +64,7 @@ class View:
 
     @property
     def labelled(self) -> Mask:
-        return self.evidence.labelled
+        return self.tallied.labelled
 
     @property
     def decided(self) -> Mask:
@@ -76,7 +76,7 @@ class View:
         if self.axis not in self.tally.axes:
             return np.ones(len(self.tally), bool)
         self.used.add(self.axis)
-        return ~self.evidence.undecided(self.axis)
+        return ~self.tallied.undecided(self.axis)
 
     @property
     def judged(self) -> Mask:
@@ -151,7 +151,7 @@ class View:
     @property
     def _has_error(self) -> Mask:
         self.used.add(self.axis)
-        return self.evidence.has_error(self.axis)
+        return self.tallied.has_error(self.axis)
 
     def error(self, kind: str) -> Term:
         """A regression's mean signed, absolute or squared error."""
@@ -165,6 +165,6 @@ class View:
         """For one class or, where there are many and none is named, their mean."""
         if self.chosen_class is None and self.classes.positive is None:
             return Apply("mean", tuple(view.ranked(function) for view in self.each_class()))
-        ranking = self.evidence.rankings[self.class_code]
+        ranking = self.tallied.rankings[self.class_code]
         twins = self.tally.twins(ranking.axes)
         return Ranked(function, ranking, Scope(self.scope.part[twins], self.scope.names))

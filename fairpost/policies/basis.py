@@ -7,12 +7,12 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
+from fairpost.names import canonical, describe, distinct
 from fairpost.policies.rare import Rare, never_seen
 from fairpost.policies.rules import ensure
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.batch import Batch
 from fairpost.tables.features import Feature, feature_matrix, feature_names
-from fairpost.tables.names import describe, distinct, fold
 
 Bounded = Annotated[float, msgspec.Meta(ge=-1e30, le=1e30)]
 
@@ -94,8 +94,8 @@ class Basis(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
         return [feature for clusters in self.clusters for feature in clusters.features]
 
     def check(self, using: Sequence[str]) -> None:
-        own = [fold(values.column) for values in self.using]
-        ensure(own == list(map(fold, using)), "the basis must list the columns of `using`")
+        own = [canonical(values.column) for values in self.using]
+        ensure(own == list(map(canonical, using)), "the basis must list the columns of `using`")
         for values in self.using:
             listed = values.weighted + values.others
             ensure(len(distinct(listed)) == len(listed), "a value is listed twice")

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairpost.metrics.conditions import holds_in, parse_condition, tests
+from fairpost.names import canonical, describe, distinct
 from fairpost.tables.arrays import Ints
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories, group_by
-from fairpost.tables.names import describe, distinct, fold
 
 MAX_FAMILIES = 2_000
 
@@ -66,7 +66,7 @@ def family_of(when: When) -> tuple[str, ...] | str:
 
 def identity(when: When) -> object:
     """Equal for two spellings of one group."""
-    return when if isinstance(when, str) else tuple((c, fold(v)) for c, v in when.items())
+    return when if isinstance(when, str) else tuple((c, canonical(v)) for c, v in when.items())
 
 
 def _coded(categories: Categories, known: Sequence[str]) -> Categories:

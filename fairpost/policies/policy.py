@@ -10,6 +10,7 @@ import numpy as np
 
 from fairpost.errors import FairpostError, quote
 from fairpost.metrics.language import parse_requirements
+from fairpost.names import canonical, describe, distinct
 from fairpost.policies import lottery
 from fairpost.policies.profile import Profile
 from fairpost.policies.rules import Choice, Rules, ensure
@@ -17,7 +18,6 @@ from fairpost.tables.arrays import Floats, Hashes, Mask
 from fairpost.tables.batch import Batch
 from fairpost.tables.classes import Classes, Scores
 from fairpost.tables.keys import fingerprints
-from fairpost.tables.names import describe, distinct, fold
 from fairpost.tables.numbers import number_text
 
 
@@ -36,7 +36,7 @@ class Decided:
         return chances if chances.ndim == 2 else np.stack([1 - chances, chances])
 
 
-class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class PolicyDefinition(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     method: str
     settings: dict[str, Any]  # for the reader: no decision depends on them
     classes: Classes | None  # None where the decision is a number
@@ -134,5 +134,5 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
             lines.append(f"Cuts {column} at {', '.join(map(number_text, edges))}.")
         return lines + [f"Fitted to meet: {text}" for text in self.requirements]
 
-    def folded_bins(self) -> dict[str, tuple[float, ...]]:
-        return {fold(column): edges for column, edges in self.bins.items()}
+    def canonical_bins(self) -> dict[str, tuple[float, ...]]:
+        return {canonical(column): edges for column, edges in self.bins.items()}

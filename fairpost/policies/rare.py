@@ -13,11 +13,11 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
+from fairpost.names import canonical
 from fairpost.tables.arrays import Ints, Mask
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import group_by
 from fairpost.tables.features import MIN_ROWS
-from fairpost.tables.names import fold
 
 Cell = tuple[str, ...]  # a value for each of some columns
 _SEPARATOR = "\x1f"
@@ -56,7 +56,7 @@ def never_seen(batch: Batch, columns: Sequence[str], place: Ints, rare: Rare | N
 
 
 def _text(cell: Cell) -> str:
-    return _SEPARATOR.join(map(fold, cell))
+    return _SEPARATOR.join(map(canonical, cell))
 
 
 def _digest(salt: str, cell: Cell) -> str:

@@ -10,16 +10,16 @@ import msgspec
 import numpy as np
 
 from fairpost.metrics.tally import Tally
+from fairpost.names import canonical, describe
 from fairpost.policies.rare import Rare
 from fairpost.tables.arrays import Floats, Hashes, Ints, Mask
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories, group_by
 from fairpost.tables.classes import Scores
 from fairpost.tables.features import Feature
-from fairpost.tables.names import describe, fold
 
 if TYPE_CHECKING:
-    from fairpost.policies.policy import Policy
+    from fairpost.policies.policy import PolicyDefinition
 
 Chance = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
@@ -42,14 +42,14 @@ class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="
     # Whether a value that the fit never saw is an ordinary case, needing no --unseen pooled.
     falls_through: ClassVar[bool] = False
 
-    def choose(self, batch: Batch, policy: Policy) -> Choice:
+    def choose(self, batch: Batch, policy: PolicyDefinition) -> Choice:
         raise NotImplementedError
 
-    def describe(self, policy: Policy) -> list[str]:
+    def describe(self, policy: PolicyDefinition) -> list[str]:
         """The rules in words, a line each."""
         raise NotImplementedError
 
-    def rule_names(self, policy: Policy) -> list[str]:
+    def rule_names(self, policy: PolicyDefinition) -> list[str]:
         """Short names for the `decision_rule` column."""
         return [policy.method]
 
@@ -57,7 +57,7 @@ class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="
         """The --feature columns that the rules read."""
         return ()
 
-    def models(self, policy: Policy) -> Sequence[Scores]:
+    def models(self, policy: PolicyDefinition) -> Sequence[Scores]:
         """The model outputs that the rules read."""
         return [policy.scores] if policy.scores else []
 
@@ -65,11 +65,11 @@ class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="
         """The columns that the rules read besides the score, the key and --using."""
         return [feature.column for feature in self.inputs()]
 
-    def categorical(self, policy: Policy) -> Sequence[str]:
+    def categorical(self, policy: PolicyDefinition) -> Sequence[str]:
         """The columns in which the rules know a value that the fit never saw."""
         return policy.using
 
-    def check(self, policy: Policy) -> None:
+    def check(self, policy: PolicyDefinition) -> None:
         """Raise ValueError unless the rules fit together and fit the policy."""
 
 
@@ -83,22 +83,24 @@ def cell_index(batch: Batch, columns: Sequence[str], cells: Sequence[Sequence[st
     axes = [batch.categories(column) for column in columns]
     if len(axes) == 1:
         return axes[0].lookup([cell[0] for cell in cells])
-    places = {tuple(map(fold, cell)): place for place, cell in enumerate(cells)}
+    places = {tuple(map(canonical, cell)): place for place, cell in enumerate(cells)}
     group, examples = group_by(axes, len(batch))
-    found = [places.get(tuple(map(fold, cell)), -1) for cell in _values(axes, examples)]
+    found = [places.get(tuple(map(canonical, cell)), -1) for cell in _values(axes, examples)]
     return np.array(found, np.int32).take(group)
 
 
 def cells_of(tally: Tally, columns: Sequence[str]) -> tuple[Ints, list[tuple[str, ...]]]:
     """Each entry's cell [entries], and the cells' values, from a normalized tally."""
-    axes = [fold(column) for column in columns]
+    axes = [canonical(column) for column in columns]
     cell, examples = tally.groups(axes)
     return cell, _values([tally.axes[axis] for axis in axes], examples)
 
 
 def check_cells(columns: Sequence[str], cells: Sequence[Sequence[str]]) -> None:
     ensure(all(len(cell) == len(columns) for cell in cells), "a cell needs one value per column")
-    ensure(len({tuple(map(fold, cell)) for cell in cells}) == len(cells), "a cell is listed twice")
+    ensure(
+        len({tuple(map(canonical, cell)) for cell in cells}) == len(cells), "a cell is listed twice"
+    )
 
 
 def cell_names(

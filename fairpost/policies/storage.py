@@ -7,11 +7,12 @@ from typing import Any
 
 import msgspec
 
+from fairpost.addresses import without_secrets
 from fairpost.errors import FairpostError, printable, quote
 from fairpost.policies import kinds
 from fairpost.policies.migrations import upgraded
-from fairpost.policies.policy import Policy
-from fairpost.tables.read.locate import filesystem_of, without_secrets
+from fairpost.policies.policy import PolicyDefinition
+from fairpost.tables.read.locate import filesystem_of
 
 FORMAT = "fairpost policy"
 FORMAT_VERSION = 2
@@ -19,7 +20,7 @@ MAX_BYTES = 64 << 20
 _FLAT_LIST = re.compile(rb'\[\n(?: +(?:"(?:[^"\\\n]|\\.)*"|[^"\[\]{}\n]+?),?\n)+ *\]')
 
 
-def dumps(policy: Policy) -> bytes:
+def dumps(policy: PolicyDefinition) -> bytes:
     """Indented, with each list of plain values on one line. What is saved will load."""
     document = {"format": FORMAT, "format_version": FORMAT_VERSION, **msgspec.to_builtins(policy)}
     indented = msgspec.json.format(msgspec.json.encode(document), indent=2)
@@ -32,7 +33,7 @@ def _one_line(match: re.Match[bytes]) -> bytes:
     return b"[" + b" ".join(line.strip() for line in match[0].split(b"\n")[1:-1]) + b"]"
 
 
-def load(name: str) -> Policy:
+def load(name: str) -> PolicyDefinition:
     filesystem, path = filesystem_of(name)
     try:
         local = filesystem.type_name == "local"
@@ -44,7 +45,7 @@ def load(name: str) -> Policy:
         ) from error
 
 
-def loads(text: bytes, place: str) -> Policy:
+def loads(text: bytes, place: str) -> PolicyDefinition:
     if len(text) > MAX_BYTES:
         raise FairpostError(f"{place} is over the limit of {MAX_BYTES >> 20} MiB for a policy.")
     try:
@@ -56,7 +57,7 @@ def loads(text: bytes, place: str) -> Policy:
         ) from error
 
 
-def _policy(document: dict[str, Any], place: str) -> Policy:
+def _policy(document: dict[str, Any], place: str) -> PolicyDefinition:
     version = document.pop("format_version", None)
     if document.pop("format", None) != FORMAT or type(version) is not int or version < 1:
         raise ValueError(f'it does not open with "format": "{FORMAT}" and a format_version')
@@ -65,7 +66,7 @@ def _policy(document: dict[str, Any], place: str) -> Policy:
             f"{place} has policy format_version {version}, and this fairpost reads up to "
             f"{FORMAT_VERSION}. Upgrade fairpost."
         )
-    policy = msgspec.convert(upgraded(document, version), Policy)
+    policy = msgspec.convert(upgraded(document, version), PolicyDefinition)
     kind = policy.rules.get("kind") if isinstance(policy.rules, dict) else None
     if kind not in [module.name for module in pkgutil.iter_modules(kinds.__path__)]:
         raise ValueError(f"there is no kind of rules {quote(kind)}")

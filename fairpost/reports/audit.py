@@ -8,16 +8,16 @@ import numpy as np
 
 from fairpost.metrics import catalogue
 from fairpost.metrics.binding import MAX_GROUPS, Formula, Grouping, bind, grouping
-from fairpost.metrics.census import metrics_in
-from fairpost.metrics.evidence import BEFORE, DECISION, Evidence
 from fairpost.metrics.explain import extremes
 from fairpost.metrics.intervals import Intervals
+from fairpost.metrics.labelled_tally import BEFORE, DECISION, LabelledTally
 from fairpost.metrics.language import ByGroup, Expression, Metric, parse_expression
+from fairpost.metrics.plan import metrics_in
 from fairpost.metrics.scopes import scopes_read
 from fairpost.metrics.verdicts import Figure, figure, figures
+from fairpost.names import MANY_COLUMNS, canonical, column_words, shown
 from fairpost.reports.cells import cell_text, number
 from fairpost.reports.model import Cell, Table, Text
-from fairpost.tables.names import MANY_COLUMNS, column_words, fold, shown
 
 CLASSES_BY_GROUP = 4
 _MOST_NAMING_CELLS = 500_000
@@ -38,11 +38,11 @@ def column_sets(groups: Sequence[str]) -> list[tuple[str, ...]]:
     return [(column,) for column in groups] + ([tuple(groups)] if groups[1:] else [])
 
 
-def listed_sets(groups: Sequence[str], evidence: Evidence) -> list[tuple[str, ...]]:
+def listed_sets(groups: Sequence[str], tallied: LabelledTally) -> list[tuple[str, ...]]:
     """The column sets that a report lists: without an intersection too fine to be read."""
     sets = column_sets(groups)
     if groups[1:]:
-        cells = len(evidence.tally.groups(map(fold, groups))[1])
+        cells = len(tallied.tally.groups(map(canonical, groups))[1])
         if cells > min(MAX_GROUPS, _MOST_NAMING_CELLS // len(groups)):
             return sets[:-1]
     return sets
@@ -57,7 +57,7 @@ def group_cells(groups: Grouping) -> list[list[Cell]]:
 
 @dataclass(frozen=True)
 class Audit:
-    evidence: Evidence
+    tallied: LabelledTally
     groups: Sequence[str]
     intervals: Intervals
     before: bool = False  # whether to set the BEFORE axis's figures beside the decisions'
@@ -68,7 +68,7 @@ class Audit:
     @cached_property
     def main(self) -> list[Expression]:
         """The figures that stand in the group tables."""
-        classes, labelled = self.evidence.classes, self.evidence.labelled.any()
+        classes, labelled = self.tallied.classes, self.tallied.labelled.any()
         if classes is None:
             return list(map(parse_expression, ["mse", "mae", "bias"] if labelled else []))
         rates = [parse_expression("selection_rate")] if classes.positive is not None else []
@@ -85,15 +85,15 @@ class Audit:
         return rates + list(map(parse_expression, judged if labelled else []))
 
     def _bind(self, expression: Expression, axis: str, by: Grouping | None = None) -> Formula:
-        return bind(expression, self.evidence, decision=axis, by=by)
+        return bind(expression, self.tallied, decision=axis, by=by)
 
     def _figure(self, expression: Expression, axis: str, intervals: Intervals | None) -> Figure:
         formula = self._bind(expression, axis)
         if self.suppress:
-            for scope in scopes_read(expression, self.evidence):
-                if (scope.total(self.evidence.tally.rows) < self.suppress).any():
+            for scope in scopes_read(expression, self.tallied):
+                if (scope.total(self.tallied.tally.rows) < self.suppress).any():
                     return Figure(None, reason=f"suppressed, under {self.suppress} rows")
-                if self.evidence.hidden(scope).any():
+                if self.tallied.hidden(scope).any():
                     return Figure(None, reason="suppressed, as it would give a hidden figure away")
         return figure(formula, intervals)
 
@@ -107,8 +107,8 @@ class Audit:
         return {e.text: self._figure(e, BEFORE, None) for e in expressions} if self.before else {}
 
     def overall(self, expressions: Sequence[Expression] = ()) -> Table:
-        classes, extra = self.evidence.classes, []
-        if self.evidence.labelled.any():
+        classes, extra = self.tallied.classes, []
+        if self.tallied.labelled.any():
             extra = ["rmse", "r2"] if classes is None else ["base_rate"] * (len(classes) == 2)
         return self.listed([*self.main, *map(parse_expression, extra), *expressions])
 
@@ -122,10 +122,10 @@ class Audit:
         return Table("overall", title, columns, rows)
 
     def by_class(self) -> list[Table]:
-        classes = self.evidence.classes
+        classes = self.tallied.classes
         if classes is None or len(classes) == 2:
             return []
-        names = ["selection_rate", *(["tpr", "precision"] if self.evidence.labelled.any() else [])]
+        names = ["selection_rate", *(["tpr", "precision"] if self.tallied.labelled.any() else [])]
         rows: list[list[Cell]] = [
             [
                 c,
@@ -139,7 +139,7 @@ class Audit:
         return [Table("by_class", "By class", ["class", *names], rows, plot=True)]
 
     def by_group(self) -> list[Table | Text]:
-        listed = listed_sets(self.groups, self.evidence)
+        listed = listed_sets(self.groups, self.tallied)
         sections: list[Table | Text] = [
             t for columns in listed for t in self._by_only(columns)._tables(columns)
         ]
@@ -150,16 +150,16 @@ class Audit:
 
     def _by_only(self, columns: tuple[str, ...]) -> "Audit":
         """Summed over the other group columns, where many make the tally as long as the file."""
-        evidence = self.evidence
-        if len(evidence.columns) <= MANY_COLUMNS or evidence.published:
+        tallied = self.tallied
+        if len(tallied.columns) <= MANY_COLUMNS or tallied.published:
             return self
-        kept = {axis: evidence.columns[axis] for axis in map(fold, columns)}
-        axes = (a for a in evidence.tally.axes if a in kept or a not in evidence.columns)
-        tally = evidence.tally.marginal(axes)
-        return replace(self, evidence=replace(evidence, tally=tally, columns=kept))
+        kept = {axis: tallied.columns[axis] for axis in map(canonical, columns)}
+        axes = (a for a in tallied.tally.axes if a in kept or a not in tallied.columns)
+        tally = tallied.tally.marginal(axes)
+        return replace(self, tallied=replace(tallied, tally=tally, columns=kept))
 
     def _tables(self, columns: tuple[str, ...]) -> Iterator[Table]:
-        groups, key = grouping(self.evidence, columns), ",".join(columns)
+        groups, key = grouping(self.tallied, columns), ",".join(columns)
         values: dict[str, Sequence[Cell]] = {}
         for expression in self.main:
             if self.before:
@@ -169,7 +169,7 @@ class Audit:
             values[expression.text] = figures(
                 self._bind(expression, DECISION, groups), self.intervals
             )
-        hidden = self.evidence.hidden(groups.scope)
+        hidden = self.tallied.hidden(groups.scope)
         values = {
             name: [None if h else c for c, h in zip(cells, hidden, strict=True)]
             for name, cells in values.items()
@@ -254,7 +254,7 @@ class Audit:
             )
         widest = max(defined, key=_clarity)
         (highest, top), (lowest, bottom) = widest.ends
-        compared = grouping(self.evidence, widest.columns).compared
+        compared = grouping(self.tallied, widest.columns).compared
         over = "all its groups" if compared.all() else f"{compared.sum():,} of its groups"
         words = (
             f"{widest.metric} by {column_words(widest.columns)}: {cell_text(widest.gap)} over "

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from fairpost.metrics.binding import grouping
 from fairpost.metrics.error_split import Profile, Split, profiles, split
-from fairpost.metrics.evidence import BEFORE, DECISION, Evidence
+from fairpost.metrics.labelled_tally import BEFORE, DECISION, LabelledTally
+from fairpost.names import column_words
 from fairpost.reports.audit import listed_sets
 from fairpost.reports.cells import number, plural
 from fairpost.reports.model import Cell, Chart, Section, Series, Table
-from fairpost.tables.names import column_words
 
 _MOST_LINES = 6
 _MOST_TOLD = 6  # of the gaps; the tables hold them all
@@ -17,12 +17,12 @@ _TERMS = ("groups", "M", "label distance", "label term", "discrepancy", "predict
 
 
 def diagnosis(
-    evidence: Evidence, groups: Sequence[str], axis: str = DECISION
+    tallied: LabelledTally, groups: Sequence[str], axis: str = DECISION
 ) -> tuple[list[str], list[Section]]:
     """Findings and sections on the gap between the groups with the highest and lowest mse."""
     ranked = {
-        column_words(columns): profiles(evidence, grouping(evidence, columns), axis)
-        for columns in listed_sets(groups, evidence)
+        column_words(columns): profiles(tallied, grouping(tallied, columns), axis)
+        for columns in listed_sets(groups, tallied)
     }
     splits = {name: split(found[0], found[-1]) for name, found in ranked.items() if found[1:]}
     if not splits:
@@ -31,10 +31,10 @@ def diagnosis(
     widest = sorted(splits, key=lambda name: -splits[name].gap)[:_MOST_TOLD]
     told = [name for name in splits if name in widest]
     sentences = [f"{whose} {_sentence(splits[name])}" for name in told]
-    if evidence.published:
+    if tallied.published:
         # The largest label is one person's, and a bin of a chart may be.
         return sentences, [_split_table(splits, whose)]
-    bound = float(evidence.tally.peaks[f"largest{axis}"].max())
+    bound = float(tallied.tally.peaks[f"largest{axis}"].max())
     return sentences, [
         _split_table(splits, whose),
         _terms_table(splits, bound),

@@ -5,32 +5,32 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairpost.errors import listing, quote
-from fairpost.metrics.evidence import DECISION, Evidence
+from fairpost.metrics.labelled_tally import DECISION, LabelledTally
+from fairpost.names import canonical
 from fairpost.reports.cells import plural
 from fairpost.reports.model import Fact
 from fairpost.tables.categories import Categories
-from fairpost.tables.names import fold
 from fairpost.tables.numbers import ABSENT
 
 _MERGES_SHOWN = 5
 
 
-def judged_facts(name: str, evidence: Evidence, groups: Sequence[str]) -> list[Fact]:
-    tally = evidence.tally
-    unlabelled = int(tally.rows[~evidence.labelled].sum())
-    undecided = int(tally.rows[evidence.undecided(DECISION)].sum()) if DECISION in tally.axes else 0
-    no_group = {c: int(tally.rows[_empty(tally.axes[fold(c)])].sum()) for c in groups}
+def judged_facts(name: str, tallied: LabelledTally, groups: Sequence[str]) -> list[Fact]:
+    tally = tallied.tally
+    unlabelled = int(tally.rows[~tallied.labelled].sum())
+    undecided = int(tally.rows[tallied.undecided(DECISION)].sum()) if DECISION in tally.axes else 0
+    no_group = {c: int(tally.rows[_empty(tally.axes[canonical(c)])].sum()) for c in groups}
     any_empty = np.zeros(len(tally), bool)
     for column in groups:
-        any_empty |= _empty(tally.axes[fold(column)])
+        any_empty |= _empty(tally.axes[canonical(column)])
     ungrouped = int(tally.rows[any_empty].sum())
     counts = [f"{unlabelled:,} with no label"]
     counts += [f"{ungrouped:,} with no group"] if groups else []
     counts += [f"{undecided:,} with no decision"] if undecided else []
     counts += [f"{tally.skipped:,} invalid and skipped"] if tally.skipped else []
-    rows = evidence.rows + tally.skipped
-    named = [f"Labels: the column {quote(evidence.label)}."] if evidence.label else []
-    named += [f"Every figure is weighted by {quote(evidence.weight)}."] if evidence.weight else []
+    rows = tallied.rows + tally.skipped
+    named = [f"Labels: the column {quote(tallied.label)}."] if tallied.label else []
+    named += [f"Every figure is weighted by {quote(tallied.weight)}."] if tallied.weight else []
     return [
         Fact("input", name),
         Fact("rows", rows, f"Read {plural(rows, 'row')} from {name}: {', '.join(counts)}."),
@@ -39,11 +39,11 @@ def judged_facts(name: str, evidence: Evidence, groups: Sequence[str]) -> list[F
         Fact("rows_without_group_by_column", no_group),
         Fact("rows_without_decision", undecided),
         Fact("rows_skipped", tally.skipped),
-        Fact("label", evidence.label, " ".join(named)),
-        Fact("weight", evidence.weight),
-        *_class_facts(evidence),
-        Fact("groups_like_missing", *_like_missing(evidence, groups)),
-        Fact("merged_spellings", evidence.merged, _merges(evidence)),
+        Fact("label", tallied.label, " ".join(named)),
+        Fact("weight", tallied.weight),
+        *_class_facts(tallied),
+        Fact("groups_like_missing", *_like_missing(tallied, groups)),
+        Fact("merged_spellings", tallied.merged, _merges(tallied)),
     ]
 
 
@@ -51,15 +51,17 @@ def _empty(axis: Categories) -> np.ndarray:
     return axis.lookup([""]) == 0
 
 
-def _like_missing(evidence: Evidence, groups: Sequence[str]) -> tuple[list[str], str]:
-    levels = ((c, level) for c in groups for level in evidence.tally.axes[fold(c)].levels)
-    found = [f"{column} = {level}" for column, level in levels if level and fold(level) in ABSENT]
+def _like_missing(tallied: LabelledTally, groups: Sequence[str]) -> tuple[list[str], str]:
+    levels = ((c, level) for c in groups for level in tallied.tally.axes[canonical(c)].levels)
+    found = [
+        f"{column} = {level}" for column, level in levels if level and canonical(level) in ABSENT
+    ]
     hint = "If it means an empty cell, pass it to report or check as --missing."
     return found, f"Counted as a group like any other: {'; '.join(found)}. {hint}" if found else ""
 
 
-def _class_facts(evidence: Evidence) -> list[Fact]:
-    classes = evidence.classes
+def _class_facts(tallied: LabelledTally) -> list[Fact]:
+    classes = tallied.classes
     if classes is None:
         return [Fact("task", "regression", "The decisions are numbers.")]
     words = [] if len(classes) == 2 else [f"Classes: {listing(classes.names, 12)}."]
@@ -75,8 +77,8 @@ def _class_facts(evidence: Evidence) -> list[Fact]:
     ]
 
 
-def _merges(evidence: Evidence) -> str:
-    merges = [f"{c}: {listing(same)}" for c, values in evidence.merged.items() for same in values]
+def _merges(tallied: LabelledTally) -> str:
+    merges = [f"{c}: {listing(same)}" for c, values in tallied.merged.items() for same in values]
     more = f"; and {len(merges) - _MERGES_SHOWN:,} more" if merges[_MERGES_SHOWN:] else ""
     return (
         f"Spellings merged into one value: {'; '.join(merges[:_MERGES_SHOWN])}{more}."

@@ -5,8 +5,8 @@ from dataclasses import replace
 from importlib import import_module
 
 from fairpost.errors import FairpostError
+from fairpost.names import MANY_COLUMNS, describe
 from fairpost.reports.model import Report, Section, Table
-from fairpost.tables.names import MANY_COLUMNS, describe
 
 _EXTENSIONS = {".txt": "text", ".json": "json", ".md": "markdown", ".html": "html", ".htm": "html"}
 

@@ -12,11 +12,11 @@ from fairpost.metrics.binding import Grouping, bind, grouping
 from fairpost.metrics.language import parse_expression
 from fairpost.metrics.terms import Rate
 from fairpost.metrics.verdicts import Figure, figures
+from fairpost.names import canonical, column_words
 from fairpost.reports.audit import Audit, group_cells, listed_sets
 from fairpost.reports.cells import number, plural
 from fairpost.reports.model import Cell, Table
 from fairpost.tables.arrays import Mask
-from fairpost.tables.names import column_words, fold
 
 FOUR_FIFTHS = Fraction(4, 5)
 _REASONS_SHOWN = 3
@@ -26,13 +26,13 @@ _REASONS_SHOWN = 3
 class Impact:
     audit: Audit
     rate: str  # what the share of favorable decisions is called
-    references: Sequence[str]  # COL=VALUE
+    references: Mapping[str, str]  # the reference group's value in each column
     min_share: float
 
     def report(self) -> tuple[str, list[Table]]:
         if not self.audit.groups:
             raise FairpostError("--impact compares groups. Name a column with --group.")
-        made = list(map(self._table, listed_sets(self.audit.groups, self.audit.evidence)))
+        made = list(map(self._table, listed_sets(self.audit.groups, self.audit.tallied)))
         ratios = [ratio for _, found, _ in made for ratio in found]
         tables = [table for table, _, _ in made]
         if not ratios:
@@ -48,19 +48,19 @@ class Impact:
 
     @property
     def _favorable(self) -> str:
-        assert self.audit.evidence.classes
-        return self.audit.evidence.classes.favorable_text
+        assert self.audit.tallied.classes
+        return self.audit.tallied.classes.favorable_text
 
     def _table(
         self, columns: tuple[str, ...]
     ) -> tuple[Table, list[tuple[Fraction, str, str]], str]:
         """The table, its ratios with the two groups of each, and why there are none, if so."""
-        evidence = self.audit.evidence
-        if evidence.classes is None:
+        tallied = self.audit.tallied
+        if tallied.classes is None:
             raise FairpostError("--impact counts classes, and these decisions are amounts.")
-        groups = grouping(evidence, columns)
-        formula = bind(parse_expression("favorable_rate"), evidence, by=groups)
-        term, tally = formula.term, evidence.tally
+        groups = grouping(tallied, columns)
+        formula = bind(parse_expression("favorable_rate"), tallied, by=groups)
+        term, tally = formula.term, tallied.tally
         assert isinstance(term, Rate)
         favored, decided, top, bottom = (
             term.scope.total(side * per_entry)
@@ -68,14 +68,14 @@ class Impact:
             for side in (term.numerator, term.denominator)
         )
         rates = [Fraction(t) / Fraction(b or 1) for t, b in zip(top, bottom, strict=True)]
-        thin = groups.rows < self.min_share * evidence.rows * (1 - 1e-12)
+        thin = groups.rows < self.min_share * tallied.rows * (1 - 1e-12)
         compared = groups.compared & ~thin & (bottom > 0)
         reference = self._reference(groups, compared, rates)
-        rows, ratios, hidden = group_cells(groups), [], evidence.hidden(groups.scope)
+        rows, ratios, hidden = group_cells(groups), [], tallied.hidden(groups.scope)
         left_out = {
             "suppressed": hidden,
             "unknown": groups.unknown,
-            "under --min-group-size": groups.rows < evidence.min_group_size,
+            "under --min-group-size": groups.rows < tallied.min_group_size,
             "under --min-group-share": thin,
             "with no decided rows": decided == 0,
             "of weight 0": bottom == 0,
@@ -157,25 +157,27 @@ class Impact:
         return named if named is not None and compared[named] else None
 
     def _wanted(self, groups: Grouping) -> tuple[str | None, ...]:
-        named = dict(map(self._named, self.references))
-        return tuple(named.get(fold(column)) for column in groups.columns)
+        named = dict(self._named(*pair) for pair in self.references.items())
+        return tuple(named.get(canonical(column)) for column in groups.columns)
 
     def _named_group(self, groups: Grouping) -> int | None:
         wanted = self._wanted(groups)
-        found = (g for g, values in enumerate(groups.values) if tuple(map(fold, values)) == wanted)
+        found = (
+            g for g, values in enumerate(groups.values) if tuple(map(canonical, values)) == wanted
+        )
         return next(found, None)
 
-    def _named(self, spec: str) -> tuple[str, str]:
-        column, _, value = spec.partition("=")
-        if fold(column) not in map(fold, self.audit.groups):
+    def _named(self, column: str, value: str) -> tuple[str, str]:
+        spec = f"{column}={value}"
+        if canonical(column) not in map(canonical, self.audit.groups):
             hint = suggestion(column, self.audit.groups)
             raise FairpostError(f"--reference {quote(spec)}: write COL=VALUE for a --group. {hint}")
-        levels = self.audit.evidence.tally.axes[fold(column)].levels
-        if not value or fold(value) not in map(fold, levels):
+        levels = self.audit.tallied.tally.axes[canonical(column)].levels
+        if not value or canonical(value) not in map(canonical, levels):
             raise FairpostError(
                 f"--reference {quote(spec)}: no such value. {suggestion(value, levels)}"
             )
-        return fold(column), fold(value)
+        return canonical(column), canonical(value)
 
 
 def _mark(ratio: Fraction) -> str:

@@ -72,6 +72,17 @@ class Fact:
 
 
 @dataclass(frozen=True)
+class Account:
+    """What a command has to say beyond what every report holds."""
+
+    findings: Sequence[str]  # the most important first
+    sections: Sequence[Section] = ()
+    facts: Sequence[Fact] = ()
+    # Figures (before, after) that the rows' own tally cannot give, by the text as typed.
+    figures: Mapping[str, tuple[Figure, Figure]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Provenance:
     command: str
     version: str

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from fairpost.metrics.binding import everyone, grouping
-from fairpost.metrics.census import metrics_in
 from fairpost.metrics.disclosure import Disclosure, atom_keys
-from fairpost.metrics.evidence import DECISION, LABEL, Evidence
+from fairpost.metrics.labelled_tally import DECISION, LABEL, LabelledTally
 from fairpost.metrics.language import Expression
+from fairpost.metrics.plan import metrics_in
 from fairpost.metrics.scopes import scopes_read
 from fairpost.metrics.terms import Scope
 from fairpost.reports.audit import CLASSES_BY_GROUP, listed_sets
@@ -20,16 +20,16 @@ from fairpost.tables.categories import Categories, group_by
 
 
 def suppressed(
-    evidence: Evidence, groups: Sequence[str], expressions: Sequence[Expression], smallest: int
-) -> Evidence:
+    tallied: LabelledTally, groups: Sequence[str], expressions: Sequence[Expression], smallest: int
+) -> LabelledTally:
     """The evidence, knowing which sets of rows to hide: all but those found safe here."""
-    tally = evidence.tally
+    tally = tallied.tally
     if smallest < 2 or not len(tally):
-        return evidence
+        return tallied
     scopes = [
-        everyone(evidence),
-        *(grouping(evidence, columns).scope for columns in listed_sets(groups, evidence)),
-        *(scope for expression in expressions for scope in scopes_read(expression, evidence)),
+        everyone(tallied),
+        *(grouping(tallied, columns).scope for columns in listed_sets(groups, tallied)),
+        *(scope for expression in expressions for scope in scopes_read(expression, tallied)),
     ]
     parts = [Categories.numbered(scope.part + 1, len(scope) + 1) for scope in scopes]
     atom, examples = group_by(parts, len(tally))
@@ -39,7 +39,7 @@ def suppressed(
     table = np.repeat(np.arange(len(tables)), [members.shape[0] for members in tables])
     keys = np.zeros(len(tally), np.int64)
     keys[examples] = atom_keys(len(examples))
-    counts, telling = _outcomes(evidence, expressions, atom, len(examples))
+    counts, telling = _outcomes(tallied, expressions, atom, len(examples))
     disclosure = Disclosure(sets, table, counts, telling, smallest)
     shown = disclosure.names[disclosure.publishable()]
 
@@ -48,7 +48,7 @@ def suppressed(
         np.add.at(found, scope.part, keys)
         return np.isin(found[:-1], shown) | (scope.total(tally.rows) == 0)
 
-    return replace(evidence, published=published)
+    return replace(tallied, published=published)
 
 
 def suppression_fact(smallest: int) -> Fact:
@@ -68,13 +68,13 @@ def _members(part: Ints, rows: Floats) -> sparse.csr_array:
 
 
 def _outcomes(
-    evidence: Evidence, expressions: Sequence[Expression], atom: Ints, atoms: int
+    tallied: LabelledTally, expressions: Sequence[Expression], atom: Ints, atoms: int
 ) -> tuple[Floats, Mask]:
     """The rows of each outcome in the file [atoms, outcomes], and those that figures count."""
-    tally, classes = evidence.tally, evidence.classes
+    tally, classes = tallied.tally, tallied.classes
     weighed = tally.mass > 0
     if classes is None:
-        telling = weighed & evidence.labelled & ~evidence.undecided(DECISION)
+        telling = weighed & tallied.labelled & ~tallied.undecided(DECISION)
         axes = [Categories.numbered(telling, 2)]
     else:
         decision, named = tally.codes(DECISION), np.arange(len(classes))
@@ -82,8 +82,8 @@ def _outcomes(
             asked = {m.of_class for m in metrics_in(expressions)}
             asked |= {classes.positive, *classes.favorable_names}
             named = np.array([classes.index(name) for name in asked if name is not None], int)
-        judged = evidence.labelled | ~np.isin(decision, decision[evidence.labelled])
-        telling = weighed & ~evidence.undecided(DECISION) & judged
+        judged = tallied.labelled | ~np.isin(decision, decision[tallied.labelled])
+        telling = weighed & ~tallied.undecided(DECISION) & judged
         others = [axis for axis in tally.axes if axis == LABEL or axis.startswith(" of ")]
         shown = np.where(np.isin(decision, named) & telling, decision + 1, 0)
         axes = [

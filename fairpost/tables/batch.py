@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote
+from fairpost.names import canonical, find_column, find_columns
 from fairpost.tables import numbers
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.categories import Categories
-from fairpost.tables.names import find_column, find_columns, fold
 from fairpost.tables.read.parts import Part
 from fairpost.tables.spelling import as_text, plain, refuse_periods, valid_text
 
@@ -25,13 +25,13 @@ _ROUNDING = 1e-4
 
 @dataclass(frozen=True)
 class Reading:
-    """How cells are read. `bins` maps a folded column name to its rising edges."""
+    """How cells are read. `bins` maps a canonical column name to its rising edges."""
 
     bins: Mapping[str, Sequence[float]] = field(default_factory=dict)
     skip_invalid: bool = False
     decimal: str | None = None
-    aliases: Mapping[str, str] = field(default_factory=dict)  # a class for each folded value
-    empty: frozenset[str] = frozenset()  # folded group values that mean an empty cell
+    aliases: Mapping[str, str] = field(default_factory=dict)  # a class for each canonical value
+    empty: frozenset[str] = frozenset()  # canonical group values that mean an empty cell
     meanings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # aliases by column
 
 
@@ -49,7 +49,7 @@ class Batch:
     start: int
     reading: Reading
     kept: Ints | None = None  # [rows]: their places in the table, where others were left out
-    asked: set[str] = field(default_factory=set)  # the folded names of the columns read so far
+    asked: set[str] = field(default_factory=set)  # the canonical names of the columns read so far
     _known: dict[Any, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -76,7 +76,7 @@ class Batch:
         return self._known[key]
 
     def column(self, name: str) -> pa.Array:
-        self.asked.add(fold(name))
+        self.asked.add(canonical(name))
         places = find_columns(name, self.table.schema.names, self.part.name)
         array, *repeats = (plain(self.table.column(place)) for place in places)
         for repeat in repeats:
@@ -100,7 +100,7 @@ class Batch:
 
     def numbers(self, name: str, *, optional: bool = False) -> Floats:
         """[rows], all finite; NaN for an empty cell if `optional`. Do not write to the result."""
-        return self.once((fold(name), optional), lambda: self._numbers(name, optional))
+        return self.once((canonical(name), optional), lambda: self._numbers(name, optional))
 
     def _numbers(self, name: str, optional: bool) -> Floats:
         decimal = self.reading.decimal or ("?" if self.part.decimal_commas else None)
@@ -119,7 +119,7 @@ class Batch:
         for name in (name for name in columns if pa.types.is_float32(self.column(name).type)):
             self.numbers(name)
             exact = self.column(name).cast(pa.string()).cast(pa.float64())
-            known[fold(name), False] = exact.to_numpy()
+            known[canonical(name), False] = exact.to_numpy()
         return replace(self, _known=known) if known else self
 
     def probabilities(self, name: str) -> Floats:
@@ -158,11 +158,11 @@ class Batch:
 
     def values(self, name: str) -> Categories:
         """The column as it is spelled, with any number of levels."""
-        return self.once((fold(name), "values"), lambda: self._values(name))
+        return self.once((canonical(name), "values"), lambda: self._values(name))
 
     def _values(self, name: str) -> Categories:
         values = Categories.of(self.flat(name))
-        if fold(name) not in self.part.in_nanoseconds:
+        if canonical(name) not in self.part.in_nanoseconds:
             return values
         # One spelling in every part and saved policy, in whichever unit the part is read.
         levels = [re.sub(r"\.\d{6}(?!\d)", r"\g<0>000", level) for level in values.levels]
@@ -170,7 +170,7 @@ class Batch:
 
     def categories(self, name: str) -> Categories:
         """The column's groups as they are spelled, or its ranges under --bins."""
-        if edges := self.reading.bins.get(fold(name)):
+        if edges := self.reading.bins.get(canonical(name)):
             values = self.numbers(name, optional=True)
             codes = np.searchsorted(self.as_stored(name, edges), values, side="right")
             return Categories(codes + np.isnan(values), [*range_names(edges), ""])
@@ -181,7 +181,7 @@ class Batch:
 
     def outcomes(self, name: str) -> Categories:
         """A column of classes as it is spelled, but for --alias and --decision-means."""
-        meanings = self.reading.meanings.get(fold(name), {})
+        meanings = self.reading.meanings.get(canonical(name), {})
         return self.values(name).renamed({**self.reading.aliases, **meanings})
 
     def cell(self, name: str, row: int) -> str:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fairpost.names import canonical
 from fairpost.tables.arrays import Ints, Mask, text_bytes
-from fairpost.tables.names import fold
 from fairpost.tables.spelling import as_text, hashable, valid_text
 
 _DENSE = 1 << 22
@@ -68,15 +68,15 @@ class Categories:
         return np.array(new_codes, dtype=np.int32).take(self.codes)
 
     def renamed(self, names: Mapping[str, str]) -> Categories:
-        """With new names for the levels that have these folded spellings."""
+        """With new names for the levels that have these canonical spellings."""
         if not names:
             return self
-        return Categories(self.codes, [names.get(fold(level), level) for level in self.levels])
+        return Categories(self.codes, [names.get(canonical(level), level) for level in self.levels])
 
     def lookup(self, known: Sequence[str]) -> Ints:
         """[rows]: each row's place among the known values, however it is spelled; else -1."""
-        places = {fold(value): place for place, value in enumerate(known)}
-        return self.recode([places.get(fold(level), -1) for level in self.levels])
+        places = {canonical(value): place for place, value in enumerate(known)}
+        return self.recode([places.get(canonical(level), -1) for level in self.levels])
 
     def counts(self) -> Ints:
         """[levels]"""
@@ -91,7 +91,7 @@ def _as_text(values: pa.Array) -> list[str]:
         return [value or "" for value in valid_text(values).to_pylist()]
     if pa.types.is_decimal(values.type):
         # Without trailing zeros, as a float is, so that 0/1 labels give whole decisions.
-        return list(map(fold, _as_text(as_text(values))))
+        return list(map(canonical, _as_text(as_text(values))))
     if pa.types.is_floating(values.type):
         # NumPy spells a float32 as a CSV would, and NaN is how pandas writes an empty number.
         numbers = values.to_numpy(zero_copy_only=False)

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, listing, quote, suggestion
+from fairpost.names import canonical
 from fairpost.tables import vectors
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
-from fairpost.tables.names import fold
 from fairpost.tables.numbers import ABSENT
 
 MAX_CLASSES = 1_000
@@ -31,7 +31,7 @@ class Classes(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
     favorable_stated: bool = False  # by the user, rather than taken to be the positive class
 
     def __post_init__(self) -> None:
-        if not 2 <= len(set(map(fold, self.names)) - {""}) == len(self.names) <= MAX_CLASSES:
+        if not 2 <= len(set(map(canonical, self.names)) - {""}) == len(self.names) <= MAX_CLASSES:
             raise ValueError(f"there must be 2 to {MAX_CLASSES} different classes")
         if not {self.positive, *self.favorable_names} <= {None, *self.names}:
             raise ValueError("the positive and favorable classes must be among the classes")
@@ -70,14 +70,14 @@ class Classes(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
 
     def named_by(self, option: str, value: str) -> int:
         """The code of the class that an option names."""
-        if (code := self.spellings().get(fold(value), len(self))) == len(self):
+        if (code := self.spellings().get(canonical(value), len(self))) == len(self):
             hint = suggestion(value, self.names)
             raise FairpostError(f"{option} {quote(value)} is no class. {hint}")
         return code
 
     def spellings(self, *, synonyms: bool = True) -> dict[str, int]:
-        """The code of each folded spelling. Yes, true and 1 are synonyms where one is a class."""
-        own = [fold(name) for name in self.names]
+        """Codes by canonical spelling. Yes, true and 1 are synonyms where one is a class."""
+        own = [canonical(name) for name in self.names]
         codes = dict.fromkeys(ABSENT, len(self))
         if synonyms and len(own) == 2 and sum(name in POSITIVES for name in own) == 1:
             yes = int(own[1] in POSITIVES)
@@ -87,7 +87,7 @@ class Classes(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
         return codes | {name: code for code, name in enumerate(own)}
 
     def index(self, name: object) -> int:
-        code = self.spellings().get(fold(str(name)), len(self))
+        code = self.spellings().get(canonical(str(name)), len(self))
         if code == len(self):
             raise FairpostError(f"no class {quote(name)}. {suggestion(str(name), self.names)}")
         return code
@@ -95,12 +95,12 @@ class Classes(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
     def codes(self, batch: Batch, column: str, *, synonyms: bool = True) -> Ints:
         """[rows]: each row's class. Do not write to the result."""
         return batch.once(
-            (fold(column), self, synonyms), lambda: self._codes(batch, column, synonyms)
+            (canonical(column), self, synonyms), lambda: self._codes(batch, column, synonyms)
         )
 
     def _codes(self, batch: Batch, column: str, synonyms: bool) -> Ints:
         values, known = batch.outcomes(column), self.spellings(synonyms=synonyms)
-        recoded = [known.get(fold(level), -1) for level in values.levels]
+        recoded = [known.get(canonical(level), -1) for level in values.levels]
         if recoded == list(range(len(recoded))):
             return values.codes
         codes = values.recode(recoded)
@@ -108,7 +108,7 @@ class Classes(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
             way_out = (
                 "Fix the row, or pass --alias VALUE=CLASS, --task multiclass or --skip-invalid."
             )
-            if fold(column) in batch.reading.meanings:
+            if canonical(column) in batch.reading.meanings:
                 way_out = "Fix the row, or give its class with another --decision-means."
             problem = f"is not one of the classes {listing(self.names)}"
             batch.reject(column, codes < 0, problem, way_out)

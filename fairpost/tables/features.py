@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote
+from fairpost.names import canonical, reading_order
 from fairpost.tables.arrays import Floats
 from fairpost.tables.batch import Batch
-from fairpost.tables.names import fold, reading_order
 from fairpost.tables.numbers import ABSENT, looks_numeric
 from fairpost.tables.scan import scan
 from fairpost.tables.source import Source
@@ -86,10 +86,10 @@ def learn_features(source: Source, columns: Sequence[str]) -> tuple[Feature, ...
 
 def _is_numeric(head: Batch, column: str) -> bool:
     array = head.flat(column)
-    if fold(column) in head.reading.bins or pa.types.is_boolean(array.type):
+    if canonical(column) in head.reading.bins or pa.types.is_boolean(array.type):
         return False
     cells = as_text(array[:2000]).drop_null().to_pylist()
-    filled = [cell for cell in cells if fold(cell) not in ABSENT]
+    filled = [cell for cell in cells if canonical(cell) not in ABSENT]
     return 2 * sum(map(looks_numeric, filled)) >= len(filled)
 
 
@@ -131,10 +131,10 @@ def _feature(column: str, summary: object) -> Feature:
     assert isinstance(summary, dict)
     spellings: dict[str, list[str]] = {}
     for level in sorted(summary, key=lambda level: (-summary[level], level)):
-        spellings.setdefault(fold(level), []).append(level)
+        spellings.setdefault(canonical(level), []).append(level)
     common = [
         same[0] for same in spellings.values() if sum(map(summary.__getitem__, same)) >= MIN_ROWS
     ]
-    known = sum(summary[level] for value in common for level in spellings[fold(value)])
+    known = sum(summary[level] for value in common for level in spellings[canonical(value)])
     rare = round(1 - known / max(sum(summary.values()), 1), 3)
     return Feature(column, values=tuple(sorted(common, key=reading_order)), rare=rare)

@@ -9,11 +9,11 @@ import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
 from fairpost.errors import FairpostError, quote
+from fairpost.names import canonical
 from fairpost.tables.arrays import Hashes, Mask, text_bytes
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
 from fairpost.tables.key_faults import placeholders, rounded_floats, rounded_texts
-from fairpost.tables.names import fold
 from fairpost.tables.spelling import as_text
 
 # 42, 42.0 and R's 1e+05 are whole numbers; 007, +7 and the hexadecimal-looking 12e4 are text.
@@ -51,12 +51,12 @@ def fingerprints(batch: Batch, columns: Sequence[str]) -> Hashes:
 def group_fingerprints(batch: Batch, columns: Sequence[str]) -> Hashes:
     """[rows], for columns whose values match as group values do, empty ones included."""
     binned = batch.reading.bins
-    axes = (batch.categories(c) if fold(c) in binned else batch.values(c) for c in columns)
+    axes = (batch.categories(c) if canonical(c) in binned else batch.values(c) for c in columns)
     return chain(list(map(group_words, axes)))
 
 
 def group_words(groups: Categories) -> Hashes:
-    return _text_words(pa.array(map(fold, groups.levels), pa.string()))[groups.codes]
+    return _text_words(pa.array(map(canonical, groups.levels), pa.string()))[groups.codes]
 
 
 def folds(batch: Batch, key: Sequence[str], count: int) -> Hashes:

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pyarrow as pa
 
+from fairpost.names import NUMBER
 from fairpost.tables.arrays import Floats, Mask
-from fairpost.tables.names import NUMBER
 from fairpost.tables.spelling import as_text, valid_text
 
 ABSENT = ("", "na", "n/a", "#n/a", "nan", "null")

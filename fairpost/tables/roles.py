@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, listing, quote
+from fairpost.names import canonical, distinct, reading_order
 from fairpost.tables import vectors
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
 from fairpost.tables.classes import MAX_CLASSES, NEGATIVES, POSITIVES, Classes, Scores
-from fairpost.tables.names import distinct, fold, reading_order
 from fairpost.tables.numbers import ABSENT, looks_numeric
 from fairpost.tables.scan import scan
 from fairpost.tables.source import Source
@@ -161,7 +161,7 @@ def find_classes(
 
 def find_indicator(source: Source, label: str, naming: Naming) -> Classes | None:
     """The two classes of a label such as yes/no, which a regression counts as 1 and 0."""
-    seen = {fold(value) for value in _first_values(source.head(label), label)}
+    seen = {canonical(value) for value in _first_values(source.head(label), label)}
     if naming.positive or seen & {"true", "false", "yes", "no"}:
         return find_classes(source, [label], (), replace(naming, task="binary"))
     return None
@@ -176,9 +176,9 @@ def _first_values(head: Batch, column: str) -> list[str]:
 
 
 def _holds_amounts(head: Batch, column: str) -> bool:
-    values = [value for value in _first_values(head, column) if fold(value) not in ABSENT]
+    values = [value for value in _first_values(head, column) if canonical(value) not in ABSENT]
     numbers = distinct(filter(looks_numeric, values))
-    fractions = sum(bool(re.search(r"[.,]\d", fold(value))) for value in numbers)
+    fractions = sum(bool(re.search(r"[.,]\d", canonical(value))) for value in numbers)
     return 2 * len(numbers) > len(distinct(values)) and (len(numbers) > _FEW or fractions > 1)
 
 
@@ -200,16 +200,16 @@ def _count(columns: Sequence[str], batch: Batch) -> tuple[Counter[str], ...]:
 def _class_names(counts: Counter[str]) -> list[str]:
     """Each class in its commonest spelling, commonest first."""
     ranked = sorted(counts, key=lambda name: (-counts[name], name))
-    names = distinct(name for name in ranked if fold(name) not in ABSENT)
-    if all(fold(name) in NEGATIVES + POSITIVES for name in names):
-        return list({fold(name) in POSITIVES: name for name in reversed(names)}.values())
+    names = distinct(name for name in ranked if canonical(name) not in ABSENT)
+    if all(canonical(name) in NEGATIVES + POSITIVES for name in names):
+        return list({canonical(name) in POSITIVES: name for name in reversed(names)}.values())
     return list(names)
 
 
 def _sides(names: Sequence[str]) -> tuple[str, str] | None:
     """The negative and the positive class, where the names are a customary pair."""
-    negative = [name for name in names if fold(name) in (*NEGATIVES, "-1")]
-    positive = [name for name in names if fold(name) in POSITIVES]
+    negative = [name for name in names if canonical(name) in (*NEGATIVES, "-1")]
+    positive = [name for name in names if canonical(name) in POSITIVES]
     return (negative[0], positive[0]) if len(negative) == len(positive) == 1 else None
 
 
@@ -232,7 +232,7 @@ def _either_task(source: Source, column: str, seen: list[str]) -> Exception:
     third = next(name for name in seen if name not in _likeliest_two(seen))
     batch, rows = next(
         (batch, rows)
-        for batch in source.batches({fold(column)})
+        for batch in source.batches({canonical(column)})
         if (rows := batch.outcomes(column).lookup([third]) == 0).any()
     )
     return FairpostError(
@@ -265,10 +265,13 @@ def _completed(names: list[str], positive: str | None) -> list[str]:
         return names
     if not names:
         return ["0", "1"]
-    only, others = fold(names[0]), _OPPOSITES | {"-1": "1"} | {n: p for p, n in _OPPOSITES.items()}
+    only, others = (
+        canonical(names[0]),
+        _OPPOSITES | {"-1": "1"} | {n: p for p, n in _OPPOSITES.items()},
+    )
     if only in others:
         return [*names, others[only]]
-    if positive and fold(positive) != only:
+    if positive and canonical(positive) != only:
         return [*names, positive]
     raise FairpostError(
         f"the rows show one class only, {quote(names[0])}. Name both with --classes A,B."

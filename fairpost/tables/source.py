@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote, suggestion
+from fairpost.names import canonical, distinct, find_column
 from fairpost.tables.batch import Batch, Reading
-from fairpost.tables.names import distinct, find_column, fold
 from fairpost.tables.progress import Progress
 from fairpost.tables.read.agreement import Agreement
 from fairpost.tables.read.parts import Part
@@ -46,7 +46,7 @@ class Source:
         return self.agreement.schema
 
     def has(self, name: str) -> bool:
-        return fold(name) in map(fold, self.schema.names)
+        return canonical(name) in map(canonical, self.schema.names)
 
     def column(self, name: str) -> str:
         """The column's name as the file spells it. Every part must have it."""
@@ -55,14 +55,18 @@ class Source:
 
     def columns(self, patterns: Iterable[str], *, without: Iterable[str] = ()) -> tuple[str, ...]:
         """The columns with these names or globs. A glob passes over those in `without`."""
-        spared = {"", *map(fold, without)}
+        spared = {"", *map(canonical, without)}
         found: list[str] = []
         for pattern in patterns:
             if self.has(pattern) or not set(pattern) & set("*?["):
                 found.append(self.column(pattern))
                 continue
-            free = [name for name in self.schema.names if fold(name) not in spared]
-            matched = [self.column(name) for name in free if fnmatchcase(fold(name), fold(pattern))]
+            free = [name for name in self.schema.names if canonical(name) not in spared]
+            matched = [
+                self.column(name)
+                for name in free
+                if fnmatchcase(canonical(name), canonical(pattern))
+            ]
             if not matched:
                 raise FairpostError(
                     f"{self.name}: no column matches {quote(pattern)}. {suggestion(pattern, free)}"
@@ -75,16 +79,16 @@ class Source:
 
     def head(self, *columns: str) -> Batch:
         """The first batch that has rows, if any has."""
-        batches = self.batches({fold(name) for name in columns})
+        batches = self.batches({canonical(name) for name in columns})
         return next(filter(len, batches), self.empty())
 
     def batches(self, columns: Collection[str] | None, *, last: bool = False) -> Iterator[Batch]:
-        """At least one batch of every part, with at least the columns of these folded names."""
+        """At least one batch of every part, with at least the columns of these canonical names."""
         for part in self.parts:
             start = 0
             wanted = columns
             if wanted is not None and not part.chosen(wanted):
-                wanted = {*wanted, *map(fold, part.schema.names[:1])}
+                wanted = {*wanted, *map(canonical, part.schema.names[:1])}
             for table in part.read(wanted, last):
                 yield _batch(table, part, start, self.reading)
                 start += len(table)
@@ -102,8 +106,8 @@ def schema_of(part: Part) -> pa.Schema:
 
 def path_columns(part: Part) -> list[str]:
     """The Hive columns that stand only in the part's path."""
-    stored = {fold(name) for name in part.schema.names} if part.partition else ()
-    return [column for column in part.partition if fold(column) not in stored]
+    stored = {canonical(name) for name in part.schema.names} if part.partition else ()
+    return [column for column in part.partition if canonical(column) not in stored]
 
 
 def _no_rows(part: Part) -> pa.RecordBatch:

@@ -1,1 +1,1 @@
-"""Corrections that narrow the gap between the groups' errors in a regression."""
+"""Explaining and reducing the error gap of a regression model."""

@@ -1,225 +1,223 @@
-"""The best linear correction of a score, from its moments.
-
-    minimize    objective + TIE * mse
-    subject to  left <= right, for each limit
-
-over the coefficients of `moments.py`. In the first line every squared error carries the
-penalty ridge * |slopes|^2; the limits hold for the errors as they are. TIE is small: among
-corrections that serve the objective alike, it picks the one that is most accurate overall.
-
-The method of multipliers (`smoothing.py`) finds a local optimum. That is the global one where
-the problem is convex, as with max(mse). A gap is not convex, so several starts are tried.
-"""
+"""`--method linear`: solve on the moments, decide the real rows, and correct for clipping."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from fairpost.errors import FairpostError
-from fairpost.methods.regress.moments import (
-    AFFINE,
-    FEATURES,
-    Coefficients,
-    Coordinates,
-    Moments,
+from fairpost.errors import FairpostError, listing, quote
+from fairpost.methods.regress.gathering import Gathered, gather
+from fairpost.methods.regress.held_out import FOLDS, held_out, sweep_sections
+from fairpost.methods.regress.job import MSE, Fit, Job, defined, mse_across
+from fairpost.methods.regress.solver.linear import (
+    FLATTEN,
+    LOWER,
+    RAISE,
+    STRETCH,
+    Limit,
+    Problem,
+    Solution,
+    solve,
+    turned,
+    without_harm,
 )
-from fairpost.methods.regress.smoothing import Smooth, Smoother, combined, constant
+from fairpost.metrics.binding import bind, grouping
+from fairpost.metrics.labelled_tally import BEFORE, LabelledTally
+from fairpost.metrics.language import Expression, Requirement
+from fairpost.metrics.plan import metrics_in
 from fairpost.metrics.terms import Scope, Term
-from fairpost.tables.arrays import Floats, Ints
+from fairpost.names import describe
+from fairpost.policies.policy import PolicyDefinition
+from fairpost.reports.audit import column_sets
+from fairpost.reports.cells import plural
+from fairpost.reports.model import Section
+from fairpost.tables.arrays import Mask
+from fairpost.tables.features import MIN_ROWS
 
-TIE = 1e-3
-# What a broken limit costs, per unit of its sides, in units of the objective.
-PRICE = 1e4
-# Limits are aimed at from this far inside, relative to their sides.
-MARGIN = 1e-7
-# Ways to add error to a cell. The first two add no bias.
-STRETCH, FLATTEN, RAISE, LOWER = (0, 1), (0, -1), (1, 0), (-1, 0)
-EXACT = 1e12  # a stiffness that leaves no rounding
-ROUNDING = 1e-11
-FLAT_SLOPE = 1e-10
-ENDLESS = 1e9
-STIFFNESSES = np.minimum(3.0 ** np.arange(2, 22), 1e5)
-NUDGE = 0.1  # per unit of a broken limit
-RADII = (1, 3, 2, 5, 1, 3, 8, 0.5)  # of the restarts from the best fit, two for each
-RESTART_BUDGET = 200  # restarts times coordinates
+# A solution that misses its limits by less than NEARLY is tried again, aiming further inside.
+TRIES, NEARLY = 8, 1e-3
+CLIPPING_ROUNDS, RESTARTED_ROUNDS, SETTLED = 20, 4, 1e-5
+SWEPT_SHARES = (0.9, 0.75, 0.6, 0.45, 0.3, 0.15)
 
 
-@dataclass(frozen=True)
-class Limit:
-    """left + margin <= right, in every part."""
-
-    left: Term
-    right: Term | Floats  # or fixed values [parts]
-    margin: float = 0.0
-
-
-@dataclass(frozen=True)
-class Problem:
-    moments: Moments
-    mass: Floats  # [tally entries], of the tally that the terms are bound to
-    entries: Ints  # [tally entries]: the entry of the moments that each lies in
-    objective: Term
-    limits: Sequence[Limit]
-    ridge: float
-    pooled: Floats = field(default_factory=lambda: np.zeros(2))  # for the cells that are not free
-
-
-@dataclass(frozen=True)
-class Solution:
-    judge: "_Cost"  # with the multipliers that the descent ended on
-    point: Floats
-
-    @cached_property
-    def coefficients(self) -> Coefficients:
-        return self.judge.coordinates.coefficients(self.point)
-
-    @cached_property
-    def cost(self) -> float:
-        with np.errstate(all="ignore"):
-            return self.judge(self.point)[0]
-
-    @cached_property
-    def excess(self) -> float:
-        """Over the limit that is broken most, relative to its sides; 0 if none is."""
-        sums = self.judge.problem.moments.errors(self.coefficients)[0]
-        return max([0.0, *(float(excess(sums)[0].max()) for excess in self.judge.excesses)])
-
-    @property
-    def feasible(self) -> bool:
-        return self.excess < 2 * MARGIN
+def fit_linear(job: Job) -> Fit:
+    _check_expressions(job)
+    gathered = gather(job)
+    if (
+        gathered.rare
+        and not solve(_problem(gathered, not job.objective)[0], restarts=False).feasible
+    ):
+        # The line of all rows breaks a limit in the rare cells, and no correction harms no one.
+        gathered = replace(gathered, pools=False)
+    # The default objective spares every group, unless the requirements leave no way to.
+    for harmless in (True, False) if job.objective is None else (False,):
+        fit = _verified(gathered, harmless, last_resort=not (harmless and job.requirements))
+        if fit:
+            break
+    assert fit
+    findings = []
+    if not job.met(fit.outcome.tallied):
+        findings.append("These figures are for the nearest correction that the search found.")
+    lines = fit.policy.rules.lines
+    if not job.features and (falling := [line.cell for line in lines if line.slope < -1e-12]):
+        where = listing(describe(job.using, cell) or "all rows" for cell in falling)
+        findings.append(f"The correction reverses the order of the scores for {where}.")
+    if few := int((~gathered.moments.free).sum()):
+        findings.append(f"No line of its own for {plural(few, 'cell')} under {MIN_ROWS} rows.")
+    return replace(fit, findings=findings, sections=_sweep(gathered) if job.options.sweep else ())
 
 
-def solve(problem: Problem, *, restarts: bool, near: Coefficients | None = None) -> Solution:
-    """The optimum that the best fit, or else `near`, leads to; or a better one from `restarts`."""
-    coordinates = Coordinates.of(problem.moments, problem.ridge, problem.pooled)
-    best_fit = coordinates.least_squares()
-    steps = np.random.default_rng(0).standard_normal((len(RADII), len(best_fit)))
-    steps /= np.sqrt(2 + len(coordinates.slopes))
-    new_cost = partial(_Cost, problem, coordinates, probe=best_fit + steps[0] / 2)
-    if not (near or restarts):
-        # As when each group has cells of its own.
-        resting = Solution(new_cost().stiffened(EXACT), best_fit)
-        if resting.feasible and np.abs(resting.judge(best_fit)[1]).max() < FLAT_SLOPE:
-            return resting
-    start = coordinates.point(near) if near else best_fit
-    best = _descend(new_cost(), start, STIFFNESSES)
-    further = [sign * step for step in (RADII * steps.T).T for sign in (1, -1)]
-    for step in further[: restarts * RESTART_BUDGET // len(best_fit)]:
-        # Stiff from the outset, or every start would slide back into the same basin.
-        other = _descend(new_cost(), best_fit + step, STIFFNESSES[3:])
-        if (not other.feasible, other.cost + 1e-5) < (not best.feasible, best.cost):
-            best = other
-    if not best.cost > -ENDLESS:
-        raise FairpostError("the objective improves without end. Bound it with --require.")
-    return best
+def _check_expressions(job: Job) -> None:
+    stated = [*filter(None, [job.objective]), *(r.difference for r in job.requirements)]
+    for expression in stated:
+        if any(m.name == "mae" and not m.of_column for m in metrics_in([expression])):
+            raise FairpostError(
+                f"in {quote(expression.text)}: --method linear steers mse, rmse, bias and r2, "
+                "not mae. Report it with --metric."
+            )
+    for requirement in job.requirements:
+        if requirement.sign == "==":
+            raise FairpostError(
+                f"in {quote(requirement.text)}: rounding would break an equality. "
+                "Give it room, as in abs(bias) <= 0.001."
+            )
 
 
-def turned(solution: Solution, way: tuple[int, int]) -> Solution:
-    """Where all ways to add error to a cell are equally good, add it in this one."""
-    best_fit = solution.judge.coordinates.least_squares()
-    for shift in range(0, 2 * len(solution.coefficients.affine), 2):
-        cell, point = slice(shift, shift + 2), solution.point.copy()
-        point[cell] = best_fit[cell] + np.multiply(
-            way, np.linalg.norm(point[cell] - best_fit[cell])
+def _verified(gathered: Gathered, harmless: bool, *, last_resort: bool) -> Fit | None:
+    """The best correction; None if it breaks a requirement and is not the `last_resort`."""
+    job = gathered.job
+    problem, protected = _problem(gathered, harmless)
+    stated = bool(job.objective or job.requirements)
+    solution = solve(problem, restarts=stated)
+    if stated and job.clip:
+        solution = _despite_clipping(gathered, problem, solution, restarts=last_resort)
+    elif stated:
+        solution = turned(solution, STRETCH)
+    if not (solution.feasible or last_resort):
+        return None
+    for tries_left in reversed(range(TRIES)):
+        coefficients = solution.coefficients
+        if not job.requirements:
+            # Clipping only lowers a row's error, so what is safe without it is safe with it.
+            coefficients = without_harm(problem, coefficients, protected)
+        policy = gathered.policy(coefficients)
+        fit = Fit(policy, job.decide(policy))
+        if job.met(fit.outcome.tallied):
+            return fit
+        if not (tries_left and solution.excess < NEARLY):
+            break
+        problem = _tightened(job, problem, fit.outcome.tallied)
+        solution = solve(_around(gathered, problem, solution), restarts=False, near=coefficients)
+    return fit if last_resort else None
+
+
+def _around(gathered: Gathered, problem: Problem, solution: Solution) -> Problem:
+    """With the moments as the solution's clipping leaves them. One pass, for a 0/1 label."""
+    if not gathered.job.clip:
+        return problem
+    policy = gathered.policy(solution.coefficients)
+    return replace(problem, moments=gather(gathered.job, around=policy).moments)
+
+
+def _despite_clipping(
+    gathered: Gathered, problem: Problem, solution: Solution, *, restarts: bool
+) -> Solution:
+    """The first way to add error that survives clipping and keeps the order of the scores."""
+    starts: list[Solution] = []
+    found: list[Solution] = []
+    for way in (FLATTEN, STRETCH, RAISE, LOWER):
+        start = turned(solution, way)
+        if any(np.allclose(start.point, other.point, atol=1e-3) for other in starts):
+            continue
+        starts.append(start)
+        found.append(_settled(gathered, problem, start, restarts=restarts))
+        if found[-1].feasible and (found[-1].coefficients.affine[:, 1] >= -1).all():
+            return found[-1]
+    return min(found, key=lambda one: (not one.feasible, one.cost))
+
+
+def _settled(
+    gathered: Gathered, problem: Problem, solution: Solution, *, restarts: bool
+) -> Solution:
+    """Solve again and again, until the rows that are clipped hardly change the errors."""
+    for round_number in range(CLIPPING_ROUNDS):
+        earlier, problem = problem.moments, _around(gathered, problem, solution)
+        expected, found = (
+            m.errors(solution.coefficients)[0][1] for m in (earlier, problem.moments)
         )
-        other = Solution(solution.judge, point)
-        if other.cost <= solution.cost + ROUNDING and other.excess <= solution.excess + ROUNDING:
-            solution = other
+        if np.allclose(expected, found, rtol=SETTLED, atol=0):
+            break
+        stuck = restarts and not solution.feasible and round_number < RESTARTED_ROUNDS
+        solution = solve(problem, restarts=stuck, near=solution.coefficients)
     return solution
 
 
-class _Cost:
-    """The objective plus the price of broken limits, each in its size at the probe."""
-
-    def __init__(self, problem: Problem, coordinates: Coordinates, probe: Floats) -> None:
-        self.problem, self.coordinates = problem, coordinates
-        self.smoother = Smoother(problem.mass, problem.entries)
-        self._sums = problem.moments.errors(coordinates.coefficients(probe))[0]
-        self.objective = self.smoother.of(problem.objective)
-        self.unit = self._size(self.objective)
-        self.excesses = [self._excess(limit) for limit in problem.limits]
-        self.penalties = [self._penalty(excess) for excess in self.excesses]
-        self.tie = TIE / (self._sums[1].sum() or 1.0)
-
-    def stiffened(self, stiffness: float) -> "_Cost":
-        for kink in self.smoother.kinks:
-            kink.stiffness = stiffness
-        return self
-
-    def _size(self, *functions: Smooth) -> float:
-        return max(float(np.abs(function(self._sums)[0]).mean()) for function in functions) or 1.0
-
-    def _excess(self, limit: Limit) -> Smooth:
-        left, bound = self.smoother.of(limit.left), limit.right
-        right = constant(bound) if isinstance(bound, np.ndarray) else self.smoother.of(bound)
-        unit = self._size(left, right)
-        return combined(lambda a, b: (a + limit.margin - b) / unit + MARGIN, left, right)
-
-    def _penalty(self, excess: Smooth) -> Smooth:
-        count = len(excess(self._sums)[0])
-        kink = self.smoother.largest([excess, constant(np.zeros(count))], np.arange(count))
-        kink.unit, kink.anchor = PRICE, np.repeat([0.0, 1.0], count)
-        return kink
-
-    def __call__(self, point: Floats) -> tuple[float, Floats]:
-        moments, ridge = self.problem.moments, self.problem.ridge
-        coefficients = self.coordinates.coefficients(point)
-        sums, derivatives = moments.errors(coefficients)
-        penalized = sums.copy()
-        penalized[1] += ridge * (coefficients.slopes @ coefficients.slopes) * moments.weights
-        value, pullback = self.objective(penalized)
-        cost = value[0] / self.unit + self.tie * penalized[1].sum()
-        slope = pullback(np.array([1 / self.unit]))
-        slope[1] += self.tie
-        by_ridge = 2 * ridge * (slope[1] @ moments.weights) * coefficients.slopes
-        for penalty in self.penalties:
-            values, pullback = penalty(sums)
-            cost += PRICE * values.sum()
-            slope += pullback(np.full(len(values), PRICE))
-        by_terms = np.einsum("se,set->et", slope, derivatives)
-        return cost, self.coordinates.gradient(
-            moments.by_cell(by_terms[:, AFFINE]), by_terms[:, FEATURES].sum(axis=0) + by_ridge
-        )
+def _problem(gathered: Gathered, harmless: bool) -> tuple[Problem, list[Scope]]:
+    """The problem, and the groups whose error it may not raise."""
+    job, tallied = gathered.job, gathered.tallied
+    objective = job.objective or (mse_across("max", job.groups) if job.groups else MSE)
+    limits = [Limit(*_sides(requirement, tallied)) for requirement in job.requirements]
+    protected = []
+    for columns in column_sets(job.groups) if harmless else ():
+        groups = grouping(tallied, columns)
+        rows = tallied.tally.rows * (tallied.labelled & (tallied.tally.mass > 0))
+        # A limit on a smaller group would bend everyone's rule to a few people's labels.
+        enough = groups.scope.total(rows * 1.0) >= MIN_ROWS
+        if (scope := _only(groups.scope, enough & ~groups.small)).names:
+            now = bind(MSE, tallied, decision=BEFORE, by=replace(groups, scope=scope))
+            limits.append(Limit(now.term, now.values()))
+            protected.append(scope)
+    return _posed(gathered, objective, limits), protected
 
 
-def _descend(cost: _Cost, point: Floats, stiffnesses: Floats) -> Solution:
-    from scipy.optimize import minimize
-    from threadpoolctl import threadpool_limits
-
-    kinks = cost.stiffened(stiffnesses[0]).smoother.kinks
-    options: Any = {"maxiter": 500, "maxcor": 20, "maxls": 50, "ftol": 1e-15, "gtol": FLAT_SLOPE}
-    # On matrices this small, threads only wait for each other.
-    with threadpool_limits(1), np.errstate(all="ignore"):
-        for stiffness in stiffnesses[1:]:
-            # At its best fit a cell's error has no slope, so a descent alone could not leave it.
-            point = point + NUDGE * min(Solution(cost, point).excess, 1)
-            point = minimize(cost, point, jac=True, method="L-BFGS-B", options=options).x
-            cost(point)  # the kinks remember their last choice, which must be this point's
-            slacks = [k.tighten(stiffness) * (PRICE if k in cost.penalties else 1) for k in kinks]
-            if max(slacks, default=0) < MARGIN / 10:
-                break
-    return Solution(cost, point)
+def _posed(gathered: Gathered, objective: Expression, limits: Sequence[Limit]) -> Problem:
+    tallied = gathered.tallied
+    term = defined(objective, tallied, BEFORE).term
+    mass, ridge = tallied.tally.mass, gathered.ridge
+    return Problem(gathered.moments, mass, gathered.entries, term, limits, ridge, gathered.pooled)
 
 
-def without_harm(
-    problem: Problem, coefficients: Coefficients, groups: Sequence[Scope]
-) -> Coefficients:
-    """As much of a correction as leaves no group worse off, where the solver fell just short.
+def _only(scope: Scope, kept: Mask) -> Scope:
+    places = np.where(kept, np.cumsum(kept) - 1, -1)
+    return Scope(places[scope.part], [scope.names[part] for part in np.flatnonzero(kept).tolist()])
 
-    A group's error is convex, so it is no worse anywhere between no correction and a safe one.
-    """
-    if not groups:
-        return coefficients
-    moments = problem.moments
-    entry = np.unique(problem.entries, return_index=True)[1]
 
-    def errors(correction: Coefficients) -> Floats:
-        squared = moments.errors(correction)[0][1]
-        return np.concatenate([np.bincount(s.part[entry] + 1, squared)[1:] for s in groups])
+def _ordered(requirement: Requirement) -> tuple[Expression, Expression]:
+    """The side that must be the smaller, and the other."""
+    sides = requirement.left, requirement.right
+    return sides if "<" in requirement.sign else sides[::-1]
 
-    allowed = errors(coefficients.scaled(0)) * (1 + ROUNDING)
-    smaller = (coefficients.scaled(share) for share in (1, 0.9999, 0.999, 0.99, 0.9, 0.5, 0.1, 0))
-    return next(correction for correction in smaller if (errors(correction) <= allowed).all())
+
+def _sides(requirement: Requirement, tallied: LabelledTally) -> tuple[Term, Term]:
+    smaller, larger = _ordered(requirement)
+    return defined(smaller, tallied, BEFORE).term, defined(larger, tallied, BEFORE).term
+
+
+def _tightened(job: Job, problem: Problem, tallied: LabelledTally) -> Problem:
+    """Aiming further inside each requirement that the real rows broke."""
+    limits = list(problem.limits)
+    for place, requirement in enumerate(job.requirements):
+        smaller, larger = (bind(side, tallied).value() for side in _ordered(requirement))
+        if smaller >= larger:
+            margin = 2 * max(limits[place].margin, smaller - larger)
+            limits[place] = replace(limits[place], margin=margin)
+    return replace(problem, limits=limits)
+
+
+def _sweep(gathered: Gathered) -> list[Section]:
+    job = gathered.job
+    gap = mse_across("gap", job.groups)
+
+    def fitted(rows: Gathered, limit: float | None = None) -> PolicyDefinition:
+        term = defined(gap, rows.tallied, BEFORE).term
+        limits = [] if limit is None else [Limit(term, np.array([limit]))]
+        solution = solve(_posed(rows, MSE, limits), restarts=False)
+        return rows.policy(turned(solution, FLATTEN if job.clip else STRETCH).coefficients)
+
+    # With one policy for every fold, this is its gap on the fitted rows.
+    widest = defined(gap, held_out(job, [[fitted(gathered)] * FOLDS])[0]).value()
+    limits = [None, *(float(f"{share * widest:.2g}") for share in SWEPT_SHARES)]
+    folds = [gather(job, without=fold) for fold in range(FOLDS)]
+    found = held_out(job, [[fitted(fold, limit) for fold in folds] for limit in limits])
+    note = f"For a row's policy, pass --minimize mse --require '{gap.text} <= LIMIT'."
+    return sweep_sections(job, "limit", ["none", *limits[1:]], found, note)

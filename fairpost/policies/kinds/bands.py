@@ -6,7 +6,7 @@ from itertools import pairwise
 import msgspec
 import numpy as np
 
-from fairpost.policies.policy import Policy
+from fairpost.policies.policy import PolicyDefinition
 from fairpost.policies.rare import Rare, never_seen
 from fairpost.policies.rules import (
     Chance,
@@ -46,7 +46,7 @@ class Bands(Rules, frozen=True, omit_defaults=True, tag="bands"):
     def _all(self) -> list[tuple[Band, ...]]:
         return [*(cell.bands for cell in self.cells), self.pooled]
 
-    def check(self, policy: Policy) -> None:
+    def check(self, policy: PolicyDefinition) -> None:
         ensure(
             policy.scores and len(policy.classes or ()) == 2, "bands need a score and two classes"
         )
@@ -58,7 +58,7 @@ class Bands(Rules, frozen=True, omit_defaults=True, tag="bands"):
             ordered = all(a > b for a, b in pairwise(_edges(bands, policy)))
             ensure(ordered, "a cell's bands must run from the most positive scores to the least")
 
-    def choose(self, batch: Batch, policy: Policy) -> Choice:
+    def choose(self, batch: Batch, policy: PolicyDefinition) -> Choice:
         assert policy.scores
         every = self._all()
         depth = max(map(len, every))
@@ -75,22 +75,22 @@ class Bands(Rules, frozen=True, omit_defaults=True, tag="bands"):
             return Choice(chances=chance, rule=cell, unseen=unseen)
         return Choice(fixed=chance.astype(np.int8), rule=cell, unseen=unseen)
 
-    def rule_names(self, policy: Policy) -> list[str]:
+    def rule_names(self, policy: PolicyDefinition) -> list[str]:
         return cell_names(policy.using, [cell.values for cell in self.cells], self.rare)
 
-    def describe(self, policy: Policy) -> list[str]:
+    def describe(self, policy: PolicyDefinition) -> list[str]:
         named = zip(self.rule_names(policy), self._all(), strict=True)
         lines = [f"{name}: {_words(bands, policy)}" for name, bands in named]
         return lines if policy.using else lines[:-1]
 
 
-def _edges(bands: Sequence[Band], policy: Policy) -> list[float]:
+def _edges(bands: Sequence[Band], policy: PolicyDefinition) -> list[float]:
     """On the scale of `Scores.ranking`."""
     sign = -1 if policy.scores and policy.scores.lower_is_positive else 1
     return [-np.inf if band.past is None else sign * band.past for band in bands]
 
 
-def _words(bands: Sequence[Band], policy: Policy) -> str:
+def _words(bands: Sequence[Band], policy: PolicyDefinition) -> str:
     lower = bool(policy.scores and policy.scores.lower_is_positive)
     phrases, earlier = [], None
     for band in bands:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from fairpost.policies.policy import Policy
+from fairpost.names import describe
+from fairpost.policies.policy import PolicyDefinition
 from fairpost.policies.rare import Rare, never_seen
 from fairpost.policies.rules import Chance, Choice, Rules, cell_index, check_cells, ensure
 from fairpost.tables.arrays import Floats
 from fairpost.tables.batch import Batch
 from fairpost.tables.features import Feature, feature_matrix, feature_names
-from fairpost.tables.names import describe
 
 _TERMS_SHOWN = 6
 
@@ -36,7 +36,7 @@ class Corrections(Rules, frozen=True, omit_defaults=True, tag="corrections"):
     def lottery(self) -> bool:
         return len(self.members) > 1
 
-    def check(self, policy: Policy) -> None:
+    def check(self, policy: PolicyDefinition) -> None:
         ensure(policy.scores and len(policy.classes or ()) == 2, "it needs a score and two classes")
         ensure(self.scale > 0, "the scale must be above 0")
         ensure(
@@ -52,7 +52,7 @@ class Corrections(Rules, frozen=True, omit_defaults=True, tag="corrections"):
     def inputs(self) -> Sequence[Feature]:
         return self.features
 
-    def choose(self, batch: Batch, policy: Policy) -> Choice:
+    def choose(self, batch: Batch, policy: PolicyDefinition) -> Choice:
         assert policy.scores
         score = standardized(policy.scores.ranking(batch), self.mean, self.scale)
         cell = cell_index(batch, policy.using, self.cells)
@@ -69,10 +69,10 @@ class Corrections(Rules, frozen=True, omit_defaults=True, tag="corrections"):
             return Choice(chances=chance.round(8).clip(0, 1), unseen=unseen)
         return Choice(fixed=(chance > 0).view(np.int8), unseen=unseen)
 
-    def _names(self, policy: Policy) -> list[str]:
+    def _names(self, policy: PolicyDefinition) -> list[str]:
         return [*feature_names(self.features), *(describe(policy.using, c) for c in self.cells)]
 
-    def describe(self, policy: Policy) -> list[str]:
+    def describe(self, policy: PolicyDefinition) -> list[str]:
         assert policy.scores
         score = "minus the score" if policy.scores.lower_is_positive else "the score"
         lines = [f"Numbers are standardized; a category counts 1. Each sum starts from {score}."]

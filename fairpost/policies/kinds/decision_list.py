@@ -5,7 +5,7 @@ import numpy as np
 
 from fairpost.policies.membership import When, in_words, membership
 from fairpost.policies.multigroup import Multigroup
-from fairpost.policies.policy import Policy
+from fairpost.policies.policy import PolicyDefinition
 from fairpost.policies.rules import Choice, ensure
 from fairpost.tables.batch import Batch
 
@@ -21,11 +21,11 @@ class DecisionList(Multigroup, frozen=True, tag="decision_list"):
     def groups(self) -> list[When]:
         return [rule.when for rule in self.rules]
 
-    def check(self, policy: Policy) -> None:
+    def check(self, policy: PolicyDefinition) -> None:
         self.check_using((rule.use for rule in self.rules), policy)
         ensure(self.rules[-1].when == {}, "the rule that holds for every row must come last")
 
-    def choose(self, batch: Batch, policy: Policy) -> Choice:
+    def choose(self, batch: Batch, policy: PolicyDefinition) -> Choice:
         cell, member = membership(self.groups(), batch)
         first = np.where(member < 0, len(self.rules), member).min(axis=0)
         place = {name: place for place, name in enumerate(self.candidates)}
@@ -33,12 +33,12 @@ class DecisionList(Multigroup, frozen=True, tag="decision_list"):
         fixed = self.predictions(batch, policy).take(used * len(batch) + np.arange(len(batch)))
         return Choice(fixed=fixed, rule=first.take(cell), unseen=self.unseen(batch))
 
-    def rule_names(self, policy: Policy) -> list[str]:
+    def rule_names(self, policy: PolicyDefinition) -> list[str]:
         *front, last = self.rules
         names = [f"if {in_words(rule.when)}, use {rule.use}" for rule in front]
         return [*names, f"{'otherwise' if front else 'always'} use {last.use}"]
 
-    def describe(self, policy: Policy) -> list[str]:
+    def describe(self, policy: PolicyDefinition) -> list[str]:
         return [f"{number}. {name}" for number, name in enumerate(self.rule_names(policy), 1)]
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from fairpost.policies.policy import Policy
+from fairpost.policies.policy import PolicyDefinition
 from fairpost.policies.rules import Choice, Rules, ensure
 from fairpost.tables.arrays import Floats, Hashes, Ints
 from fairpost.tables.batch import Batch
@@ -21,7 +21,7 @@ class Derandomized(Rules, frozen=True, omit_defaults=True, tag="derandomized"):
     features: tuple[Feature, ...] = ()
     centres: tuple[tuple[float, ...], ...] = ()  # [clusters, width]
 
-    def check(self, policy: Policy) -> None:
+    def check(self, policy: PolicyDefinition) -> None:
         ensure(policy.classes and policy.scores, "derandomized rules need classes and scores")
         ensure(policy.key or self.method != "hash", "the hash method needs a key")
         sources = bool(self.cluster) + bool(self.centres)
@@ -35,7 +35,7 @@ class Derandomized(Rules, frozen=True, omit_defaults=True, tag="derandomized"):
     def columns(self) -> Sequence[str]:
         return [*self.cluster, *(feature.column for feature in self.features)]
 
-    def choose(self, batch: Batch, policy: Policy) -> Choice:
+    def choose(self, batch: Batch, policy: PolicyDefinition) -> Choice:
         assert policy.scores
         if self.method == "threshold":
             return Choice(fixed=policy.scores.likeliest(batch))
@@ -47,10 +47,10 @@ class Derandomized(Rules, frozen=True, omit_defaults=True, tag="derandomized"):
         nearest = nearest_centres(feature_matrix(self.features, batch), np.array(self.centres))
         return Choice(chances=chances, rule=nearest, fingerprints=_numbered(nearest))
 
-    def rule_names(self, policy: Policy) -> list[str]:
+    def rule_names(self, policy: PolicyDefinition) -> list[str]:
         return [f"cluster {number}" for number in range(len(self.centres))] or [self.method]
 
-    def describe(self, policy: Policy) -> list[str]:
+    def describe(self, policy: PolicyDefinition) -> list[str]:
         binary = len(policy.classes or ()) == 2
         if self.method == "threshold":
             return [

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from fairpost.policies.policy import Policy
+from fairpost.policies.policy import PolicyDefinition
 from fairpost.policies.rare import Rare, never_seen
 from fairpost.policies.rules import Choice, Rules, cell_index, cell_names, check_cells, ensure
 from fairpost.tables.arrays import Floats, Ints
@@ -29,7 +29,7 @@ class Linear(Rules, frozen=True, omit_defaults=True, tag="linear"):
     clip: bool  # to the range from 0 to 1
     rare: Rare | None = None
 
-    def check(self, policy: Policy) -> None:
+    def check(self, policy: PolicyDefinition) -> None:
         ensure(policy.scores and not policy.classes, "linear rules need a score and no classes")
         check_cells(policy.using, self._cells())
         ensure(len(self.weights) == len(feature_names(self.features)), "a feature needs a weight")
@@ -37,13 +37,13 @@ class Linear(Rules, frozen=True, omit_defaults=True, tag="linear"):
     def inputs(self) -> Sequence[Feature]:
         return self.features
 
-    def choose(self, batch: Batch, policy: Policy) -> Choice:
+    def choose(self, batch: Batch, policy: PolicyDefinition) -> Choice:
         cell, predictions = self.unclipped(batch, policy)
         fixed = predictions.clip(0, 1) if self.clip else predictions
         unseen = never_seen(batch, policy.using, cell, self.rare)
         return Choice(fixed=fixed, rule=cell, unseen=unseen)
 
-    def unclipped(self, batch: Batch, policy: Policy) -> tuple[Ints, Floats]:
+    def unclipped(self, batch: Batch, policy: PolicyDefinition) -> tuple[Ints, Floats]:
         """Each row's cell and prediction [rows]."""
         assert policy.scores
         cell = cell_index(batch, policy.using, self._cells())
@@ -59,10 +59,10 @@ class Linear(Rules, frozen=True, omit_defaults=True, tag="linear"):
                 predictions += weight * values
         return cell, predictions
 
-    def rule_names(self, policy: Policy) -> list[str]:
+    def rule_names(self, policy: PolicyDefinition) -> list[str]:
         return [name or "all rows" for name in cell_names(policy.using, self._cells(), self.rare)]
 
-    def describe(self, policy: Policy) -> list[str]:
+    def describe(self, policy: PolicyDefinition) -> list[str]:
         assert policy.scores
         rest = " + features" if self.weights else ""
         lines = [

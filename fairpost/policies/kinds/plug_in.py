@@ -10,14 +10,14 @@ from itertools import product
 import msgspec
 import numpy as np
 
+from fairpost.names import describe
 from fairpost.policies.basis import Basis, Bounded, Membership
-from fairpost.policies.policy import Policy
+from fairpost.policies.policy import PolicyDefinition
 from fairpost.policies.rules import Chance, Choice, Rules, ensure
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
 from fairpost.tables.classes import Scores
 from fairpost.tables.features import Feature
-from fairpost.tables.names import describe
 
 MAX_MEMBERS = 16
 _CELLS_IN_WORDS = 64
@@ -33,7 +33,7 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
     basis: Basis
     members: tuple[Member, ...]
 
-    def check(self, policy: Policy) -> None:
+    def check(self, policy: PolicyDefinition) -> None:
         ensure(policy.classes and policy.scores, "plug-in rules need classes and scores")
         self.basis.check(policy.using)
         ensure(1 <= len(self.members) <= MAX_MEMBERS, f"there must be 1 to {MAX_MEMBERS} members")
@@ -50,7 +50,7 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
     def inputs(self) -> Sequence[Feature]:
         return self.basis.features()
 
-    def choose(self, batch: Batch, policy: Policy) -> Choice:
+    def choose(self, batch: Batch, policy: PolicyDefinition) -> Choice:
         assert policy.scores
         scores, membership = single_precision(policy.scores, batch), self.basis.membership(batch)
         decisions = [self._decide(np.array(m.weights), scores, membership) for m in self.members]
@@ -82,10 +82,10 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
             decisions[rows] = worth[1] > 0 if len(worth) == 2 else worth.argmax(axis=0)
         return decisions
 
-    def rule_names(self, policy: Policy) -> list[str]:
+    def rule_names(self, policy: PolicyDefinition) -> list[str]:
         return ["weighted plug-in" if len(self.members) == 1 else "mixture of weighted plug-ins"]
 
-    def describe(self, policy: Policy) -> list[str]:
+    def describe(self, policy: PolicyDefinition) -> list[str]:
         if len(self.members) == 1:
             return self._describe(np.array(self.members[0].weights), policy)
         lines = []
@@ -94,7 +94,7 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
             lines += [f"  {line}" for line in self._describe(np.array(member.weights), policy)]
         return lines
 
-    def _describe(self, weights: Floats, policy: Policy) -> list[str]:
+    def _describe(self, weights: Floats, policy: PolicyDefinition) -> list[str]:
         assert policy.classes and policy.scores
         names = policy.classes.names
         if not weights[1:].any() and np.array_equal(weights[0], np.eye(len(names))):

@@ -7,7 +7,7 @@ from contextlib import suppress
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote
-from fairpost.tables.names import fold
+from fairpost.names import canonical
 
 
 class Agreement:
@@ -24,7 +24,7 @@ class Agreement:
         self.schema = schemas[first]
         for own in list(unlike.values())[1:]:
             self.schema = _united(self.schema, own)
-        self._counts = {name: Counter(map(fold, own.names)) for name, own in unlike.items()}
+        self._counts = {name: Counter(map(canonical, own.names)) for name, own in unlike.items()}
 
     def require_everywhere(self, column: str) -> None:
         if problem := self._difference(column):
@@ -39,7 +39,7 @@ class Agreement:
                 )
 
     def _difference(self, column: str) -> str | None:
-        counts = {name: own[fold(column)] for name, own in self._counts.items()}
+        counts = {name: own[canonical(column)] for name, own in self._counts.items()}
         most, least = max(counts, key=counts.__getitem__), min(counts, key=counts.__getitem__)
         if counts[most] == counts[least]:
             return None
@@ -49,10 +49,12 @@ class Agreement:
 
 
 def _united(known: pa.Schema, other: pa.Schema) -> pa.Schema:
-    theirs = {fold(field.name): field for field in other}
-    ours = set(map(fold, known.names))
-    fields = [_widened(field, theirs.get(fold(field.name), field)) for field in known]
-    return pa.schema([*fields, *(f for f in other if fold(f.name) not in ours)], known.metadata)
+    theirs = {canonical(field.name): field for field in other}
+    ours = set(map(canonical, known.names))
+    fields = [_widened(field, theirs.get(canonical(field.name), field)) for field in known]
+    return pa.schema(
+        [*fields, *(f for f in other if canonical(f.name) not in ours)], known.metadata
+    )
 
 
 def _widened(field: pa.Field, other: pa.Field) -> pa.Field:

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import fs
 
+from fairpost.addresses import is_address, without_secrets
 from fairpost.errors import FairpostError
 from fairpost.tables.read.detect import file_part, stream_part
 from fairpost.tables.read.frames import as_table
@@ -19,10 +20,6 @@ from fairpost.tables.read.soundness import refuse_incomplete, refuse_tables
 STANDARD_INPUT = "standard input"
 
 
-def is_address(name: str) -> bool:
-    return name.startswith(("s3://", "gs://"))
-
-
 def filesystem_of(name: str) -> tuple[Any, str]:
     if not is_address(name):
         return fs.LocalFileSystem(), os.path.abspath(name)
@@ -31,13 +28,6 @@ def filesystem_of(name: str) -> tuple[Any, str]:
     except (pa.ArrowException, OSError) as error:
         raise FairpostError(f"{without_secrets(name)}: cannot reach it ({error}).") from error
     return filesystem, path.rstrip("/")
-
-
-def without_secrets(name: str) -> str:
-    """An address without the credentials and settings that it may hold."""
-    if not is_address(name):
-        return name
-    return name[:5] + name[5:].partition("?")[0].rpartition("@")[2]
 
 
 def find_parts(data: Any, encoding: str) -> tuple[str, list[Part]]:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from fairpost.tables.names import fold
+from fairpost.names import canonical
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class RangeIndex:
             columns = list(note["columns"])
         except (KeyError, TypeError, ValueError):
             return None
-        if name is None or fold(str(name)) in map(fold, stored.names):
+        if name is None or canonical(str(name)) in map(canonical, stored.names):
             return None
         # Other programs copy the note to files with other rows. pandas then ignores it too.
         if len(ids) != count_rows():

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fairpost.tables.names import fold
+from fairpost.names import canonical
 from fairpost.tables.read.int96 import int96_unit
 from fairpost.tables.read.pandas_index import RangeIndex
 from fairpost.tables.read.parts import BATCH_ROWS, FilePart
@@ -48,7 +48,7 @@ class ParquetPart(FilePart):
     def in_nanoseconds(self) -> Collection[str]:
         metadata = self._footer[0]
         leaves = map(metadata.schema.column, range(metadata.num_columns))
-        return {fold(leaf.path) for leaf in leaves if leaf.physical_type == "INT96"}
+        return {canonical(leaf.path) for leaf in leaves if leaf.physical_type == "INT96"}
 
     def repetitive(self) -> list[str]:
         """The columns with few values, for which a dictionary is the fastest way in and out."""

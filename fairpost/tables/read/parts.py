@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, printable
-from fairpost.tables.names import fold
+from fairpost.names import canonical
 
 BATCH_ROWS = 1 << 17
 
@@ -28,7 +28,7 @@ class Part(ABC):
 
     @abstractmethod
     def read(self, columns: Collection[str] | None, last: bool) -> Iterator[pa.RecordBatch]:
-        """At least the columns with these folded names (None: all). `last`: no pass follows."""
+        """At least the columns with these canonical names (None: all). `last`: no pass follows."""
 
     @abstractmethod
     def sha256(self) -> str: ...
@@ -39,14 +39,16 @@ class Part(ABC):
 
     @property
     def in_nanoseconds(self) -> Collection[str]:
-        """The folded names of timestamps that are stored so, but may be read in microseconds."""
+        """The canonical names of timestamps that are stored so, but may be read in microseconds."""
         return ()
 
     def place(self, row: int) -> str:
         return f"{self.name}, row {row + 1}"
 
     def chosen(self, columns: Collection[str] | None) -> list[int]:
-        return [i for i, x in enumerate(self.schema.names) if columns is None or fold(x) in columns]
+        return [
+            i for i, x in enumerate(self.schema.names) if columns is None or canonical(x) in columns
+        ]
 
 
 @dataclass

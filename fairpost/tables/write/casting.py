@@ -7,7 +7,7 @@ from itertools import count
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote
-from fairpost.tables.names import fold
+from fairpost.names import canonical
 
 
 def conform(columns: Sequence[pa.Array], schema: pa.Schema) -> pa.RecordBatch:
@@ -31,13 +31,13 @@ def without_repeats(schema: pa.Schema) -> pa.Schema:
     """A name that comes again gets a number, as in `age_1`: pandas and Spark refuse repeats."""
     if len(set(schema.names)) == len(schema):
         return schema
-    taken = set(map(fold, schema.names))
+    taken = set(map(canonical, schema.names))
     fields: dict[str, pa.Field] = {}
     for field in schema:
         name = field.name
         if name in fields:
-            name = next(f"{name}_{n}" for n in count(1) if fold(f"{name}_{n}") not in taken)
-            taken.add(fold(name))
+            name = next(f"{name}_{n}" for n in count(1) if canonical(f"{name}_{n}") not in taken)
+            taken.add(canonical(name))
         fields[name] = field.with_name(name)
     return pa.schema(fields.values(), schema.metadata)
 

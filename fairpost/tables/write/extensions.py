@@ -3,10 +3,10 @@
 import os
 from pathlib import PurePosixPath
 
+from fairpost.addresses import without_secrets
 from fairpost.errors import FairpostError
 from fairpost.tables.read.arrow import ArrowPart
 from fairpost.tables.read.json_lines import JsonLinesPart
-from fairpost.tables.read.locate import without_secrets
 from fairpost.tables.read.parquet import ParquetPart
 from fairpost.tables.read.parts import Part
 from fairpost.tables.write.staging import is_stream

@@ -16,8 +16,9 @@ from typing import Any
 
 from pyarrow import fs
 
+from fairpost.addresses import without_secrets
 from fairpost.errors import FairpostError
-from fairpost.tables.read.locate import filesystem_of, without_secrets
+from fairpost.tables.read.locate import filesystem_of
 from fairpost.tables.read.soundness import INCOMPLETE
 from fairpost.tables.write import stores
 from fairpost.tables.write.disk import copy_access, hide_like, sync_folder

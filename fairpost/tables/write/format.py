@@ -21,7 +21,7 @@ class Format(ABC):
     @property
     @abstractmethod
     def decoded(self) -> frozenset[str] | None:
-        """The folded names of the input columns that `encode` needs in a batch (None: all)."""
+        """The canonical names of the input columns that `encode` needs in a batch (None: all)."""
 
     @abstractmethod
     def encode(self, batch: Batch, added: Sequence[pa.Array]) -> Any:

@@ -8,9 +8,9 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairpost.names import canonical
 from fairpost.tables.arrays import text_bytes
 from fairpost.tables.batch import Batch
-from fairpost.tables.names import fold
 from fairpost.tables.read import json_columns
 from fairpost.tables.read.csv import BROKEN_STREAM
 from fairpost.tables.read.json_lines import LINE
@@ -61,5 +61,7 @@ class JsonLines(Lines):
         if (keep := self.layout.keep) is None:
             return lines
         rows = json_columns.members(lines)
-        kept = ({name: value for name, value in row.items() if fold(name) in keep} for row in rows)
+        kept = (
+            {name: value for name, value in row.items() if canonical(name) in keep} for row in rows
+        )
         return pa.array(map(msgspec.json.encode, kept), pa.string())

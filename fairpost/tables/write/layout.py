@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote
+from fairpost.names import canonical, find_columns
 from fairpost.tables.batch import Batch
-from fairpost.tables.names import find_columns, fold
 
 
 @dataclass(frozen=True)
@@ -24,18 +24,18 @@ class Conversion:
 
 @dataclass(frozen=True)
 class Layout:
-    """The written columns: those of the input (folded names, or None for all), then the added."""
+    """The written columns: the input's (canonical names, or None for all), then the added."""
 
     keep: frozenset[str] | None
     added: Sequence[pa.Field]
     by_part: bool = False  # one file for each part, whose Hive columns stay in its path
-    converted: Mapping[str, Conversion] = field(default_factory=dict)  # by folded name
+    converted: Mapping[str, Conversion] = field(default_factory=dict)  # by canonical name
 
     def schema(self, stored: pa.Schema) -> pa.Schema:
-        kept = [f for f in stored if self.keep is None or fold(f.name) in self.keep]
+        kept = [f for f in stored if self.keep is None or canonical(f.name) in self.keep]
         types = {name: conversion.type for name, conversion in self.converted.items()}
-        kept = [f.with_type(types.get(fold(f.name), f.type)) for f in kept]
-        for clash in {fold(f.name) for f in kept} & {fold(f.name) for f in self.added}:
+        kept = [f.with_type(types.get(canonical(f.name), f.type)) for f in kept]
+        for clash in {canonical(f.name) for f in kept} & {canonical(f.name) for f in self.added}:
             raise FairpostError(
                 f"the input already has a column {quote(clash)}. Give the new one another name "
                 "with --as NAME."
@@ -49,7 +49,9 @@ class Layout:
             prefix = table.schema.names[: len(names)] == names
             table = table.select(list(range(len(names))) if prefix else _places(names, batch))
         columns = [
-            self.converted[fold(name)].cells(batch) if fold(name) in self.converted else column
+            self.converted[canonical(name)].cells(batch)
+            if canonical(name) in self.converted
+            else column
             for name, column in zip(names, table.columns, strict=True)
         ]
         return [*columns, *spread(batch, added)]
@@ -60,13 +62,13 @@ def _places(names: Sequence[str], batch: Batch) -> list[int]:
     places, seen = [], Counter[str]()
     for name in names:
         found = find_columns(name, batch.table.schema.names, batch.part.name)
-        if len(found) != sum(fold(other) == fold(name) for other in names):
+        if len(found) != sum(canonical(other) == canonical(name) for other in names):
             raise FairpostError(
                 f"{batch.part.name} and the first part differ in how many columns they call "
                 f"{quote(name)}. Rename all but one, or pass -o FOLDER/."
             )
-        places.append(found[seen[fold(name)]])
-        seen[fold(name)] += 1
+        places.append(found[seen[canonical(name)]])
+        seen[canonical(name)] += 1
     return places
 
 

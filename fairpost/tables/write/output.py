@@ -23,7 +23,7 @@ class Output(ABC):
 
     @property
     def decoded(self) -> frozenset[str] | None:
-        """The folded names of the input columns that `encode` needs in a batch (None: all)."""
+        """The canonical names of the input columns that `encode` needs in a batch (None: all)."""
         return self.layout.keep
 
     @abstractmethod

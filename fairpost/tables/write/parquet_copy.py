@@ -18,8 +18,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fairpost.names import canonical, find_column
 from fairpost.tables.batch import Batch
-from fairpost.tables.names import find_column, fold
 from fairpost.tables.read.parquet import ParquetPart
 from fairpost.tables.source import schema_of
 from fairpost.tables.write.casting import conform, with_dictionaries
@@ -42,7 +42,7 @@ class ParquetCopy(Format):
 
     @property
     def decoded(self) -> frozenset[str]:
-        return frozenset(map(fold, self._derived))
+        return frozenset(map(canonical, self._derived))
 
     @property
     def _derived(self) -> list[str]:

@@ -12,9 +12,10 @@ from typing import IO, Any
 
 from pyarrow import fs
 
+from fairpost.addresses import is_address, without_secrets
 from fairpost.errors import FairpostError
 from fairpost.signals import cleaning_up_first, uninterrupted
-from fairpost.tables.read.locate import filesystem_of, is_address, without_secrets
+from fairpost.tables.read.locate import filesystem_of
 from fairpost.tables.write.disk import Replacement
 from fairpost.tables.write.folder_stage import FolderStage
 from fairpost.tables.write.stores import upload

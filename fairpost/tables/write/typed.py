@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fairpost.names import canonical
 from fairpost.tables.batch import Batch, InvalidCells
-from fairpost.tables.names import fold
 from fairpost.tables.numbers import ABSENT
 from fairpost.tables.read.csv import CsvPart
 from fairpost.tables.roles import Roles
@@ -31,7 +31,7 @@ _Attempt = Callable[[Batch], pa.Array | None]
 def with_types(layout: Layout, source: Source, roles: Roles | None) -> Layout:
     if roles is None or not all(isinstance(part, CsvPart) for part in source.parts):
         return layout
-    written = {fold(f.name) for f in source.schema if f.type == pa.string()}
+    written = {canonical(f.name) for f in source.schema if f.type == pa.string()}
     if layout.keep is not None:
         written &= layout.keep
     tried = {name: how for name, how in _attempts(roles).items() if name in written}
@@ -46,14 +46,14 @@ def with_types(layout: Layout, source: Source, roles: Roles | None) -> Layout:
 
 def _attempts(roles: Roles) -> dict[str, _Attempt]:
     scores = roles.scores.columns if roles.scores else ()
-    found: dict[str, _Attempt] = {fold(name): partial(_scores, name) for name in scores}
+    found: dict[str, _Attempt] = {canonical(name): partial(_scores, name) for name in scores}
     if roles.label and not roles.classes:
-        found[fold(roles.label)] = partial(_amounts, roles.label)
+        found[canonical(roles.label)] = partial(_amounts, roles.label)
     elif roles.label and roles.classes:
         # The decision's own type, so that the two compare.
         kind = roles.classes.array(np.zeros(0, np.int64)).type
         if kind in (pa.int64(), pa.bool_()):
-            found[fold(roles.label)] = partial(_classes, roles.label, kind)
+            found[canonical(roles.label)] = partial(_classes, roles.label, kind)
     return found
 
 
@@ -86,7 +86,9 @@ def _scores(name: str, batch: Batch) -> pa.Array | None:
 def _classes(name: str, kind: pa.DataType, batch: Batch) -> pa.Array | None:
     cells = batch.values(name)
     pattern = "true|false" if kind == pa.bool_() else "0|-?[1-9][0-9]{0,17}"
-    if not all(fold(x) in ABSENT or re.fullmatch(pattern, fold(x)) for x in cells.present()):
+    if not all(
+        canonical(x) in ABSENT or re.fullmatch(pattern, canonical(x)) for x in cells.present()
+    ):
         return None
-    levels = [fold(x) if re.fullmatch(pattern, fold(x)) else None for x in cells.levels]
+    levels = [canonical(x) if re.fullmatch(pattern, canonical(x)) else None for x in cells.levels]
     return pa.array(levels, pa.string()).cast(kind).take(cells.codes)

@@ -1,1 +1,0 @@
-"""One module per command. Each exports `command` and imports its workflow only to run it."""

@@ -1,0 +1,1 @@
+"""The commands that fit nothing. Each has its `options`, and the `run` that does its work."""

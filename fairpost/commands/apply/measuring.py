@@ -1,0 +1,66 @@
+"""How `apply` measures its decisions: by the user's options, and else by the policy's."""
+
+from dataclasses import dataclass, replace
+
+from fairpost.commands.options import GateOptions
+from fairpost.errors import FairpostError, quote
+from fairpost.metrics.labelled_tally import DECISION
+from fairpost.metrics.plan import Counted, TallyPlan
+from fairpost.pipeline.unused import refuse_other_classes
+from fairpost.policies.policy import Decided, PolicyDefinition
+from fairpost.tables.batch import Batch
+from fairpost.tables.roles import Roles
+from fairpost.tables.source import Source
+
+
+def measured_roles(policy: PolicyDefinition, source: Source, options: GateOptions) -> Roles:
+    """A stored or spec's column may be absent, unless a requirement would then mean less."""
+
+    def column(option: str, stored: str | None) -> str | None:
+        given = getattr(options, option)
+        name = given or stored
+        needed = given and not options.from_spec(option)
+        return source.column(name) if name and (needed or source.has(name)) else None
+
+    _refuse_other_task(policy, options)
+    label, weight = column("label", policy.label or "label"), column("weight", policy.weight)
+    if options.require and weight is None and (lost := options.weight or policy.weight):
+        raise FairpostError(
+            f"{source.name} has no column {quote(lost)}, by which --require is to be weighted. "
+            "Name it with --weight COL, or judge the written rows unweighted with `fairpost check`."
+        )
+    classes = policy.classes.favoring(options.favorable) if policy.classes else None
+    return Roles(policy.scores, label, weight, policy.key, classes, policy.indicator)
+
+
+def _refuse_other_task(policy: PolicyDefinition, options: GateOptions) -> None:
+    """What the fit fixed may be said again, as a shared spec does, but not changed."""
+    classes = policy.classes or policy.indicator
+    if policy.classes or not (options.task == "regression" and classes):
+        refuse_other_classes(options, classes, "the policy's")
+    if policy.classes is None:
+        options.refuse_unused("favorable", "the policy decides amounts. Fit one on classes")
+    positive = classes.index(classes.positive) if classes and classes.positive else None
+    scores = policy.rules.models(policy)
+    agrees = {
+        "--positive": not options.positive
+        or (classes and classes.named_by("--positive", options.positive) == positive),
+        "--lower-is-positive": not options.lower_is_positive
+        or any(model.lower_is_positive for model in scores),
+        "--task": classes or options.task in (None, "regression"),
+    }
+    for option, agreed in agrees.items():
+        if not agreed:
+            raise FairpostError(f"{option} is fixed by the policy, and differs. Leave it out.")
+
+
+@dataclass(frozen=True)
+class CountingAsEmpty:
+    """Counts the decisions with the canonical values of --missing as empty group cells."""
+
+    plan: TallyPlan
+    empty: frozenset[str]
+
+    def __call__(self, batch: Batch, decided: Decided) -> tuple[Counted, None]:
+        batch = replace(batch, reading=replace(batch.reading, empty=self.empty))
+        return self.plan.count(batch, {DECISION: decided.decisions}), None

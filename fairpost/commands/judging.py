@@ -1,0 +1,139 @@
+"""Which decisions `report` and `check` judge, and the pass that counts them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fairpost.commands.meanings import completed, only_confirms, reading_as
+from fairpost.commands.options import JudgingOptions
+from fairpost.errors import FairpostError, quote
+from fairpost.metrics.labelled_tally import DECISION, LabelledTally
+from fairpost.metrics.plan import Counted, TallyPlan
+from fairpost.names import canonical
+from fairpost.pipeline.inputs import find_roles
+from fairpost.pipeline.threshold import require_on_scale
+from fairpost.reports.model import Fact
+from fairpost.tables.batch import Batch
+from fairpost.tables.numbers import number_text
+from fairpost.tables.roles import Roles
+from fairpost.tables.scan import scan
+from fairpost.tables.source import Source
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A column, the score against a threshold or, with neither, the model's own decisions."""
+
+    roles: Roles
+    column: str | None
+    threshold: float | None
+    meanings: Mapping[str, str] = field(default_factory=dict)  # by canonical value
+
+    @classmethod
+    def find(cls, source: Source, options: JudgingOptions) -> "Judged":
+        by_threshold, column = options.threshold is not None, None
+        if options.spec and options.from_spec("threshold") and source.has("decision"):
+            raise FairpostError(
+                f"{options.spec.path} gives a threshold, and {source.name} has a column "
+                '"decision". Say which to judge with --decision decision or --threshold T.'
+            )
+        if options.decision or (source.has("decision") and not by_threshold):
+            column = source.column(options.decision or "decision")
+        stated = options.decision_means
+        if column is None:
+            options.refuse_unused("decision_means", "no column is judged. Add --decision COL")
+            stated = {}
+        roles = find_roles(
+            reading_as(source, [column or ""], stated),
+            options,
+            needs_score=by_threshold,
+            outcomes=[column] if column else [],
+            task="binary" if by_threshold else None,
+        )
+        if by_threshold and len(roles.classes or ()) != 2:
+            raise FairpostError("--threshold needs a task with two classes.")
+        if roles.scores:
+            require_on_scale(source, [roles.scores], options.threshold, gate=True)
+        return cls(roles, column, options.threshold, completed(stated, roles.classes))
+
+    @property
+    def is_stated(self) -> bool:
+        return self.column is not None or self.threshold is not None
+
+    def if_reversed(self) -> str | None:
+        """The way out for decisions that run against the labels, unless they are meant so."""
+        classes, scores = self.roles.classes, self.roles.scores
+        if classes is None or only_confirms(self.meanings, classes):
+            return None
+        if self.meanings:
+            return "Check --decision-means and --label."
+        if self.column or scores is None:
+            other, positive = classes.names[:2]
+            return (
+                f"If the decision {quote(positive)} stands for the class {quote(other)}, pass "
+                f"--decision-means {positive}={other}; if it is right, {positive}={positive}."
+            )
+        way_out = "Drop" if scores.lower_is_positive else "If low means positive, pass"
+        return f"{way_out} --lower-is-positive, or check --positive."
+
+    def refuse_unread_score(self, options: JudgingOptions, reader: str) -> None:
+        """For a run in which no threshold and no `reader`, such as a requirement, takes it."""
+        way_out = "Add one that does"
+        if self.column:
+            way_out = f"To judge it in place of the column {quote(self.column)}, "
+            way_out += "add --threshold T" if self.roles.classes else "name it with --decision"
+        for name in ("score", "lower_is_positive", "logits"):
+            options.refuse_unused(name, f"no {reader} reads the score. {way_out}")
+
+    def decisions(self, batch: Batch) -> Any:
+        classes, scores = self.roles.classes, self.roles.scores
+        if self.column and classes:
+            return classes.codes(batch, self.column)
+        if self.column:
+            return batch.numbers(self.column, optional=True)
+        assert scores
+        if self.threshold is not None:
+            return scores.beyond(batch, self.threshold)
+        if classes and scores.width == 1 and not scores.logits and len(batch):
+            outside = np.abs(scores.raw(batch) - 0.5) > 0.5001
+            if outside.any():
+                way_out = (
+                    "Fix the row or, for scores on another scale, pass --threshold T or --logits."
+                )
+                batch.reject(scores.columns[0], outside, "is not a probability", way_out)
+        return scores.likeliest(batch) if classes else scores.raw(batch)
+
+    def fact(self) -> Fact:
+        scores = self.roles.scores
+        if self.column:
+            return Fact("decisions", self.column, f"Judged: the column {quote(self.column)}.")
+        assert scores
+        rule = f"{scores.name} {'<' if scores.lower_is_positive else '>'} "
+        if self.threshold is not None:
+            rule += number_text(self.threshold)
+            return Fact("decisions", rule, f"Judged: positive where {rule}.")
+        rule = (
+            "the likeliest class" if scores.width > 2 else f"positive where {rule}{scores.even:g}"
+        )
+        rule = rule if self.roles.classes else f"the predictions in {quote(scores.columns[0])}"
+        return Fact("decisions", rule, f"Judged: the model's own decisions, {rule}.")
+
+    def count(self, source: Source, plan: TallyPlan, *, decisions: bool = True) -> LabelledTally:
+        """The last pass over the rows."""
+        # Earlier decisions, which `of=` and churn name, are written as the judged ones are.
+        others = (column for column in plan.others if column != self.roles.label)
+        source = reading_as(source, [self.column or "", *others], self.meanings)
+        if self.column and (classes := self.roles.classes) and plan.others:
+            # Churn's other column must spell the classes as the label or the decision does.
+            spelled = source.head(self.column).outcomes(self.column).present()
+            if not set(map(canonical, spelled)) <= classes.spellings(synonyms=False).keys():
+                plan = replace(plan, others=dict.fromkeys(plan.others, True))
+        work = partial(_count, self, plan) if decisions else plan.count
+        return plan.finish(scan(source, work, last=True))
+
+
+def _count(judged: Judged, plan: TallyPlan, batch: Batch) -> Counted:
+    return plan.count(batch, {DECISION: judged.decisions(batch)})

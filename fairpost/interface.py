@@ -1,0 +1,101 @@
+"""Every command as a function. The command line is made from these, too.
+
+Each imports its work when it is called, so that importing this module costs next to nothing.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from fairpost.commands.apply.options import ApplyOptions
+from fairpost.commands.check.options import CheckOptions
+from fairpost.commands.report.options import ReportOptions
+from fairpost.commands.show.options import ShowOptions
+from fairpost.methods.constrain.options import ConstrainOptions
+from fairpost.methods.derandomize.options import DerandomizeOptions
+from fairpost.methods.postshift.options import PostshiftOptions
+from fairpost.methods.prepend.options import PrependOptions
+from fairpost.methods.regress.options import RegressOptions
+from fairpost.options.keywords import taking
+from fairpost.options.kinds import Data, FileName
+from fairpost.results import Policy, Result
+
+if TYPE_CHECKING:
+    from fairpost.reports.model import Report
+
+
+@taking(ReportOptions)
+def report(data: Data, options: ReportOptions) -> Report:
+    """Audit the decisions in a path or a table: rates, gaps and ratios, with intervals."""
+    from fairpost.commands.report import run
+
+    return run.report(data, options)
+
+
+@taking(CheckOptions)
+def check(data: Data, options: CheckOptions) -> Report:
+    """Judge requirements on a path or a table. The report's `status` is the verdict."""
+    from fairpost.commands.check import run
+
+    return run.check(data, options)
+
+
+@taking(ConstrainOptions)
+def constrain(data: Data, options: ConstrainOptions) -> Result:
+    """Fit the best decisions that meet `require`."""
+    from fairpost.methods.constrain import fitting
+
+    return Result(fitting.constrain(data, options))
+
+
+@taking(PostshiftOptions)
+def postshift(data: Data, options: PostshiftOptions) -> Result:
+    """Reweigh class probabilities for a metric that is measured on the rows of `oracle`."""
+    from fairpost.methods.postshift import run
+
+    return Result(run.postshift(data, options))
+
+
+@taking(PrependOptions)
+def prepend(data: Data, options: PrependOptions) -> Result:
+    """Fit a list of rules that is as good as the best candidate model on every group."""
+    from fairpost.methods.prepend import run
+
+    return Result(run.prepend(data, options))
+
+
+@taking(RegressOptions)
+def regress(data: Data, options: RegressOptions) -> Result:
+    """Explain why a regression's error differs between groups, and fit a correction."""
+    from fairpost.methods.regress import run
+
+    return Result(run.regress(data, options))
+
+
+@taking(DerandomizeOptions)
+def derandomize(data: Data, options: DerandomizeOptions) -> Result:
+    """Turn a stochastic classifier's probabilities into fixed decisions."""
+    from fairpost.methods.derandomize import run
+
+    return Result(run.derandomize(data, options))
+
+
+@taking(ApplyOptions)
+def apply(policy: Policy | FileName, data: Data, options: ApplyOptions) -> Result:
+    """Decide the rows of a path or a table with a policy, or with the one saved at a path."""
+    from fairpost.commands.apply import run
+
+    path = None if isinstance(policy, Policy) else policy
+    return Result(run.apply(_loaded(policy).definition, data, options, path))
+
+
+@taking(ShowOptions)
+def show(policy: Policy | FileName, options: ShowOptions) -> Report:
+    """Put a policy, or the one saved at a path, into plain words."""
+    from fairpost.commands.show import run
+
+    return run.show(_loaded(policy).definition)
+
+
+def _loaded(policy: Policy | FileName) -> Policy:
+    return policy if isinstance(policy, Policy) else Policy.load(policy)

@@ -1,0 +1,84 @@
+"""The options of `constrain`."""
+
+import math
+
+from fairpost.errors import FairpostError, quote
+from fairpost.options.kinds import Cells, Number
+from fairpost.options.repeated import Formulas
+from fairpost.options.shared import (
+    ClassOptions,
+    FeatureOptions,
+    FitOptions,
+    ObjectiveOptions,
+    RequireOptions,
+    UsingOptions,
+    confidence_level,
+)
+
+MAX_SWEEP = 101
+
+
+class ConstrainOptions(
+    RequireOptions, ObjectiveOptions, UsingOptions, FeatureOptions, ClassOptions, FitOptions
+):
+    """Fit the best two-class decisions for FILE that meet every --require.
+
+    The objective is accuracy unless --maximize or --minimize names another. The policy has a few
+    score thresholds for each --using cell or, with --feature, a learned correction to the score.
+    With --key it may hold a lottery. The written decisions themselves meet the requirements;
+    if none can, the status is 1 and the report says which conflict. About four passes, in
+    constant memory.
+
+    \b
+    fairpost constrain scored.parquet --require 'equalized_odds(sex) <= 0.02' \\
+        --using sex --key id --policy policy.json
+    """
+
+    command = "constrain"
+    summary = "Fit the best decisions that meet rate constraints."
+    heading = "Requirements"
+
+    no_harm: Formulas = Formulas(
+        "No group may end worse on this metric than under the plain threshold.", metavar="METRIC"
+    )
+    sweep: Cells[str | None] = Cells(
+        "Also report the objective with the first --require at each of these limits: "
+        "0.01,0.02,0.05 or START:STOP:STEP.",
+        metavar="LIMITS",
+    )
+    threshold: Number[float | None] = Number(
+        "The plain threshold to compare with.",
+        otherwise="0.5 for probabilities, else the most accurate",
+        metavar="T",
+    )
+    confidence: Number[float | None] = confidence_level(
+        "Tighten the requirements so that all hold on new rows with this probability.", "no margin"
+    )
+
+    def check(self) -> None:
+        super().check()
+        if not (self.require or self.maximize or self.minimize or self.no_harm):
+            raise FairpostError(
+                "say what to meet, as in --require 'equalized_odds(sex) <= 0.02', or what to "
+                "--maximize."
+            )
+        self.limits()
+
+    def limits(self) -> list[float]:
+        """The limits that --sweep lists or spans, in rising order."""
+        if self.sweep is None:
+            return []
+        try:
+            limits = list(map(float, self.sweep.replace(":", ",").split(",")))
+            if ":" in self.sweep:
+                start, stop, step = limits
+                count = min(math.floor((stop - start) / step + 1e-9), MAX_SWEEP) + 1
+                limits = [round(start + index * step, 12) for index in range(count)]
+        except (ValueError, ArithmeticError):
+            limits = []
+        if not (0 < len(limits) <= MAX_SWEEP and all(map(math.isfinite, limits))):
+            raise FairpostError(
+                f"--sweep {quote(self.sweep)}: give up to {MAX_SWEEP} limits, as 0.01,0.02,0.05 or "
+                "as START:STOP:STEP."
+            )
+        return sorted(set(limits))

@@ -1,0 +1,125 @@
+"""A local search for one rung on each ladder.
+
+It moves one ladder, two ladders or one helper variable at a time to where
+
+    objective + sum over rows of weight * max(0, row)
+
+is least, and raises the weights of the rows that stay broken: the idea of the Feasibility Jump
+heuristic.
+"""
+
+from __future__ import annotations
+
+from itertools import combinations, groupby
+
+import numpy as np
+
+from fairpost.methods.constrain.solver.program import ROUNDING, Program
+from fairpost.methods.constrain.solver.strata import Ladder, Mixture
+from fairpost.tables.arrays import Floats, Ints
+
+ROUNDS = (40, 300)  # one more for every two ladders, between these
+HELPER_TURNS = 4  # moving a helper unsettles every ladder that sits on its limit
+GROWTH = 1.6
+PAIR_SPAN = 4
+
+
+def _strides(density: int) -> Ints:
+    """Distances that a move looks at, 0 first: every one nearby, then ever fewer."""
+    far = np.unique(np.round(density * np.sinh(np.arange(1, 7 * density) / density)))
+    return np.append(0, np.column_stack([far, -far])).astype(np.intp)
+
+
+STRIDES = {1: _strides(60), 2: _strides(8)}  # by the number of ladders that move together
+
+
+class Descent:
+    """Keeps the best choice seen that meets every row."""
+
+    def __init__(self, program: Program, ladders: list[Ladder]) -> None:
+        self.best: Ints | None = None
+        self.objective = np.inf
+        self._program, self._ladders = program, ladders
+        self._is_objective = program.defines == program.links.shape[1] - 1
+        self._touched = [
+            np.flatnonzero(program.gains[:, ladder.strata].any(axis=1) | self._is_objective)
+            for ladder in ladders
+        ]
+        self._reach = [set(rows.tolist()) for rows in self._touched]
+        self._gains = [
+            program.gains[np.ix_(rows, ladder.strata)]
+            for rows, ladder in zip(self._touched, ladders, strict=True)
+        ]
+        # Ladders on the same strata can reach together what neither reaches alone.
+        runs = groupby(range(len(ladders)), key=lambda index: ladders[index].strata.tobytes())
+        pairs = [(a, b) for _, run in runs for a, b in combinations(run, 2) if b - a <= PAIR_SPAN]
+        self._moves: list[tuple[int, ...]] = [*((index,) for index in range(len(ladders))), *pairs]
+
+    def consider(self, rungs: Ints) -> bool:
+        """Whether the choice meets every row. It is kept if it is the best so far."""
+        rows, helpers = self._program.evaluate(self._share(rungs))
+        if self._program.broken(rows).size:
+            return False
+        costs = sum(ladder.costs[rung] for ladder, rung in zip(self._ladders, rungs, strict=True))
+        if helpers[-1] + costs < self.objective:
+            self.best, self.objective = rungs.copy(), helpers[-1] + costs
+        return True
+
+    def improve(self, start: Ints, helpers: Floats, prices: Floats) -> None:
+        """Descend from `start`, with the helpers and prices of a nearby mixture."""
+        program, rungs = self._program, start.copy()
+        self.consider(rungs)
+        rows = program.offsets + program.gains @ self._share(rungs)
+        rows += program.links[:, :-1] @ helpers[:-1]
+        worth = np.maximum(prices * program.sizes, 0)
+        weights = (worth + 0.02 * (worth.max() or 1.0)) / program.sizes * ~self._is_objective
+        limits = np.where(self._is_objective, np.inf, ROUNDING * program.sizes)
+        for turn in range(1, min(ROUNDS[0] + len(rungs) // 2, ROUNDS[1]) + 1):
+            before = rungs.copy()
+            broken = set(np.flatnonzero(rows > limits).tolist())
+            polishing = not broken
+            for moving in self._moves:
+                touched, reach = self._touched[moving[0]], self._reach[moving[0]]
+                if (polishing and len(moving) == 1) or not broken.isdisjoint(reach):
+                    self._move(moving, rungs, rows, weights)
+                    broken -= reach
+                    broken.update(touched[rows[touched] > limits[touched]].tolist())
+            if turn % HELPER_TURNS == 0:
+                for link in program.links.T[:-1]:
+                    self._move_helper(link, rows, weights)
+            if self.consider(rungs) and np.array_equal(rungs, before):
+                return
+            weights[rows > limits] *= GROWTH
+
+    def _share(self, rungs: Ints) -> Floats:
+        return Mixture.pure(rungs).share(self._ladders, self._program.gains.shape[1])
+
+    def _move(self, moving: tuple[int, ...], rungs: Ints, rows: Floats, weights: Floats) -> None:
+        """Move ladders that touch the same rows to their best rungs. Updates `rungs` and `rows`."""
+        touched = self._touched[moving[0]]
+        strides = STRIDES[len(moving)]
+        options, loss, reached = rows[touched, None], np.zeros(1), []
+        for index in moving:
+            ladder, near = self._ladders[index], rungs[index] + strides
+            near = near[(near >= 0) & (near < len(ladder))]
+            change = self._gains[index] @ (ladder.shares[near] - ladder.shares[near[0]]).T
+            options = (options[:, :, None] + change[:, None, :]).reshape(len(touched), -1)
+            loss = (loss[:, None] + ladder.costs[near]).ravel()
+            reached.append(near)
+        loss += options[self._is_objective[touched]].max(axis=0)
+        best = (loss + weights[touched] @ np.maximum(options, 0)).argmin()
+        rows[touched] = options[:, best]
+        places = np.unravel_index(best, [len(near) for near in reached])
+        rungs[list(moving)] = [near[place] for near, place in zip(reached, places, strict=True)]
+
+    def _move_helper(self, link: Floats, rows: Floats, weights: Floats) -> None:
+        """The loss is convex in a helper, so take the middle of the stretch where it is least."""
+        touched = np.flatnonzero(link)
+        corners = -rows[touched] / link[touched]
+        order = np.argsort(corners)
+        pull = (weights * link)[touched][order]
+        slope = pull[pull < 0].sum() + np.cumsum(np.abs(pull))
+        slope += link[self._is_objective].max()
+        flat = ROUNDING * np.abs(pull).sum()
+        ends = np.searchsorted(slope, [-flat, flat]).clip(max=len(order) - 1)
+        rows += link * corners[order][ends].mean()

@@ -1,0 +1,47 @@
+"""The sampling error of each row of a program, and margins that cover it.
+
+A row is a weighted sum of statistics, so its variance follows from each data row's influence on it
+(the delta method). Statistics that share data rows, such as one group's rate and everyone's, are
+thereby correlated as they should be.
+"""
+
+from __future__ import annotations
+
+from statistics import NormalDist
+
+import numpy as np
+
+from fairpost.methods.constrain.solver.program import Program
+from fairpost.methods.constrain.solver.strata import Strata
+from fairpost.methods.constrain.solver.terms import Affine
+from fairpost.tables.arrays import Floats, Ints
+
+
+def standard_error(piece: Affine, strata: Strata, share: Floats, z: float) -> float:
+    """As in Wilson's interval, z rows' worth is added, so that a rate of 0 or 1 is not certain."""
+    influence = np.zeros((2, len(strata)))  # of a unit of mass, by its decision
+    for statistic, weight in piece.statistics():
+        centre = statistic.value(strata, share)
+        if statistic.denominator is None:
+            influence[:, statistic.strata] += weight * statistic.numerator
+            influence -= weight * centre / strata.mass.sum()
+        else:
+            deviation = statistic.numerator - centre * statistic.denominator
+            influence[:, statistic.strata] += weight * deviation / statistic.divisor(strata)
+    influence *= strata.mass / strata.rows
+    chance = share.clip(0, 1)
+    variance = strata.rows @ ((1 - chance) * influence[0] ** 2 + chance * influence[1] ** 2)
+    step = np.abs(influence[1] - influence[0]).max()
+    return float(np.sqrt(variance + (z * step) ** 2))
+
+
+def margins(
+    program: Program, stated: Ints, strata: Strata, share: Floats, confidence: float
+) -> Floats:
+    """Margins within which all the `stated` rows stay together, by Bonferroni's inequality."""
+    uncertain = [row for row in stated if any(program.pieces[row].statistics())]
+    z = NormalDist().inv_cdf(1 - (1 - confidence) / max(len(uncertain), 1))
+    result = np.zeros(stated.max(initial=-1) + 1)
+    for row in uncertain:
+        result[row] = max(z, 0) * standard_error(program.pieces[row], strata, share, z)
+    return result

@@ -1,0 +1,164 @@
+"""Move a policy's cut-offs until the lottery's actual outcome meets the requirements.
+
+The optimum sits on its limits, so the draws would break them about half the time. Each threshold
+and each chance is a dial with a ladder of nearby settings, and the search that finds lottery-free
+policies finds the settings that change the fewest decisions. The objective plays no part: choosing
+draws for their accuracy would be overfitting.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fairpost.methods.constrain.solver.cells import Cutoffs, drawable
+from fairpost.methods.constrain.solver.program import Program
+from fairpost.methods.constrain.solver.search import search
+from fairpost.methods.constrain.solver.strata import Ladder, Strata
+from fairpost.tables.arrays import Floats, Ints
+
+ROUNDS = 12
+NODES = 600  # divided by the number of dials
+REACH = 3.0  # a threshold moves past at most this many times the root of its cell's rows
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Where one cell's cut-offs may go: dense near where they are, sparse further off."""
+
+    rungs: Ints  # ascending
+    chances: Floats  # ascending from 0
+
+
+@dataclass(frozen=True)
+class Draws:
+    """One cell's rows within reach of its settings, with ranks and draws rounded down to those."""
+
+    strata: Ints  # [k]
+    sure: Floats  # [k] the share that is positive at every setting
+    column: Ints  # [n] position in `strata`
+    rank: Ints  # [n]
+    draw: Floats  # [n]
+    share: Floats  # [n] of the stratum's mass
+
+    def positive(self, cutoffs: Cutoffs) -> Floats:
+        """[k] the share of each stratum that the lottery decides positive."""
+        won = self.draw < cutoffs.chance(self.rank)
+        return self.sure + np.bincount(self.column, self.share * won, len(self.strata))
+
+
+def settings(policy: list[Cutoffs], rows_before: list[Floats], density: float) -> list[Settings]:
+    """`density` settings for each e-fold of distance.
+
+    `rows_before[cell][rung]` is the number of rows that the rung decides positive.
+    """
+    result = []
+    for cutoffs, before in zip(policy, rows_before, strict=True):
+        at = before[cutoffs.rungs]
+        steps = _steps(REACH * np.sqrt(before[-1]), density)
+        rungs = np.searchsorted(before, at[:, None] + steps).clip(max=len(before) - 1)
+        chances = [
+            drawable(chance + _steps(4 * rows, density) / (4 * rows))
+            for chance, rows in zip(cutoffs.chances, np.maximum(np.diff(at), 1), strict=False)
+        ]
+        result.append(
+            Settings(
+                np.unique(np.append(rungs, cutoffs.rungs)),
+                np.unique(np.concatenate([cutoffs.chances, [1.0], *chances])),
+            )
+        )
+    return result
+
+
+def _steps(reach: float, density: float) -> Floats:
+    """Distances from -reach to reach: one apart near 0, then growing geometrically."""
+    count = np.ceil(density * np.arcsinh(reach / density))
+    return density * np.sinh(np.arange(-count, count + 1) / density)
+
+
+def settle(
+    program: Program,
+    strata: Strata,
+    policy: list[Cutoffs],
+    allowed: list[Settings],
+    draws: list[Draws],
+) -> tuple[list[Cutoffs], Floats]:
+    """The policy as moved, and the share that its decisions give. It may still break a row."""
+    for attempt in range(ROUNDS + 1):
+        share = np.zeros(len(strata))
+        for cutoffs, rows in zip(policy, draws, strict=True):
+            share[rows.strata] = rows.positive(cutoffs)
+        if attempt == ROUNDS or not program.broken(program.evaluate(share)[0]).size:
+            break
+        # Two dials of one cell can both reach a row, so the sum of their effects is checked again.
+        dials = [list(_dials(*cell, strata)) for cell in zip(policy, allowed, draws, strict=True)]
+        ladders = [ladder for cell in dials for _, ladder in cell]
+        moved = replace(program, offsets=program.offsets + program.gains @ share)
+        found = search(moved, ladders, max(NODES // len(ladders), 1))
+        if found.rungs is None:
+            break
+        chosen = iter(found.rungs)
+        policy = [_turned([values[next(chosen)] for values, _ in cell]) for cell in dials]
+    return list(map(_tidied, policy, draws)), share
+
+
+def _tidied(cutoffs: Cutoffs, draws: Draws) -> Cutoffs:
+    """Without a last band that nobody won, or a first that everybody did."""
+    for band, sure in ((-2, 0.0), (0, 1.0)) if len(cutoffs.rungs) > 1 else ():
+        chances = cutoffs.chances.copy()
+        chances[band] = sure
+        plainer = Cutoffs(cutoffs.rungs, chances)
+        if np.array_equal(draws.positive(plainer), draws.positive(cutoffs)):
+            cutoffs = plainer
+    return cutoffs
+
+
+def _turned(values: list[float]) -> Cutoffs:
+    """The dials come as rung, chance, rung, ..., rung."""
+    return Cutoffs(np.array(values[::2], dtype=np.intp), np.array([*values[1::2], 0.0]))
+
+
+def _dials(
+    cutoffs: Cutoffs, allowed: Settings, draws: Draws, strata: Strata
+) -> Iterator[tuple[Floats, Ladder]]:
+    rungs, chances = cutoffs.rungs.astype(float), cutoffs.chances
+    for index, (above, below) in enumerate(zip([1.0, *chances], chances, strict=False)):
+        reached = (below <= draws.draw) & (draws.draw < above)
+        values = _between_neighbours(allowed.rungs.astype(float), rungs, rungs[index])
+        yield _dial(values, rungs[index], draws.rank, reached, draws, strata)
+        if index + 1 < len(rungs):
+            reached = (rungs[index] <= draws.rank) & (draws.rank < rungs[index + 1])
+            values = _between_neighbours(allowed.chances, chances[:-1], below)
+            yield _dial(values, below, draws.draw, reached, draws, strata)
+
+
+def _between_neighbours(values: Floats, dials: Floats, own: float) -> Floats:
+    """The values nearer to `own` than to any other dial, so that no two dials can cross."""
+    if np.count_nonzero(dials == own) > 1:
+        return np.array([own])
+    others = np.abs(values[:, None] - dials[dials != own]).min(axis=1, initial=np.inf)
+    return values[np.abs(values - own) < others]
+
+
+def _dial(
+    values: Floats,
+    own: float,
+    position: Floats | Ints,
+    reached: np.ndarray,
+    draws: Draws,
+    strata: Strata,
+) -> tuple[Floats, Ladder]:
+    """A reached row is positive when its position is below the dial's value."""
+    width = len(draws.strata)
+    first = np.searchsorted(values, position[reached], side="right")
+    flat = first * width + draws.column[reached]
+    shares = np.bincount(flat, draws.share[reached], (len(values) + 1) * width)
+    shares = shares.reshape(-1, width).cumsum(axis=0)[:-1]
+    here = int(np.searchsorted(values, own))
+    shares = shares - shares[here]
+    changed = shares @ strata.rows[draws.strata]
+    # Of the settings that decide alike, keep the one nearest to where the dial is.
+    keep = np.insert(np.diff(changed) > 0, here, True)
+    return values[keep], Ladder(draws.strata, shares[keep], np.abs(changed[keep]))

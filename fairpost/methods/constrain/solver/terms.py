@@ -1,0 +1,183 @@
+"""Expressions as functions of the share, in a form whose convexity can be read off."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+
+from fairpost.methods.constrain.solver.strata import Statistic, Strata
+from fairpost.tables.arrays import Floats
+
+Variable: TypeAlias = Statistic | int  # an integer names a helper variable of the linear program
+
+
+@dataclass(frozen=True)
+class Affine:
+    constant: float = 0.0
+    weights: Mapping[Variable, float] = field(default_factory=dict)
+
+    def __add__(self, other: Affine) -> Affine:
+        weights = dict(self.weights)
+        for variable, weight in other.weights.items():
+            weights[variable] = weights.get(variable, 0.0) + weight
+        return Affine(self.constant + other.constant, {v: w for v, w in weights.items() if w})
+
+    def __mul__(self, factor: float) -> Affine:
+        weights = {variable: weight * factor for variable, weight in self.weights.items()}
+        return Affine(self.constant * factor, weights if factor else {})
+
+    def statistics(self) -> Iterator[tuple[Statistic, float]]:
+        return ((v, weight) for v, weight in self.weights.items() if isinstance(v, Statistic))
+
+    def line(self, strata: Strata) -> tuple[float, Floats]:
+        """The offset and the gains [strata] of the part that is not a helper variable."""
+        offset, gains = self.constant, np.zeros(len(strata))
+        for statistic, weight in self.statistics():
+            own_offset, own_gains = statistic.line(strata)
+            offset += weight * own_offset
+            gains[statistic.strata] += weight * own_gains
+        return offset, gains
+
+
+@dataclass(frozen=True)
+class Sum:
+    affine: Affine
+    parts: tuple[Term, ...]  # none is an Affine or a Sum
+
+
+@dataclass(frozen=True)
+class Largest:
+    parts: tuple[Term, ...]
+
+
+@dataclass(frozen=True)
+class Smallest:
+    parts: tuple[Term, ...]
+
+
+@dataclass(frozen=True)
+class Quotient:
+    numerator: Term
+    denominator: Term  # never negative
+
+
+@dataclass(frozen=True)
+class Geomean:
+    parts: tuple[Term, ...]  # never negative
+    factor: float = 1.0
+
+
+Term: TypeAlias = Affine | Sum | Largest | Smallest | Quotient | Geomean
+
+
+def add(*terms: Term) -> Term:
+    affine, parts = Affine(), list[Term]()
+    for term in terms:
+        if isinstance(term, Affine):
+            affine += term
+        elif isinstance(term, Sum):
+            affine += term.affine
+            parts += term.parts
+        else:
+            parts.append(term)
+    if len(parts) == 1 and affine == Affine():
+        return parts[0]
+    return Sum(affine, tuple(parts)) if parts else affine
+
+
+def subtract(left: Term, right: Term) -> Term:
+    return add(left, scale(right, -1.0))
+
+
+def scale(term: Term, factor: float) -> Term:
+    if factor == 0:
+        return Affine()
+    match term:
+        case Affine():
+            return term * factor
+        case Sum(affine, parts):
+            return Sum(affine * factor, tuple(scale(part, factor) for part in parts))
+        case Largest(parts) | Smallest(parts):
+            kind = Largest if isinstance(term, Largest) == (factor > 0) else Smallest
+            return kind(tuple(scale(part, factor) for part in parts))
+        case Quotient(numerator, denominator):
+            return Quotient(scale(numerator, factor), denominator)
+        case Geomean(parts, own):
+            return Geomean(parts, own * factor)
+
+
+def value(term: Term, strata: Strata, share: Floats) -> float:
+    """The term at one policy; NaN where it divides by zero."""
+    if isinstance(term, Affine):
+        return term.constant + sum(w * s.value(strata, share) for s, w in term.statistics())
+    values = np.array([value(part, strata, share) for part in children(term)])
+    match term:
+        case Sum():
+            return float(values.sum())
+        case Largest():
+            return float(values.max())
+        case Smallest():
+            return float(values.min())
+        case Quotient():
+            return float(values[0] / values[1]) if values[1] > 0 else math.nan
+        case Geomean():
+            return term.factor * float(values.clip(0).prod() ** (1 / len(values)))
+
+
+def children(term: Term) -> tuple[Term, ...]:
+    match term:
+        case Affine():
+            return ()
+        case Sum(affine, parts):
+            return (affine, *parts)
+        case Quotient(numerator, denominator):
+            return (numerator, denominator)
+        case _:
+            return term.parts
+
+
+def leaves(term: Term) -> Iterator[Affine]:
+    if isinstance(term, Affine):
+        yield term
+    for child in children(term):
+        yield from leaves(child)
+
+
+def statistics(term: Term) -> list[Statistic]:
+    return list(dict.fromkeys(s for leaf in leaves(term) for s, _ in leaf.statistics()))
+
+
+def convex(term: Term) -> bool:
+    match term:
+        case Affine() | Sum() | Largest():
+            return all(convex(child) for child in children(term))
+        case Geomean(parts, factor):
+            return factor < 0 and all(convex(scale(part, -1.0)) for part in parts)
+        case _:
+            return False
+
+
+def floor(term: Term, strata: Strata) -> float:
+    """A value that the term cannot fall below, whatever the decisions."""
+    match term:
+        case Affine():
+            offset, gains = term.line(strata)
+            return offset + float(gains.clip(max=0).sum())
+        case Sum():
+            return sum(floor(child, strata) for child in children(term))
+        case Largest(parts):
+            return max(floor(part, strata) for part in parts)
+        case Smallest(parts):
+            return min(floor(part, strata) for part in parts)
+        case Quotient(numerator, _):
+            return 0.0 if never_negative(numerator, strata) else -math.inf
+        case Geomean(_, factor):
+            return 0.0 if factor > 0 else -math.inf
+
+
+def never_negative(term: Term, strata: Strata) -> bool:
+    return floor(term, strata) > -1e-9

@@ -1,0 +1,101 @@
+"""The two files of a fit: the parts that their columns play, and what is reported on each."""
+
+from dataclasses import dataclass, replace
+
+from fairpost.errors import FairpostError, quote
+from fairpost.methods.postshift.options import PostshiftOptions
+from fairpost.metrics.catalogue import CATALOGUE
+from fairpost.metrics.conditions import tests
+from fairpost.metrics.language import Expression, Subset, parse_expression, walk
+from fairpost.metrics.plan import group_columns_in, metrics_in
+from fairpost.names import distinct
+from fairpost.pipeline.inputs import allowed_columns, find_roles, require_right_way
+from fairpost.tables.roles import Roles
+from fairpost.tables.source import Source
+
+MAX_CLASSES = 100
+
+
+@dataclass(frozen=True)
+class Side:
+    source: Source
+    roles: Roles
+    expressions: list[Expression]  # on the oracle's side, the objective first
+    groups: tuple[str, ...]
+
+
+def objective_of(options: PostshiftOptions) -> Expression | None:
+    """None where the oracle is a command."""
+    text = options.maximize or options.minimize
+    return parse_expression(text) if text else None
+
+
+def both_sides(
+    source: Source, oracle: Source, options: PostshiftOptions
+) -> tuple[Side, Side, tuple[str, ...]]:
+    """The input's side, the oracle's, and the --using columns.
+
+    A --metric or a --group is reported on each side that has its columns.
+    """
+    objective, metrics = objective_of(options), list(map(parse_expression, options.metric))
+    roles, oracle_roles = _roles(source, oracle, options)
+    using = allowed_columns(source, roles, options.using, ())
+    here = [m for m in metrics if _can_measure(source, roles, m)]
+    there = [m for m in metrics if m not in here or _can_measure(oracle, oracle_roles, m)]
+    there = [objective, *there] if objective else there
+    if options.group:
+        groups = source.columns(g for g in options.group if source.has(g) or not oracle.has(g))
+        oracle_groups = oracle.columns(filter(oracle.has, [*groups, *options.group]))
+    else:
+        groups = source.columns(distinct([*using, *group_columns_in(here)]))
+        oracle_groups = oracle.columns(group_columns_in(there))
+    return (
+        Side(source, roles, here, groups),
+        Side(oracle, oracle_roles, there, oracle_groups),
+        using,
+    )
+
+
+def _roles(source: Source, oracle: Source, options: PostshiftOptions) -> tuple[Roles, Roles]:
+    """Either file may lack the label; the oracle may lack the key and the weight too."""
+    label = options.label or "label"
+    true_label = oracle.column(options.oracle_label) if options.oracle_label else None
+    true_label = true_label or (oracle.column(label) if oracle.has(label) else None)
+    if source.has(label) or not true_label or (options.label and options.oracle_label):
+        labelled, found = source, find_roles(source, options)
+        roles = found
+    else:
+        plain = replace(options, label=true_label, key=(), weight=None)
+        labelled, found = oracle, find_roles(oracle, plain)
+        weight = source.column(options.weight) if options.weight else None
+        roles = replace(found, label=None, key=source.columns(options.key), weight=weight)
+    if found.classes is None:
+        raise FairpostError(
+            f"{labelled.name}, column {quote(found.label)} holds amounts, and postshift decides "
+            "classes. Use regress, or pass --task multiclass."
+        )
+    if len(found.classes) > MAX_CLASSES:
+        raise FairpostError(
+            f"there are {len(found.classes):,} classes; postshift takes {MAX_CLASSES}."
+        )
+    require_right_way(labelled, found)
+    return roles, replace(
+        roles,
+        # A command's labels are its own business, whatever it finds in that column.
+        label=true_label if options.oracle_command is None or options.metric else None,
+        weight=roles.weight if roles.weight and oracle.has(roles.weight) else None,
+        key=roles.key if all(map(oracle.has, roles.key)) else (),
+    )
+
+
+def _can_measure(source: Source, roles: Roles, expression: Expression) -> bool:
+    """Whether the rows have every column that the expression reads."""
+    metrics = metrics_in([expression])
+    subsets = [node for node in walk(expression.node) if isinstance(node, Subset)]
+    columns = [
+        *group_columns_in([expression]),
+        *(test.column for subset in subsets for test in tests(subset.condition)),
+        *(column for m in metrics for column in (m.of_column, m.against) if column),
+    ]
+    needs_label = any(CATALOGUE[metric.name].needs_label for metric in metrics)
+    return all(map(source.has, columns)) and bool(roles.label or not needs_label)

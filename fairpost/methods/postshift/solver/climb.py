@@ -1,0 +1,88 @@
+"""The Frank-Wolfe loop.
+
+Round t steps 2 / (t + 2) of the way to the newly elicited rule. The two rules are merged at once,
+by averaging their weights: that moves a boundary, where mixing them would draw lots between two
+boundaries, and it tests better on small oracles. A lottery is still worth having where scores
+are tied: see `ties`.
+"""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairpost.methods.postshift.solver.elicit import Form
+from fairpost.methods.postshift.solver.oracle import Oracle, OutOfQueriesError
+from fairpost.methods.postshift.solver.rows import Rows
+from fairpost.tables.arrays import Floats
+
+MAX_ROUNDS = 20
+HALVINGS = 4
+
+
+@dataclass(frozen=True)
+class Round:
+    weights: Floats  # [basis functions, classes, classes]
+    value: float
+    gradient: Floats  # the weights that the round stepped toward
+
+
+def start(oracle: Oracle, rows: Rows) -> Round:
+    """Round 0: the model's own decisions."""
+    weights = rows.normalized(rows.own_weights())
+    return Round(weights, oracle(rows.plug_in(weights)), weights)
+
+
+def climb(oracle: Oracle, form: Form, budget: int, gauge: Rows) -> list[Round]:
+    """The start, and each round until the decisions settle or the budget allows no other.
+
+    They settle on the `gauge` rows: on a small oracle, a boundary can move far and pass no row.
+    """
+    rows, reserve = form.rows, oracle.left - budget
+    path = [start(oracle, rows)]
+    with suppress(OutOfQueriesError):
+        for number in range(MAX_ROUNDS):
+            if oracle.left - reserve <= form.queries:
+                break
+            # Until a round has helped, the boundary is not worth a closer look.
+            here, helped = path[-1].weights, path[-1].value > path[0].value
+            gradient = rows.normalized(form.elicit(oracle, here, number, focused=helped))
+            if not gradient.any():
+                break
+            path.append(_step(oracle, rows, path, gradient, 2 / (number + 2)))
+            if number and _settled(gauge, path[-1].weights, gradient):
+                break
+    return path
+
+
+def best(path: list[Round]) -> Round:
+    """The best of the later rounds, or the start if that is as good.
+
+    An early round that scores higher has usually just been lucky on the oracle's rows.
+    """
+    late = max(path[len(path) // 2 :], key=lambda done: done.value)
+    return late if late.value > path[0].value else max(path, key=lambda done: done.value)
+
+
+def _step(oracle: Oracle, rows: Rows, path: list[Round], gradient: Floats, size: float) -> Round:
+    """Step toward the gradient, less far if that would give up much of what has been won."""
+    here = path[-1]
+    won = here.value - path[0].value
+    floor = here.value - (abs(won) / 5 if math.isfinite(won) else 0)
+    for halvings in range(HALVINGS + 1):
+        weights = here.weights + size / 2**halvings * (gradient - here.weights)
+        value = oracle(rows.plug_in(weights))
+        if value >= floor:
+            break
+    return Round(weights, value, gradient)
+
+
+def _settled(rows: Rows, before: Floats, after: Floats) -> bool:
+    """Whether the two rules differ on few rows, also beside the number of the rarer ones."""
+    old, new = rows.plug_in(before), rows.plug_in(after)
+    changed = np.abs(new - old).sum(axis=0) @ rows.mass / 2
+    uncommon = rows.mass.sum() - (new @ rows.mass).max()
+    return bool(changed < min(0.01 * rows.mass.sum(), 0.04 * uncommon))

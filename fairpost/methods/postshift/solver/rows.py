@@ -1,0 +1,83 @@
+"""Rows as the optimizer sees them, and the plug-in rules that it builds on them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fairpost.tables.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Scored rows, with nothing that only the oracle may know."""
+
+    scores: Floats  # [classes, rows]
+    basis: Floats  # [basis functions, rows], within [0, 1]; the first is 1 everywhere
+    mass: Floats  # [rows]
+
+    @classmethod
+    def of(cls, scores: Floats, basis: Floats, mass: Floats) -> Rows:
+        """From probabilities that may add up to 1 only roughly."""
+        return cls(scores / scores.sum(axis=0), basis, mass)
+
+    @cached_property
+    def features(self) -> Floats:
+        """Each basis function times each class probability: [basis functions * classes, rows]."""
+        return (self.basis[:, None] * self.scores).reshape(-1, len(self.mass))
+
+    @cached_property
+    def tallied(self) -> Floats:
+        """The masses, scaled to add up to the effective number of rows: [rows]."""
+        return self.mass * float(self.mass.sum() / (self.mass @ self.mass))
+
+    def own_weights(self) -> Floats:
+        """The weights whose plug-in rule is the model's own decision."""
+        classes = len(self.scores)
+        weights = np.zeros((len(self.basis), classes, classes))
+        weights[0] = np.eye(classes)
+        return weights
+
+    def gains(self, weights: Floats, outcomes: Floats) -> Floats:
+        """What each decision is worth, given the chances of each outcome: [classes, rows]."""
+        gains = weights[0].T @ outcomes
+        for matrix, membership in zip(weights[1:], self.basis[1:], strict=True):
+            gains += (matrix.T @ outcomes) * membership
+        return gains
+
+    def plug_in(self, weights: Floats) -> Floats:
+        """The plug-in rule's decisions, as chances of 0 and 1: [classes, rows]."""
+        return likeliest(self.gains(weights, self.scores))
+
+    def normalized(self, weights: Floats) -> Floats:
+        """The same rule, scaled so that decisions differ in worth by about 1 on these rows."""
+        spread = np.sqrt(
+            np.average(self.gains(weights, self.scores).var(axis=0), weights=self.mass)
+        )
+        return weights / float(spread) if spread > 0 else weights
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Plug-in rules, each followed with the chance of its share."""
+
+    weights: tuple[Floats, ...]  # each [basis functions, classes, classes]
+    shares: tuple[float, ...] = (1.0,)
+
+    def chances(self, rows: Rows) -> Floats:
+        """[classes, rows]"""
+        members = [rows.plug_in(weights) for weights in self.weights]
+        return np.average(members, axis=0, weights=self.shares)
+
+
+def likeliest(values: Floats) -> Floats:
+    """1 for each row's largest value, the first of equals, and 0 elsewhere: [classes, rows]."""
+    # A loop over classes is several times faster than argmax along a short first axis.
+    largest, open_rows = values.max(axis=0), np.ones(values.shape[1], dtype=bool)
+    chosen = np.empty(values.shape)
+    for index, value in enumerate(values):
+        chosen[index] = taken = (value == largest) & open_rows
+        open_rows ^= taken
+    return chosen

@@ -1,0 +1,122 @@
+"""What the rows say about each candidate on each group.
+
+Mean losses are exact: they come from sums over every row. How widely the difference of two
+losses spreads comes from a bounded sample, which in a small file is every row too.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fairpost.methods.prepend.solver.groups import EVERYONE, Groups
+from fairpost.tables.arrays import Floats, Ints, Mask
+from fairpost.tables.features import MIN_ROWS
+
+ROUNDING = 1e-11  # losses closer than this share of their size are equal
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Sums over the rows of each cell, or of each group."""
+
+    table: Floats  # [3 + candidates, n]
+
+    @property
+    def rows(self) -> Floats:
+        return self.table[0, :]
+
+    @property
+    def weight(self) -> Floats:
+        return self.table[1, :]
+
+    @property
+    def loss(self) -> Floats:
+        """Weighted losses: [candidates, n]."""
+        return self.table[3:]
+
+    @cached_property
+    def size(self) -> Floats:
+        """Kish's effective number of rows, at least 1."""
+        return np.maximum(divide(self.weight**2, self.table[2]), 1)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Single rows."""
+
+    cell: Ints  # [rows]
+    weight: Floats  # [rows]
+    loss: Floats  # [candidates, rows], unweighted
+
+    def take(self, kept: Mask) -> "Rows":
+        return Rows(self.cell[kept], self.weight[kept], self.loss.compress(kept, axis=1))
+
+    def terms(self) -> Floats:
+        """What each row adds to `Sums.table`."""
+        weight = self.weight
+        return np.vstack([np.ones_like(weight), weight, weight**2, weight * self.loss])
+
+
+@dataclass(frozen=True)
+class Contest:
+    groups: Groups
+    by_cell: Sums
+    by_group: Sums
+    sample: Rows
+
+    @classmethod
+    def gather(cls, groups: Groups, by_cell: Sums, sample: Rows) -> "Contest":
+        return cls(groups, by_cell, Sums(groups.total(by_cell.table)), sample)
+
+    def without(self, held: Mask) -> "Contest":
+        """The contest had the `held` rows of the sample never been seen."""
+        out = self.sample.take(held)
+        terms = out.terms()
+        by_cell = self.by_cell.table.copy()
+        for total, term in zip(by_cell, terms, strict=True):
+            np.subtract.at(total, out.cell, term)
+        by_group = self.by_group.table - self.groups.total(terms, out.cell)
+        return Contest(self.groups, Sums(by_cell), Sums(by_group), self.sample.take(~held))
+
+    @cached_property
+    def mean_loss(self) -> Floats:
+        """loss(h | g): [candidates, groups]."""
+        return divide(self.by_group.loss, self.by_group.weight)
+
+    @cached_property
+    def best(self) -> Ints:
+        """Each group's best candidate, the earliest of equals: [groups]."""
+        least = self.mean_loss.min(axis=0)
+        best: Ints = np.argmax(self.mean_loss <= least + ROUNDING * np.abs(least), axis=0)
+        return best
+
+    @cached_property
+    def least_loss(self) -> Floats:
+        """The loss of each group's best candidate: [groups]."""
+        return self.mean_loss[self.best, np.arange(self.groups.count)]
+
+    @property
+    def start(self) -> int:
+        """The best candidate overall."""
+        return int(self.best[EVERYONE])
+
+    @cached_property
+    def rounding(self) -> Floats:
+        """[groups]: a running sum carries the rounding of the largest loss that it has held."""
+        return ROUNDING * self.mean_loss[np.unique(self.best)].max(axis=0)
+
+    @cached_property
+    def large(self) -> Mask:
+        """The groups that still have enough rows once some are held out: [groups]."""
+        return self.by_group.rows >= MIN_ROWS
+
+    @property
+    def log_pairs(self) -> float:
+        """log(|G||H|), the price of searching every pair of group and candidate."""
+        return float(np.log(max(self.mean_loss.size, 2)))
+
+
+def divide(numerator: Floats, denominator: Floats) -> Floats:
+    """A mean that is 0 where nothing stands under it."""
+    return np.divide(numerator, denominator, out=np.zeros(numerator.shape), where=denominator > 0)

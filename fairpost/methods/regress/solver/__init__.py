@@ -1,0 +1,1 @@
+"""Corrections that narrow the gap between the groups' errors in a regression."""

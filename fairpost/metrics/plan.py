@@ -1,0 +1,298 @@
+"""What a set of expressions needs counted, and the counting of a batch."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fairpost.errors import FairpostError, quote
+from fairpost.metrics import labelled_tally as axes
+from fairpost.metrics.catalogue import CATALOGUE
+from fairpost.metrics.conditions import Beyond, OneOf, tests
+from fairpost.metrics.labelled_tally import LabelledTally
+from fairpost.metrics.language import ByGroup, Expression, Metric, Subset, walk
+from fairpost.metrics.tally import Tally
+from fairpost.metrics.terms import HIT, SCORE_BIN
+from fairpost.metrics.view import CALIBRATION_BINS
+from fairpost.names import canonical, distinct
+from fairpost.tables.arrays import Floats, Ints
+from fairpost.tables.batch import Batch
+from fairpost.tables.categories import Categories, renumber
+from fairpost.tables.grid import Distinct, Grid
+from fairpost.tables.roles import Roles
+from fairpost.tables.scan import scan
+from fairpost.tables.source import Source
+
+LABEL_BINS = 20
+# Scores are ranked exactly up to this many different values, and in fewer bins past it.
+_EXACT_SCORES, _SCORE_BINS = 1 << 18, 1 << 15
+
+Counted = tuple[Tally, ...]  # the main tally, then one for each ranked class
+
+
+def metrics_in(expressions: Iterable[Expression]) -> list[Metric]:
+    return [n for e in expressions for n in walk(e.node) if isinstance(n, Metric)]
+
+
+def group_columns_in(expressions: Iterable[Expression]) -> tuple[str, ...]:
+    """The columns whose values the expressions compare or select."""
+    columns: list[str] = []
+    for node in (node for expression in expressions for node in walk(expression.node)):
+        if isinstance(node, ByGroup):
+            columns += node.columns
+        elif isinstance(node, Subset):
+            columns += [test.column for test in tests(node.condition) if isinstance(test, OneOf)]
+    return distinct(columns)
+
+
+@dataclass(frozen=True)
+class TallyPlan:
+    roles: Roles
+    columns: tuple[str, ...]  # the group columns
+    tests: tuple[Beyond, ...]
+    others: Mapping[str, bool]  # further decision columns: may they spell the classes otherwise?
+    score_losses: bool
+    score_grids: Mapping[int, Grid]  # by ranked class
+    label_grid: Grid | None  # in a regression
+    min_group_size: int
+    marks: Mapping[str, Callable[[Batch], Categories]] = field(default_factory=dict)  # more axes
+
+    @classmethod
+    def of(
+        cls,
+        source: Source,
+        roles: Roles,
+        expressions: Sequence[Expression],
+        groups: Sequence[str] = (),
+        min_group_size: int = 0,
+    ) -> TallyPlan:
+        """Ranking metrics and regressions take a pass here, to place their bins."""
+        metrics = metrics_in(expressions)
+        for expression in expressions:
+            for metric in metrics_in([expression]):
+                _check_fit(expression, metric, roles, source)
+        subsets = [n for e in expressions for n in walk(e.node) if isinstance(n, Subset)]
+        orders = [t for s in subsets for t in tests(s.condition) if isinstance(t, Beyond)]
+        others = {source.column(m.of_column): True for m in metrics if m.of_column}
+        others |= {source.column(m.against): False for m in metrics if m.against}
+        families = {CATALOGUE[metric.name].family for metric in metrics}
+        return cls(
+            roles,
+            tuple(map(source.column, distinct([*groups, *group_columns_in(expressions)]))),
+            tuple({test.axis: test for test in orders}.values()),
+            others,
+            "score" in families,
+            _score_grids(source, roles, metrics) if "ranking" in families else {},
+            None if roles.classes else scan(source, partial(_labels, roles)).grid(LABEL_BINS),
+            min_group_size,
+        )
+
+    def group_axes(self, batch: Batch) -> dict[str, Categories]:
+        """The axes that say who a row is: the group columns and the subsets' tests."""
+        columns = {canonical(column): batch.categories(column) for column in self.columns}
+        columns |= {axis: mark(batch) for axis, mark in self.marks.items()}
+        return columns | {test.axis: test.categories(batch) for test in self.tests}
+
+    def count(
+        self,
+        batch: Batch,
+        decisions: Mapping[str, Any] | None = None,
+        *,
+        axes_too: Mapping[str, Categories] | None = None,
+        sums_too: Mapping[str, Floats] | None = None,
+        peaks: Mapping[str, Floats] | None = None,
+    ) -> Counted:
+        """`decisions` holds, by axis, class codes or a regression's predictions: [rows]."""
+        groups, weights = self.group_axes(batch), self.roles.weights(batch)
+        measure = self._classes if self.roles.classes else self._amounts
+        outcomes, sums = measure(batch, decisions or {})
+        if not self.roles.classes:
+            peaks = {**(peaks or {}), **self._largest(batch, decisions or {})}
+        main = Tally.of(
+            {**groups, **outcomes, **(axes_too or {})},
+            len(batch),
+            weights=weights,
+            sums={**sums, **(sums_too or {})},
+            peaks=peaks,
+            skipped=batch.skipped,
+        )
+        if batch.skipped:
+            main = replace(main, skipped_by=self._skipped(batch))
+        return (main, *(self._ranking(batch, groups, weights, code) for code in self.score_grids))
+
+    def _skipped(self, batch: Batch) -> Counter[tuple[str, str]]:
+        counts: Counter[tuple[str, str]] = Counter()
+        for column in (c for c in self.columns if canonical(c) not in batch.reading.bins):
+            groups = batch.left_out().categories(column)
+            for level, rows in zip(groups.levels, groups.counts().tolist(), strict=True):
+                counts[canonical(column), canonical(level)] += rows
+        return +counts
+
+    def finish(self, counted: Counted) -> LabelledTally:
+        main, *rankings = counted
+        columns = {canonical(column): column for column in self.columns}
+        spellings = {column: main.spellings(axis) for axis, column in columns.items()}
+        merged = {c: [same for same in values if same[1:]] for c, values in spellings.items()}
+        return LabelledTally(
+            main.normalized(),
+            self.roles.classes,
+            columns,
+            self.min_group_size,
+            dict(zip(self.score_grids, rankings, strict=True)),
+            {column: values for column, values in merged.items() if values},
+            self._label_centre,
+            main.skipped_by,
+            self.roles.label,
+            self.roles.weight,
+        )
+
+    def _classes(self, batch: Batch, decisions: Mapping[str, Any]) -> tuple[Any, Any]:
+        classes = self.roles.classes
+        assert classes
+        labels = self.roles.labels(batch)
+        others = {
+            axes.other_axis(column): classes.codes(batch, column, synonyms=synonyms)
+            for column, synonyms in self.others.items()
+        }
+        columns = {axes.LABEL: labels, **decisions, **others}
+        outcomes = {a: Categories.numbered(codes, len(classes) + 1) for a, codes in columns.items()}
+        if not self.score_losses:
+            return outcomes, {}
+        assert self.roles.scores
+        bins, sums = _score_losses(self.roles.scores.probabilities(batch), labels)
+        return outcomes | bins, sums
+
+    @property
+    def _label_centre(self) -> float:
+        cuts = self.label_grid.cuts if self.label_grid else ()
+        return float(cuts[len(cuts) // 2]) if len(cuts) else 0.0
+
+    def _amounts(self, batch: Batch, decisions: Mapping[str, Any]) -> tuple[Any, Any]:
+        assert self.label_grid
+        labels, size = self.roles.amounts(batch), len(self.label_grid)
+        bins, centred = self.label_grid.bins(labels), labels - self._label_centre
+        unlabelled = np.isnan(labels)
+        bins[unlabelled], centred[unlabelled] = size, 0
+        outcomes = {axes.LABEL: Categories.numbered(bins, size + 1)}
+        sums = {"label": centred, "label squared": centred * centred}
+        others = {axes.other_axis(c): batch.numbers(c, optional=True) for c in self.others}
+        for axis, predictions in {**decisions, **others}.items():
+            errors = predictions - labels
+            # The figures before a fit get no intervals, so they need no bins.
+            unbinned = Categories(np.isnan(errors).view(np.int8), [0, axes.NO_LABEL])
+            binned = unbinned if axis == axes.BEFORE else _magnitudes(errors)
+            if (undecided := np.isnan(predictions)).any():
+                codes = np.where(undecided, np.intp(len(binned.levels)), binned.codes)
+                binned = Categories(codes, [*binned.levels, axes.NO_DECISION])
+            outcomes[axis] = binned
+            errors[np.isnan(errors)] = 0
+            sums |= {
+                f"signed{axis}": errors,
+                f"absolute{axis}": np.abs(errors),
+                f"squared{axis}": errors * errors,
+            }
+        return outcomes, sums
+
+    def _largest(self, batch: Batch, decisions: Mapping[str, Any]) -> dict[str, Floats]:
+        """The batch's largest absolute label or prediction, repeated for each row."""
+        labels = np.fmax.reduce(np.abs(self.roles.amounts(batch)), initial=0)
+        return {
+            f"largest{axis}": np.full(len(batch), np.fmax.reduce(np.abs(values), initial=labels))
+            for axis, values in decisions.items()
+        }
+
+    def _ranking(
+        self, batch: Batch, groups: Mapping[str, Categories], weights: Floats | None, code: int
+    ) -> Tally:
+        labels, grid = self.roles.labels(batch), self.score_grids[code]
+        bins = grid.bins(_class_scores(self.roles, code, batch))
+        ranked = {
+            **groups,
+            HIT: Categories.numbered(labels == code, 2),
+            SCORE_BIN: Categories.numbered(bins, len(grid)),
+        }
+        keep = labels < len(self.roles.classes or ())
+        return Tally.of(
+            {axis: categories[keep] for axis, categories in ranked.items()},
+            int(keep.sum()),
+            weights=None if weights is None else weights[keep],
+        )
+
+
+def _check_fit(expression: Expression, metric: Metric, roles: Roles, source: Source) -> None:
+    definition, problem = CATALOGUE[metric.name], None
+    if definition.family == "regression" and roles.classes:
+        problem = "is for amounts, and the label holds classes. Use brier, or --task regression"
+    elif definition.family not in ("regression", "any") and not roles.classes:
+        problem = "is for classes, and the label holds amounts. Use mse, mae, bias or r2"
+    elif definition.needs_label and roles.label is None:
+        problem = f'needs labels, and {source.name} has no column "label". Name it with --label'
+    elif definition.family in ("score", "ranking"):
+        if roles.scores is None:
+            problem = f'needs scores, and {source.name} has no column "score". Pass --score'
+        elif len(roles.classes or ()) > max(roles.scores.width, 2):
+            problem = "needs a score for each class. Name them, as in --score 'p_*'"
+    if problem:
+        raise FairpostError(f"in {quote(expression.text)}: {metric.name} {problem}.")
+
+
+def _labels(roles: Roles, batch: Batch) -> Distinct:
+    return Distinct.of(roles.amounts(batch), 1 << 12)
+
+
+def _score_grids(source: Source, roles: Roles, metrics: Sequence[Metric]) -> dict[int, Grid]:
+    classes = roles.classes
+    assert classes
+    wanted = {
+        m.of_class or classes.positive for m in metrics if CATALOGUE[m.name].family == "ranking"
+    }
+    codes = range(len(classes)) if None in wanted else sorted(set(map(classes.index, wanted)))
+    found = scan(source, partial(_distinct_scores, roles, codes))
+    grids = (values.grid(None if values.complete else _SCORE_BINS) for values in found)
+    return dict(zip(codes, grids, strict=True))
+
+
+def _distinct_scores(roles: Roles, codes: Sequence[int], batch: Batch) -> tuple[Distinct, ...]:
+    return tuple(Distinct.of(_class_scores(roles, code, batch), _EXACT_SCORES) for code in codes)
+
+
+def _class_scores(roles: Roles, code: int, batch: Batch) -> Floats:
+    assert roles.scores
+    if roles.scores.width > 1:
+        return roles.scores.probabilities(batch)[code]
+    return roles.scores.ranking(batch) * (1 if code else -1)
+
+
+def _score_losses(chances: Floats, labels: Ints) -> tuple[dict[str, Categories], dict[str, Floats]]:
+    """`chances` is [classes, rows]. The sums of rows with no label are never read."""
+    labels = np.minimum(labels, len(chances) - 1)
+    of_label = chances[labels, np.arange(len(labels))]
+    if len(chances) == 2:
+        confidence, right, brier = chances[1], labels == 1, (1 - of_label) ** 2
+    else:
+        confidence, right = chances.max(axis=0), chances.argmax(axis=0) == labels
+        brier = (chances * chances).sum(axis=0) - 2 * of_label + 1
+    tiny = np.finfo(np.float64).eps
+    log_loss = -np.log(of_label.clip(tiny, 1 - tiny))
+    edges = (np.arange(1, CALIBRATION_BINS) / CALIBRATION_BINS).astype(np.float32)
+    tenth = np.searchsorted(edges, confidence.astype(np.float32))
+    bins = {
+        axes.LOSS_BIN: _magnitudes(np.maximum(log_loss, 1e-4)),
+        axes.CONFIDENCE_BIN: Categories.numbered(2 * tenth + right, 2 * CALIBRATION_BINS),
+    }
+    return bins, {"brier": brier, "log_loss": log_loss, "overconfidence": confidence - right}
+
+
+def _magnitudes(values: Floats) -> Categories:
+    """Bins by sign and half-octave. Sums stay exact; intervals learn from them how rows vary."""
+    with np.errstate(over="ignore"):
+        bits = (values.astype(np.float32).view(np.uint32) >> 22).astype(np.intp)
+    bits[np.isnan(values)] = 1 << 10
+    codes, _ = renumber(bits, (1 << 10) + 1)
+    levels = np.flatnonzero(np.bincount(bits))
+    return Categories(codes, np.where(levels == 1 << 10, axes.NO_LABEL, levels).tolist())

@@ -1,0 +1,1 @@
+"""What all runs share: opening inputs, the driver of fits, deciding rows and finishing."""

@@ -1,0 +1,169 @@
+"""The pass in which a policy decides the real rows, which are written and counted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fairpost.errors import FairpostError, quote
+from fairpost.metrics.labelled_tally import BEFORE, DECISION, LabelledTally
+from fairpost.metrics.plan import Counted, TallyPlan
+from fairpost.options.shared import RowOptions, RunOptions
+from fairpost.pipeline.drift import RESCALE, feature_changes, feature_sums
+from fairpost.pipeline.run import Run
+from fairpost.policies.policy import Decided, PolicyDefinition
+from fairpost.policies.profile import histogram
+from fairpost.tables.arrays import Ints
+from fairpost.tables.batch import Batch
+from fairpost.tables.classes import text_array
+from fairpost.tables.features import Feature
+from fairpost.tables.scan import scan, scan_and_write
+
+Counter = Callable[[Batch, Decided], tuple[Counted, Any]]
+
+
+@dataclass(frozen=True)
+class Unseen:
+    """The rows with a value that the fit never saw."""
+
+    rows: int = 0
+    first: str = ""  # its place and values
+
+    @classmethod
+    def merge(cls, parts: Sequence[Unseen]) -> Unseen:
+        return cls(sum(part.rows for part in parts), next((p.first for p in parts if p.rows), ""))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    tallied: LabelledTally
+    unseen: Unseen
+    scores: Ints | None  # their histogram, for a policy that is fitted to one score
+    changes: Sequence[tuple[bool, str]]  # features that have moved: see `feature_changes`
+    extra: Any  # whatever else a custom counter gathered
+
+
+@dataclass(frozen=True)
+class Counting:
+    """The usual counter: the decisions and, for a fit, those that they replace."""
+
+    plan: TallyPlan
+    before: Callable[[Batch], Any] | None = None
+
+    def __call__(self, batch: Batch, decided: Decided) -> tuple[Counted, None]:
+        earlier = {BEFORE: self.before(batch)} if self.before else {}
+        return self.plan.count(batch, {DECISION: decided.decisions, **earlier}), None
+
+
+def decide_rows(
+    run: Run[RunOptions],
+    policy: PolicyDefinition,
+    plan: TallyPlan,
+    *,
+    before: Callable[[Batch], Any] | None = None,
+    counter: Counter | None = None,
+    unseen: str | None = None,
+    guard: Callable[[Outcome], None] | None = None,
+    any_scale: bool = False,
+    last: bool = False,
+) -> Outcome:
+    """`before` gives the decisions to compare with. A later call replaces the rows of this one.
+
+    A `guard` says that the rows are new to the policy. It raises if they must not be delivered.
+    """
+    options = run.options
+    assert isinstance(options, RowOptions)
+    profiled = policy.method != "derandomize" and bool(policy.scores and policy.scores.width == 1)
+    counter = counter or Counting(plan, before)
+    guarded = policy.profile if not any_scale else None
+    in_unit = (
+        bool(guarded and guarded.is_probability and policy.classes) and not policy.reads_logits
+    )
+    watched = policy.rules.inputs() if guard else ()
+    work = _Work(policy, counter, options.explain, unseen, profiled, in_unit, watched)
+    sample = work.write(run.source.empty())[0]
+    names = _added_names(policy, options)
+    fields = [
+        pa.field(name, pa.string() if pa.types.is_dictionary(column.type) else column.type)
+        for name, column in zip(names, sample, strict=True)
+    ]
+    output = run.output(fields, plan.roles)
+    with output.opened() if output else nullcontext():
+        (counted, extra), luck, strangers, scores, sums = (
+            scan_and_write(run.source, work.write, output, last=last)
+            if output
+            else scan(run.source, work.count, last=last)
+        )
+        # Inside the block, so that a stream that fails here ends broken.
+        if luck:
+            luck.check(policy.seed)
+        changes = list(feature_changes(watched, sums))
+        outcome = Outcome(plan.finish(counted), strangers, scores, changes, extra)
+        if guard:
+            guard(outcome)
+        return outcome
+
+
+def _added_names(policy: PolicyDefinition, options: RowOptions) -> list[str]:
+    if not options.explain:
+        return [options.as_]
+    chances = (
+        f"{options.as_}_p_{name}" for name in (policy.classes.names if policy.classes else ())
+    )
+    return [options.as_, f"{options.as_}_rule", *chances]
+
+
+@dataclass(frozen=True)
+class _Work:
+    policy: PolicyDefinition
+    counter: Counter
+    explain: bool
+    unseen: str | None
+    profiled: bool
+    in_unit: bool  # the scores must lie from 0 to 1, as the fitted ones did
+    watched: Sequence[Feature]
+
+    def count(self, batch: Batch) -> tuple[Any, ...]:
+        return self._decide(batch)[1]
+
+    def write(self, batch: Batch) -> tuple[Sequence[pa.Array], tuple[Any, ...]]:
+        decided, result = self._decide(batch)
+        classes = self.policy.classes
+        added = [classes.array(decided.decisions) if classes else pa.array(decided.decisions)]
+        if self.explain:
+            # The number comes first so that no spreadsheet takes a group value for a formula.
+            names = self.policy.rules.rule_names(self.policy)
+            numbered = [f"rule {number}: {name}" for number, name in enumerate(names, 1)]
+            rule = (
+                decided.choice.rule
+                if decided.choice.rule is not None
+                else np.zeros(len(batch), int)
+            )
+            added.append(text_array(rule % len(names), numbered))
+            added += map(pa.array, decided.chances(len(classes))) if classes else []
+        return added, result
+
+    def _decide(self, batch: Batch) -> tuple[Decided, tuple[Any, ...]]:
+        scores, counts = self.policy.scores, None
+        if self.profiled and scores:
+            raw = scores.raw(batch)
+            if self.in_unit and len(raw) and max(-raw.min(), raw.max() - 1) > 0.01:
+                problem = "is outside 0 to 1, the scale on which the policy was fitted"
+                batch.reject(scores.columns[0], np.abs(raw - 0.5) > 0.51, problem, RESCALE)
+            counts = histogram(raw)
+        decided = self.policy.decide(batch, unseen=self.unseen)
+        if not self.policy.classes and not np.isfinite(decided.decisions).all():
+            place = batch.place(int(np.isfinite(decided.decisions).argmin()))
+            raise FairpostError(
+                f"{place}: the decision overflows. Check {quote(self.policy.columns()[0])}."
+            )
+        unseen, strangers = Unseen(), decided.choice.unseen
+        if strangers is not None and strangers.any():
+            unseen = Unseen(int(strangers.sum()), self.policy.first_unseen(batch, strangers))
+        sums = feature_sums(self.watched, batch)
+        return decided, (self.counter(batch, decided), decided.luck, unseen, counts, sums)

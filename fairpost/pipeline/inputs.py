@@ -1,0 +1,150 @@
+"""Opening the rows and casting their columns, as the options say."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fairpost.errors import FairpostError, listing, quote
+from fairpost.metrics.binding import bind
+from fairpost.metrics.intervals import Intervals
+from fairpost.metrics.language import parse_expression
+from fairpost.metrics.plan import TallyPlan
+from fairpost.metrics.verdicts import figure
+from fairpost.names import canonical
+from fairpost.options.shared import ClassOptions, LotteryOptions, RunOptions
+from fairpost.pipeline.unused import refuse_other_classes
+from fairpost.tables.batch import Batch, Reading
+from fairpost.tables.read.locate import find_parts
+from fairpost.tables.roles import (
+    Naming,
+    Roles,
+    arrange_scores,
+    find_classes,
+    find_indicator,
+    find_scores,
+)
+from fairpost.tables.scan import attempt, scan
+from fairpost.tables.source import Running, Source
+
+
+def open_source(
+    data: Any,
+    options: RunOptions,
+    bins: Mapping[str, Sequence[float]] | None = None,
+    missing: Sequence[str] | None = None,
+) -> Source:
+    """`bins` and `missing` take the place of the options' own."""
+    name, parts = find_parts(data, options.encoding)
+    mark = {"point": ".", "comma": ",", None: None}[options.decimal]
+    reading = Reading(
+        options.bins if bins is None else bins,
+        options.skip_invalid,
+        mark,
+        options.part(ClassOptions).alias,
+        frozenset(map(canonical, options.missing if missing is None else missing)),
+    )
+    return Source(name, parts, reading, Running(options.jobs, options.scheduler))
+
+
+def find_roles(
+    source: Source,
+    options: RunOptions,
+    *,
+    needs_score: bool = True,
+    needs_label: bool = False,
+    outcomes: Sequence[str] = (),
+    task: str | None = None,
+) -> Roles:
+    """`outcomes` are further columns that hold classes. `task` stands in for a missing --task."""
+    for column in options.bins:
+        source.column(column)
+    label = None
+    # A spec's label is for the files that have one.
+    asked = needs_label or (options.label and not options.from_spec("label"))
+    if asked or source.has(options.label or "label"):
+        label = _role(source, options.label or "label", "--label")
+    named = options.part(ClassOptions)
+    naming = Naming(named.task or task, named.positive, named.favorable, named.class_names())
+    specs = options.score or (
+        (_role(source, "score", "--score"),) if needs_score or source.has("score") else ()
+    )
+    found = find_scores(source, specs, naming) if specs else {}
+    columns = [label, *outcomes] if label else list(outcomes)
+    classes = find_classes(source, columns, [name for name in found if name], naming)
+    refuse_other_classes(named, classes, f"{source.name}'s")
+    scores = None
+    if found:
+        column = source.column(specs[0]) if source.has(specs[0]) else ""
+        scores = arrange_scores(found, column, classes, named.lower_is_positive, options.logits)
+    elif options.logits and not options.from_spec("logits"):
+        raise FairpostError(
+            f'--logits describes the score, and {source.name} has no column "score". '
+            "Name it with --score."
+        )
+    if needs_score and classes and scores and len(classes) > max(scores.width, 2):
+        raise FairpostError(
+            f"the classes are {listing(classes.names)}, and one score cannot choose among them. "
+            "Name a column for each, as in --score 'p_*'."
+        )
+    key = source.columns(options.part(LotteryOptions).key)
+    weight = source.column(options.weight) if options.weight else None
+    indicator = find_indicator(source, label, naming) if label and not classes else None
+    return Roles(scores, label, weight, key, classes, indicator)
+
+
+def _role(source: Source, name: str, option: str) -> str:
+    try:
+        return source.column(name)
+    except FairpostError as error:
+        raise FairpostError(f"{error} Name it with {option}.") from None
+
+
+def allowed_columns(
+    source: Source, roles: Roles, patterns: Sequence[str], groups: Sequence[str]
+) -> tuple[str, ...]:
+    """Columns for a policy to read. A glob passes over the label, key, weight, score and groups."""
+    scores = roles.scores.columns if roles.scores else ()
+    spared = [roles.label or "", roles.weight or "", *roles.key, *scores, *groups]
+    columns = source.columns(patterns, without=spared)
+    if roles.label and canonical(roles.label) in map(canonical, columns):
+        raise FairpostError(
+            f"a policy cannot read the label {quote(roles.label)}: new rows have none."
+        )
+    return columns
+
+
+def wrong_way(source: Source, roles: Roles) -> str | None:
+    """A sentence, if a binary task's score clearly falls as the positive class gets likelier."""
+    if not (roles.label and roles.scores and roles.classes and len(roles.classes) == 2):
+        return None
+    head = source.head(roles.label, *roles.scores.columns)
+    if attempt(lambda batch: _plainly_rises(roles, batch), head)[1]:
+        return None
+    auc = parse_expression("auc")
+    plan = TallyPlan.of(source, roles, [auc])
+    found = figure(bind(auc, plan.finish(scan(source, plan.count))), Intervals(0.95))
+    if found.high is None or found.high >= 0.5:
+        return None
+    way_out = "Drop" if roles.scores.lower_is_positive else "If low means positive, pass"
+    return (
+        f"{quote(roles.scores.columns[-1])} runs the wrong way for the positive class "
+        f"{quote(roles.classes.positive)}: its auc is {found.value:.3f}. "
+        f"{way_out} --lower-is-positive, or check --positive."
+    )
+
+
+def require_right_way(source: Source, roles: Roles) -> None:
+    if problem := wrong_way(source, roles):
+        raise FairpostError(f"{source.name}: {problem}")
+
+
+def _plainly_rises(roles: Roles, batch: Batch) -> bool:
+    assert roles.scores
+    step = len(batch) // 10_000 + 1
+    scores, labels = roles.scores.ranking(batch)[::step], roles.labels(batch)[::step]
+    negative, positive = np.sort(scores[labels == 0]), scores[labels == 1]
+    beaten = sum(np.searchsorted(negative, positive, side).sum() for side in ("left", "right"))
+    pairs = len(negative) * len(positive)
+    # Three standard deviations of the Mann-Whitney statistic, of which `beaten` is twice.
+    return bool(beaten - pairs > 6 * (pairs * (len(scores) + 1) / 12) ** 0.5)

@@ -1,0 +1,94 @@
+"""What the functions return: a policy, and the result of a fit or of `apply`."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from fairpost.commands.apply.options import ApplyOptions
+from fairpost.errors import FairpostError, Status
+from fairpost.options.keywords import taking
+from fairpost.options.kinds import Data, FileName
+
+if TYPE_CHECKING:
+    from fairpost.pipeline.run import Finished
+    from fairpost.policies.policy import PolicyDefinition
+    from fairpost.reports.model import Report
+
+
+@dataclass(frozen=True, repr=False)
+class Policy:
+    """A fitted policy, to apply, save or print."""
+
+    definition: PolicyDefinition
+
+    @classmethod
+    def load(cls, path: FileName) -> Policy:
+        from fairpost.policies import storage
+
+        return cls(storage.load(_path(path)))
+
+    def save(self, path: FileName) -> None:
+        from fairpost.policies import storage
+        from fairpost.tables.write.staging import Staging
+
+        with Staging() as staging:
+            staging.file(_path(path)).write(storage.dumps(self.definition))
+            staging.commit()
+
+    @taking(ApplyOptions)
+    def apply(self, data: Data, options: ApplyOptions) -> Result:
+        """Decide the rows of a path or a table."""
+        from fairpost.commands.apply import run
+
+        return Result(run.apply(self.definition, data, options))
+
+    def __repr__(self) -> str:
+        from fairpost.commands.show import run
+
+        return str(run.show(self.definition))
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """The report, the policy and the decided rows of a fit or of `apply`."""
+
+    _finished: Finished
+
+    @property
+    def status(self) -> Status:
+        return self._finished.status
+
+    @property
+    def report(self) -> Report:
+        return self._finished.report()
+
+    @property
+    def policy(self) -> Policy:
+        if self._finished.policy is None:
+            raise FairpostError(f"there is no policy. {self.report.findings[0]}")
+        return Policy(self._finished.policy)
+
+    @property
+    def rows(self) -> Any:
+        """The decided rows as a table of the input's kind, where no output was named."""
+        if self.status != Status.OK:
+            raise FairpostError(f"no rows were decided. {self.report.findings[0]}")
+        if self._finished.rows is None:
+            raise FairpostError("rows are kept in memory only for a table. Pass output=FILE.")
+        return self._finished.rows
+
+    def __repr__(self) -> str:
+        return str(self.report)
+
+    def _repr_html_(self) -> str:
+        return self.report._repr_html_()
+
+
+def _path(path: object) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise FairpostError(
+            f"a policy's path cannot be of type {type(path).__name__}. Give a path."
+        )
+    return os.fspath(path)

@@ -1,1 +1,0 @@
-"""One function per command, on a path or a table: read, fit, decide, report."""
