@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
-from fairpost.methods.constrain import constrain
+from fairpost import constrain
 from fairpost.methods.constrain.solver import program
 from fairpost.methods.constrain.solver.bins import ScoreBins
 from fairpost.methods.constrain.solver.margins import standard_error

@@ -7,7 +7,7 @@ import pytest
 
 import fairpost as fp
 
-SAVED = sorted((Path(__file__).parent / "policies").glob("*/*.json"))
+SAVED = sorted((Path(__file__).parents[1] / "policies").glob("*/*.json"))
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 
 import fairpost as fp
+from fairpost import constrain, corrected, survey, thresholds
 from fairpost.errors import FairpostError
-from fairpost.methods.constrain import constrain, corrected, survey, thresholds
 
 ODDS = "equalized_odds(sex) <= 0.02"
 PARITY = "demographic_parity(sex) <= 0.05"

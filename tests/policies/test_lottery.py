@@ -45,7 +45,7 @@ def draws(*columns, seed=0):
 
 
 def test_the_documented_vectors():
-    page = (Path(__file__).parent.parent / "docs/policies.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/policies.md").read_text()
     vectors = re.findall(r"^\| (`.+`) \| (-?\d+) \| `0x\w+` \| (\d+) \|$", page, re.M)
     assert len(vectors) >= 8
     for key, seed, top in vectors:

@@ -9,8 +9,9 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
+from fairpost import prepend
 from fairpost.errors import FairpostError
-from fairpost.methods.prepend.run import counting, prepend
+from fairpost.methods.prepend import counting
 from fairpost.results import Policy
 
 USING = ["sex", "race", "age_band", "marital"]

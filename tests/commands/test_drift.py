@@ -154,7 +154,7 @@ def test_a_profile_holds_no_ones_score():
 
 
 def test_a_version_1_profile_still_guards_the_scale(tmp_path):
-    old = Path(__file__).parent / "policies/1/bands.json"
+    old = Path(__file__).parents[1] / "policies/1/bands.json"
     rows = pd.read_csv(old.with_suffix(".csv"))
     fp.Policy.load(old).save(tmp_path / "p.json")
     assert json.loads((tmp_path / "p.json").read_text())["format_version"] == 2
