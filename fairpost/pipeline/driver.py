@@ -1,7 +1,7 @@
 """The one way in which every fit runs: fit, verify, and only then write and report."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -10,32 +10,18 @@ import msgspec
 from fairpost.errors import Status
 from fairpost.metrics.binding import bind
 from fairpost.metrics.intervals import Intervals
-from fairpost.metrics.labelled_tally import BEFORE, LabelledTally
-from fairpost.metrics.language import Expression, parse_requirements
+from fairpost.metrics.labelled_tally import BEFORE
+from fairpost.metrics.language import parse_requirements
 from fairpost.metrics.verdicts import judge
 from fairpost.options.shared import MAX_EXCLUDED, FitOptions
 from fairpost.pipeline.direction import require_favorable
-from fairpost.pipeline.fitting import policy_facts, rules_text
+from fairpost.pipeline.fitting import Fit, policy_facts, rules_text
 from fairpost.pipeline.run import Finished, Run, start
-from fairpost.policies.policy import PolicyDefinition
 from fairpost.policies.profile import Profile
 from fairpost.reports.audit import Audit
 from fairpost.reports.facts import judged_facts
 from fairpost.reports.model import Account, Report
 from fairpost.reports.requirements import requirements_finding, requirements_text
-from fairpost.tables.arrays import Ints
-
-
-@dataclass(frozen=True, kw_only=True)
-class Fit:
-    """What a method found. Each method adds the data that its own report needs."""
-
-    policy: PolicyDefinition | None  # None where no policy can be given
-    tallied: LabelledTally  # the rows, with the policy's decisions if there is one
-    groups: Sequence[str]  # the columns to report by
-    shown: Sequence[Expression] = ()  # reported before and after
-    scores: Ints | None = None  # their histogram, for a policy that is fitted to one score
-
 
 MethodOptions = TypeVar("MethodOptions", bound=FitOptions)
 MethodFit = TypeVar("MethodFit", bound=Fit)

@@ -1,7 +1,7 @@
 """What the fits share: the policy around their rules, and the report of before and after."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -22,9 +22,21 @@ from fairpost.reports.audit import Audit
 from fairpost.reports.facts import judged_facts
 from fairpost.reports.model import Fact, Report, Section, Text
 from fairpost.reports.requirements import requirements_finding, requirements_text
+from fairpost.tables.arrays import Ints
 from fairpost.tables.roles import Roles
 
 _RULES_SHOWN = 40
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    """What a method found. Each method adds the data that its own report needs."""
+
+    policy: PolicyDefinition | None  # None where no policy can be given
+    tallied: LabelledTally  # the rows, with the policy's decisions if there is one
+    groups: Sequence[str]  # the columns to report by
+    shown: Sequence[Expression] = ()  # reported before and after
+    scores: Ints | None = None  # their histogram, for a policy that is fitted to one score
 
 
 def new_policy(

@@ -1,6 +1,6 @@
 """Opening the rows and casting their columns, as the options say."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,11 @@ import numpy as np
 from fairpost.errors import FairpostError, listing, quote
 from fairpost.metrics.binding import bind
 from fairpost.metrics.intervals import Intervals
-from fairpost.metrics.language import parse_expression
-from fairpost.metrics.plan import TallyPlan
+from fairpost.metrics.language import Expression, parse_expression
+from fairpost.metrics.plan import TallyPlan, group_columns_in
 from fairpost.metrics.verdicts import figure
 from fairpost.names import canonical
-from fairpost.options.shared import ClassOptions, LotteryOptions, RunOptions
+from fairpost.options.shared import ClassOptions, GroupOptions, LotteryOptions, RunOptions
 from fairpost.pipeline.unused import refuse_other_classes
 from fairpost.tables.batch import Batch, Reading
 from fairpost.tables.read.locate import find_parts
@@ -98,6 +98,16 @@ def _role(source: Source, name: str, option: str) -> str:
         return source.column(name)
     except FairpostError as error:
         raise FairpostError(f"{error} Name it with {option}.") from None
+
+
+def group_columns(
+    source: Source,
+    options: GroupOptions,
+    expressions: Iterable[Expression],
+    using: Sequence[str] = (),
+) -> tuple[str, ...]:
+    """The columns to measure by: those of --group, or else `using` and the expressions' own."""
+    return source.columns(options.group or [*using, *group_columns_in(expressions)])
 
 
 def allowed_columns(

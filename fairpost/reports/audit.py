@@ -161,11 +161,10 @@ class Audit:
     def _tables(self, columns: tuple[str, ...]) -> Iterator[Table]:
         groups, key = grouping(self.tallied, columns), ",".join(columns)
         values: dict[str, Sequence[Cell]] = {}
+        before = {e.text: f"{e.text} before" for e in self.main} if self.before else {}
         for expression in self.main:
-            if self.before:
-                values[f"{expression.text} before"] = figures(
-                    self._bind(expression, BEFORE, groups)
-                )
+            if before:
+                values[before[expression.text]] = figures(self._bind(expression, BEFORE, groups))
             values[expression.text] = figures(
                 self._bind(expression, DECISION, groups), self.intervals
             )
@@ -187,7 +186,9 @@ class Audit:
             *values,
         ]
         by = column_words(groups.columns)
-        yield Table(f"by:{key}", f"By {by}", header, rows, labels=len(columns), plot=True)
+        yield Table(
+            f"by:{key}", f"By {by}", header, rows, labels=len(columns), plot=True, before=before
+        )
         if gaps := [self._gap(expression, groups.columns) for expression in self.main]:
             self.gaps.extend(gaps)
             yield self._gap_table(f"gaps:{key}", f"Gaps by {by}", gaps)

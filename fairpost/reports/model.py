@@ -20,7 +20,9 @@ class Table:
     rows: Sequence[Sequence[Cell]]
     notes: Sequence[str] = ()
     labels: int = 1  # how many leading columns name the row; they repeat where a table is split
-    plot: bool = False  # worth drawing as points with intervals; "x before" pairs with "x"
+    plot: bool = False  # worth drawing as points with intervals
+    # For a column of figures, the column that holds the same figures before the fit.
+    before: Mapping[str, str] = field(default_factory=dict)
 
     def records(self) -> list[dict[str, Cell]]:
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]

@@ -109,7 +109,14 @@ def test_ticks_are_round_and_whole_where_the_values_are():
 
 def test_before_shares_the_panel_of_after_and_an_undefined_figure_has_no_point():
     rows = [["a", 9, Figure(0.0), Figure(0.5, 0.25, None)], ["b", 9, Figure(1.0), Figure(None)]]
-    table = Table("t", "T", ["group", "rows", "tpr before", "tpr"], rows, plot=True)
+    table = Table(
+        "t",
+        "T",
+        ["group", "rows", "tpr before", "tpr"],
+        rows,
+        plot=True,
+        before={"tpr": "tpr before"},
+    )
     layout = strips.of_table(table)
     [panel] = layout.panels
     marks = [[(layout.legend[m.series], m.start, m.place, m.end) for m in r] for r in panel.marks]

@@ -12,7 +12,6 @@ from fairpost.reports.model import Bars, Cell, Table
 MAX_ROWS = 80
 _PANELS_ABREAST = 4
 _BARS_IN_A_PANEL = 4
-_BEFORE = " before"
 
 
 @dataclass(frozen=True)
@@ -48,18 +47,18 @@ class Strips:
 
 
 def of_table(table: Table) -> Strips:
-    """A panel for each column of figures, shared with the column "<its name> before"."""
+    """A panel for each column of figures, shared with its figures before the fit."""
     rows = table.rows[:MAX_ROWS]
     columns = {
         name: [_figure(row[index]) for row in rows]
         for index, name in enumerate(table.columns)
         if index >= table.labels and any(_figure(row[index]) for row in rows)
     }
-    paired = {name for name in columns if name + _BEFORE in columns}
+    paired = {now: then for now, then in table.before.items() if {now, then} <= columns.keys()}
     panels = [
-        _points(name, [figures, columns[name + _BEFORE]] if name in paired else [figures])
+        _points(name, [figures, columns[paired[name]]] if name in paired else [figures])
         for name, figures in columns.items()
-        if not (name.endswith(_BEFORE) and name.removesuffix(_BEFORE) in paired)
+        if name not in paired.values()
     ]
     names = [", ".join(filter(None, map(cell_text, row[: table.labels]))) for row in rows]
     legend = ["after", "before"] if paired else []
