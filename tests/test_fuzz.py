@@ -1,11 +1,13 @@
-"""Whatever is typed or saved, the only error is the project's own."""
+"""Whatever is typed or saved gives the right value, or an error of the project's own."""
 
 import json
 import random
 from contextlib import suppress
+from fractions import Fraction
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.csv
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -42,6 +44,64 @@ forms = st.sampled_from(
 expressions = st.recursive(
     leaves, lambda inner: st.builds(str.format, forms, inner, inner), max_leaves=6
 )
+
+
+RANDOM = random.Random(0)
+PEOPLE = [
+    {"g": RANDOM.choice("abc"), "age": RANDOM.randint(18, 70)}
+    | {column: RANDOM.randint(0, 1) for column in ("label", "decision")}
+    for _ in range(600)
+]
+
+
+def share(counted, among=lambda row: True):
+    return lambda rows: Fraction(sum(counted(r) for r in rows if among(r)), sum(map(among, rows)))
+
+
+RATES = {
+    "accuracy": share(lambda row: row["label"] == row["decision"]),
+    "selection_rate": share(lambda row: row["decision"]),
+    "base_rate": share(lambda row: row["label"]),
+    "tpr": share(lambda row: row["decision"], lambda row: row["label"]),
+    "precision": share(lambda row: row["label"], lambda row: row["decision"]),
+}
+SUBSETS = {"": lambda row: True, "[age < 45]": lambda row: row["age"] < 45}
+COMPARISONS = {"gap": lambda v: max(v) - min(v), "ratio": lambda v: min(v) / max(v), "min": min}
+SIGNS = {"+": Fraction.__add__, "-": Fraction.__sub__, "*": Fraction.__mul__}
+
+
+@st.composite
+def figures(draw):
+    """An expression, with its value worked out row by row."""
+    rate, subset = draw(st.sampled_from(list(RATES))), draw(st.sampled_from(list(SUBSETS)))
+    rows, comparison = (
+        list(filter(SUBSETS[subset], PEOPLE)),
+        draw(st.sampled_from(["", *COMPARISONS])),
+    )
+    if not comparison:
+        return rate + subset, RATES[rate](rows)
+    values = [RATES[rate]([row for row in rows if row["g"] == g]) for g in "abc"]
+    return f"{comparison}({rate}{subset}, by=g)", COMPARISONS[comparison](values)
+
+
+def joined(left, sign, right):
+    return f"({left[0]} {sign} {right[0]})", SIGNS[sign](left[1], right[1])
+
+
+@settings(max_examples=60)
+@given(
+    st.recursive(
+        figures(), lambda f: st.builds(joined, f, st.sampled_from(list(SIGNS)), f), max_leaves=4
+    ),
+    st.sampled_from([-0.001, 0.001]),
+)
+def test_valid_expressions_give_their_value_and_verdict(figure, off):
+    text, value = figure
+    # With counts on both sides, no limit is refused as one that cannot fail.
+    require = f"{text} + tp - fp >= {float(value) + off:.9f} + tp - fp"
+    report = fairpost.check(pa.Table.from_pylist(PEOPLE), require=require, metric=text)
+    assert report.metrics[text].value == pytest.approx(float(value), abs=1e-12)
+    assert report.status == (1 if off > 0 else 0)
 
 
 @settings(max_examples=250)
@@ -92,7 +152,7 @@ def test_expressions_cannot_run_code_or_hang(text):
 
 def test_towers_of_allowed_powers_end_quickly():
     tower = "(" * 30 + "accuracy" + " ** 100)" * 30
-    assert fairpost.check(ROWS, require=f"{tower} <= {tower}", max_excluded=1).status == 0
+    assert fairpost.check(ROWS, require=f"{tower} <= accuracy", max_excluded=1).status == 0
 
 
 def slots(node):
@@ -122,4 +182,23 @@ def test_damaged_policies(path, tmp_path):
             )
         except FairpostError:
             refused += 1
-    assert refused > 20
+    assert 20 < refused < 60
+
+
+def shuffled(node, chooser):
+    if isinstance(node, dict):
+        pairs = chooser.sample(list(node.items()), len(node))
+        return {key: shuffled(value, chooser) for key, value in pairs}
+    return [shuffled(item, chooser) for item in node] if isinstance(node, list) else node
+
+
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: path.stem)
+def test_a_policy_that_another_program_rewrote_decides_the_same(path, tmp_path):
+    rows, chooser = pyarrow.csv.read_csv(path.with_suffix(".csv")), random.Random(0)
+    for indent in (None, 0, 8):
+        document = shuffled(json.loads(path.read_text()), chooser)
+        (tmp_path / "p.json").write_text(json.dumps(document, indent=indent))
+        decided = fairpost.Policy.load(tmp_path / "p.json").apply(rows, as_="again").rows
+        assert decided["again"].to_pylist() == pytest.approx(
+            rows["decision"].to_pylist(), abs=1e-12
+        )
