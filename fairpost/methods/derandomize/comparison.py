@@ -1,12 +1,13 @@
 """Each rate of the stochastic classifier beside that of the decisions, with the bounds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from fairpost.methods.derandomize.solver.bounds import Bounds, Masses
 from fairpost.metrics.binding import Grouping, bind, grouping
+from fairpost.metrics.chances import ChanceTally
 from fairpost.metrics.explain import reason
 from fairpost.metrics.labelled_tally import DECISION, LABEL, LabelledTally
 from fairpost.metrics.language import Expression, Metric
@@ -82,8 +83,9 @@ class Comparison:
         by_class = (
             np.column_stack([tally.mass - chance[:, 0], chance]) if chance.shape[1] == 1 else chance
         )
-        self._expected = np.column_stack([by_class, np.zeros(len(tally))]).clip(0).ravel()
-        self._stochastic = replace(tallied, tally=tally.crossed(DECISION, len(self._classes) + 1))
+        chances = by_class.T.clip(0) / np.where(tally.mass > 0, tally.mass, 1)
+        self._stochastic = ChanceTally(tallied, len(self._classes)).under(chances)
+        self._expected = self._stochastic.tally.mass
 
     def expected(self, expressions: Sequence[Expression]) -> dict[str, Figure]:
         """The figures of the stochastic classifier's expected counts."""
