@@ -12,11 +12,12 @@ from fairpost.metrics import language
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.conditions import OneOf, Test, match_form, outcomes
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally, other_axis
-from fairpost.metrics.terms import Across, Apply, Constant, Scope, Term, Undefined, evaluate
+from fairpost.metrics.membership import Scope
+from fairpost.metrics.terms import Across, Apply, Constant, Term, Undefined, evaluate
 from fairpost.metrics.view import View
 from fairpost.names import canonical, describe
 from fairpost.tables.arrays import Floats, Ints, Mask
-from fairpost.tables.categories import Categories, group_by
+from fairpost.tables.categories import Categories
 
 MAX_GROUPS = 100_000
 
@@ -54,35 +55,36 @@ class Grouping:
 
 
 def everyone(tallied: LabelledTally) -> Scope:
-    return Scope(np.zeros(len(tallied.tally), np.intp), [""])
+    return Scope.of_codes(np.zeros(len(tallied.tally), np.intp), [""])
 
 
 def grouping(
     tallied: LabelledTally, columns: Sequence[str], within: Scope | None = None
 ) -> Grouping:
-    within, tally = within or everyone(tallied), tallied.tally
-    inside = np.flatnonzero(within.part >= 0)
-    axes = [tally.axes[canonical(column)] for column in columns]
-    parts = Categories.numbered(within.part, len(within))
-    group, examples = group_by([axis[inside] for axis in (parts, *axes)], len(inside))
+    within, tally = everyone(tallied) if within is None else within, tallied.tally
     spelled = tuple(tallied.columns[canonical(column)] for column in columns)
-    if len(examples) > MAX_GROUPS:
+    occupied = np.bincount(within.parts, minlength=len(within)) > 0
+    scope, owner = within.choose(occupied), np.flatnonzero(occupied)
+    levels: list[Categories] = []  # for each column, the value of each group
+    for column in columns:
+        membership = tallied.membership(column)
+        scope, outer, inner = scope.cross(membership)
+        owner = owner[outer]
+        levels = [*(earlier[outer] for earlier in levels), Categories(inner, membership.names)]
+    if len(scope) > MAX_GROUPS:
         raise FairpostError(
-            f"{' and '.join(map(quote, spelled))} make {len(examples):,} groups together and the "
+            f"{' and '.join(map(quote, spelled))} make {len(scope):,} groups together and the "
             f"limit is {MAX_GROUPS:,}. Use fewer columns, or coarser ones."
         )
-    examples, part = inside[examples], np.full(len(tally), -1, np.intp)
-    part[inside] = group
-    owner = within.part[examples]
-    values = [tuple(axis.levels[axis.codes[entry]] for axis in axes) for entry in examples]
+    values = [tuple(x.levels[x.codes[group]] for x in levels) for group in range(len(scope))]
     names = [
         _joined(within.names[outer], describe(spelled, value) if value else "")
         for outer, value in zip(owner, values, strict=True)
     ]
-    scope = Scope(part, names)
-    rows = scope.total(tally.rows).astype(np.int64)
+    scope = scope.named(names)
+    rows = scope.total(tally.rows).round().astype(np.int64)
     unknown = np.array(["" in value for value in values], bool)
-    small = (rows < tallied.min_group_size) | (scope.total(tally.mass) == 0)
+    small = (rows < tallied.min_group_size) | (scope.total(tally.mass) <= 0)
     small |= tallied.hidden(scope)
     return Grouping(spelled, scope, values, owner, rows, unknown, small)
 
@@ -121,8 +123,8 @@ class _Binder:
             case language.Operation(operator, operands):
                 return Apply(operator, tuple(self.term(operand, scope) for operand in operands))
             case language.Subset(inner, condition, text):
-                part = np.where(outcomes(condition, self._axis)[0], scope.part, -1)
-                return self.term(inner, Scope(part, [_joined(n, text) for n in scope.names]))
+                subset = scope.where(outcomes(condition, self._axis)[0])
+                return self.term(inner, subset.named([_joined(n, text) for n in scope.names]))
             case language.ByGroup():
                 return self._across(node, scope)
             case language.Metric():
@@ -143,18 +145,13 @@ class _Binder:
     def _across(self, node: language.ByGroup, scope: Scope) -> Term:
         self.used.update(map(canonical, node.columns))
         groups = grouping(self.tallied, node.columns, scope)
-        kept = np.flatnonzero(groups.compared)
-        renumbered = np.full(len(groups.scope) + 1, -1)
-        renumbered[kept] = np.arange(len(kept))
-        members = Scope(
-            renumbered[groups.scope.part], [groups.scope.names[g] for g in kept.tolist()]
-        )
+        members = groups.scope.choose(groups.compared)
         small = groups.small & ~groups.unknown
         return Across(
             node.operator,
             self.term(node.inner, members),
             members,
-            groups.owner[kept],
+            groups.owner[groups.compared],
             len(scope),
             node.text,
             groups.columns,
@@ -178,7 +175,7 @@ class _Binder:
             return term
         if definition.within is not None and definition.within == (only == view.class_code):
             return term
-        if (self.tallied.tally.codes(view.axis)[scope.part >= 0] == only).all():
+        if (self.tallied.tally.codes(view.axis)[scope.entries] == only).all():
             return term
         return Undefined(f"only rows decided {quote(classes.names[only])} have labels", len(scope))
 

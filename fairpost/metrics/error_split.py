@@ -50,10 +50,12 @@ def profiles(tallied: LabelledTally, groups: Grouping, axis: str) -> list[Profil
     """The compared groups that have labelled rows, from the highest mse to the lowest."""
     tally = tallied.tally
     judged = tallied.has_error(axis)
-    shape = len(groups.scope), len(tally.axes[LABEL].levels)
-    slots = np.ravel_multi_index((groups.scope.part, tally.codes(LABEL)), shape)
+    scope, bins = groups.scope, len(tally.axes[LABEL].levels)
+    slots = scope.parts * bins + tally.codes(LABEL)[scope.entries]
     mass, *sums = (
-        np.bincount(slots, values * judged, shape[0] * shape[1]).reshape(shape)[:, :-1]
+        np.bincount(
+            slots, (values * judged)[scope.entries] * scope.weights, len(scope) * bins
+        ).reshape(-1, bins)[:, :-1]
         for values in (
             tally.mass,
             *(tally.sums[name] for name in ("label", f"signed{axis}", f"squared{axis}")),

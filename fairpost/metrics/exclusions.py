@@ -16,8 +16,8 @@ from fairpost.metrics.binding import everyone, grouping
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.conditions import outcomes
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally, other_axis
+from fairpost.metrics.membership import Scope
 from fairpost.metrics.plan import group_columns_in
-from fairpost.metrics.terms import Scope
 from fairpost.names import canonical
 from fairpost.tables.arrays import Floats, Mask
 
@@ -60,23 +60,23 @@ def reaches(
             narrowed = replace(
                 reach,
                 wanted=reach.wanted & true,
-                scope=Scope(np.where(true, reach.scope.part, -1), reach.scope.names),
+                scope=reach.scope.where(true),
                 subsets=(*reach.subsets, text),
                 untested={**reach.untested, f"cannot be tested for {text}": share},
             )
             yield from reaches(inner, tallied, narrowed)
         case language.ByGroup(_, inner, columns):
             groups = grouping(tallied, columns, reach.scope)
-            unknown, small, compared = (
-                np.append(flags, False)[groups.scope.part]
-                for flags in (groups.unknown, groups.small & ~groups.unknown, groups.compared)
+            scope = groups.scope.choose(groups.compared)
+            unknown, small = (
+                groups.scope.choose(left_out).covered & ~scope.covered
+                for left_out in (groups.unknown, groups.small & ~groups.unknown)
             )
             dropped = {
                 **reach.dropped,
                 f"have no {' or '.join(groups.columns)}": unknown,
                 f"are in groups of {', '.join(groups.columns)} under --min-group-size": small,
             }
-            scope = Scope(np.where(compared, groups.scope.part, -1), groups.scope.names)
             yield from reaches(inner, tallied, replace(reach, scope=scope, dropped=dropped))
 
 
@@ -160,7 +160,8 @@ def _of_metric(
 def _shares(tallied: LabelledTally, scope: Scope, among: Mask, lost: Mask) -> Floats:
     """[parts]: by rows or by weight, whichever is more. Rows that weigh nothing are no loss."""
     mass = tallied.tally.mass
-    shares = np.zeros(len(scope))
+    # A negative weight leans on a row as much as a positive one does.
+    scope, shares = scope.reweighted(np.abs(scope.weights)), np.zeros(len(scope))
     for size in (tallied.tally.rows * (mass > 0), mass):
         whole = scope.total(size * among)
         shares = np.maximum(shares, scope.total(size * (among & lost)) / np.where(whole, whole, 1))

@@ -18,6 +18,7 @@ import numpy as np
 
 from fairpost.metrics.binding import Formula
 from fairpost.metrics.labelled_tally import LabelledTally
+from fairpost.metrics.membership import Scope
 from fairpost.metrics.scopes import published_clusters
 from fairpost.metrics.terms import (
     OPERATORS,
@@ -26,7 +27,6 @@ from fairpost.metrics.terms import (
     Apply,
     Ranked,
     Rate,
-    Scope,
     Term,
     Total,
     evaluate,
@@ -123,11 +123,13 @@ class _Draws:
     def _sums(self, scope: Scope, amount: Floats) -> Floats:
         """[parts, draws]"""
         totals = np.bincount(self.cluster, amount * self.mass, len(self.examples))
-        part, sums = scope.part[self.examples], np.zeros((len(scope), self.count))
+        clusters = scope.take(self.examples).where(totals != 0)
+        sums = np.zeros((len(scope), self.count))
         for start in range(0, len(scope), _PARTS_AT_ONCE):
             block = np.arange(start, min(start + _PARTS_AT_ONCE, len(scope)))
-            inside = np.flatnonzero((part >= start) & (part <= block[-1]) & (totals != 0))
-            spread = (part[inside] == block[:, None]) * totals[inside]
+            triples = np.flatnonzero((clusters.parts >= start) & (clusters.parts <= block[-1]))
+            inside, weights = clusters.entries[triples], clusters.weights[triples]
+            spread = (clusters.parts[triples] == block[:, None]) * (weights * totals[inside])
             sums[block] = spread @ self.factors[inside]
         return sums
 
@@ -136,7 +138,8 @@ class _Draws:
         if len(scope) not in self._extra_rows:
             shape = (len(scope), self.count)
             self._extra_rows[len(scope)] = np.random.default_rng(1).standard_exponential(shape)
-        size = scope.total(1.0 * amount * amount * self.squares) / scope.total(amount * self.mass)
+        squares = scope.reweighted(scope.weights**2).total(1.0 * amount * amount * self.squares)
+        size = squares / scope.total(amount * self.mass)
         return self._extra_rows[len(scope)] * size[:, None]
 
     def _total(self, term: Total) -> Ends:
@@ -159,15 +162,14 @@ class _Draws:
         top, bottom = (
             np.bincount(self.cluster, x * self.mass) for x in (term.numerator, term.denominator)
         )
-        part = np.where(bottom > 0, term.scope.part[self.examples], -1)
-        mean, ends = evaluate(term, self.mass), []
-        mass, squares = (term.scope.total(x * term.denominator) for x in (self.mass, self.squares))
-        for extreme, unbounded in ((np.fmin, -np.inf), (np.fmax, np.inf)):
-            furthest = np.full(len(mean) + 1, np.nan)
-            extreme.at(furthest, part, top / bottom)
-            enough = mass * mass >= _FEWEST_ROWS * squares * (1 - 1e-9)
-            ends.append(np.where(enough, 2 * furthest[:-1] - mean, unbounded)[:, None])
-        return (ends[0].clip(0) if (term.numerator >= 0).all() else ends[0]), ends[1]
+        scope, mean = term.scope, evaluate(term, self.mass)
+        clusters = scope.take(self.examples).where(bottom > 0)
+        mass = scope.total(self.mass * term.denominator)
+        squares = scope.reweighted(scope.weights**2).total(self.squares * term.denominator)
+        enough = mass * mass >= _FEWEST_ROWS * squares * (1 - 1e-9)
+        least = np.where(enough, -2 * clusters.largest(-top / bottom) - mean, -np.inf)[:, None]
+        most = np.where(enough, 2 * clusters.largest(top / bottom) - mean, np.inf)[:, None]
+        return (least.clip(0) if (term.numerator >= 0).all() else least), most
 
     def _ranked(self, term: Ranked) -> Ends:
         random, ends = np.random.default_rng(2), np.full((2, len(term.scope), self.count), np.nan)

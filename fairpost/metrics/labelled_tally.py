@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
+from fairpost.metrics.membership import Scope
 from fairpost.metrics.tally import Tally
-from fairpost.metrics.terms import Scope
 from fairpost.names import NUMBER, canonical
 from fairpost.tables.arrays import Mask
 from fairpost.tables.batch import MAX_VALUES, too_many_values
@@ -62,6 +62,11 @@ class LabelledTally:
     @property
     def rows(self) -> int:
         return int(self.tally.rows.sum())
+
+    def membership(self, column: str) -> Scope:
+        """The groups of one group column, each named by its value."""
+        axis = self.tally.axes[canonical(column)]
+        return Scope.of_codes(axis.codes, axis.levels)
 
     def hidden(self, scope: Scope) -> Mask:
         """[parts]: those whose figures are suppressed."""

@@ -8,11 +8,12 @@ import numpy as np
 from fairpost.metrics import language, terms
 from fairpost.metrics.binding import Formula, bind
 from fairpost.metrics.labelled_tally import CONFIDENCE_BIN, DECISION, LABEL, LOSS_BIN, LabelledTally
+from fairpost.metrics.membership import Scope
 from fairpost.tables.arrays import Ints
-from fairpost.tables.categories import Categories, group_by
+from fairpost.tables.categories import group_by
 
 
-def scopes_read(expression: language.Expression, tallied: LabelledTally) -> Iterator[terms.Scope]:
+def scopes_read(expression: language.Expression, tallied: LabelledTally) -> Iterator[Scope]:
     """Each over the main tally's entries, also for a metric that has a tally of its own."""
     counts = replace(expression, node=_counted(expression.node))
     for term in terms.walk(bind(counts, tallied).term):
@@ -30,14 +31,15 @@ def published_clusters(formula: Formula) -> tuple[Ints, Ints] | None:
     """
     tallied, tally = formula.tallied, formula.tallied.tally
     leaves = (t for t in terms.walk(formula.term) if isinstance(t, terms.Rate | terms.Total))
-    parts = [
-        Categories.numbered(np.where(tallied.hidden(s)[s.part], 0, s.part + 1), len(s) + 1)
-        for s in dict.fromkeys(leaf.scope for leaf in leaves)
-        if len(s) > 1 or (len(s) and s.part.any())
+    shown = [
+        scope.choose(~tallied.hidden(scope))
+        for scope in dict.fromkeys(leaf.scope for leaf in leaves)
+        if len(scope) > 1 or not scope.covered.all()
     ]
+    parts = [axis for scope in shown for axis in scope.axes()]
     joint, examples = group_by(parts, len(tally))
-    inside = sum((part.codes for part in parts), np.zeros(len(tally))) > 0
-    if tallied.hidden(terms.Scope(np.where(inside, joint, -1), [""] * len(examples))).any():
+    inside = np.any([np.zeros(len(tally), bool), *(scope.covered for scope in shown)], axis=0)
+    if tallied.hidden(Scope.of_codes(joint, [""] * len(examples)).where(inside)).any():
         return None
     outcomes = [
         tally.axes[axis]

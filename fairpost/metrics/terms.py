@@ -6,33 +6,22 @@ Every term has one value per part of its scope, so a table of a thousand groups 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fairpost.metrics import membership
 from fairpost.metrics.tally import Tally
 from fairpost.tables.arrays import Floats, Ints
 
-
-@dataclass(frozen=True, eq=False)
-class Scope:
-    part: Ints  # [entries], or -1 for an entry that is in no part
-    names: Sequence[str]  # [parts]: "sex = Female"; "" for all rows
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def total(self, values: Any) -> Floats:
-        """Per-entry values [entries, ...] summed to [parts, ...]."""
-        if values.ndim == 1:
-            return np.bincount(self.part + 1, values, len(self) + 1)[1:].astype(np.float64)
-        sums = np.zeros((len(self) + 1, *values.shape[1:]))
-        np.add.at(sums, self.part, values)
-        return sums[:-1]
+if TYPE_CHECKING:
+    Scope = membership.Scope
+else:
+    Scope = membership.Scope.of_codes  # Going: import it from membership.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +35,7 @@ class Total:
     """sum(amount * mass)"""
 
     amount: Any  # [entries], 0 or 1
-    scope: Scope
+    scope: membership.Scope
     among: Any  # [entries]: those that could be counted
 
 
@@ -56,7 +45,7 @@ class Rate:
 
     numerator: Any  # [entries]
     denominator: Any  # [entries]
-    scope: Scope
+    scope: membership.Scope
     lacking: str  # why it is undefined where the denominator is 0: "no positive labels"
     span: tuple[float, float] | None = (0.0, 1.0)  # of one row's value, where it is known
     summed: str = ""  # the tally's sum that the numerator averages, if any
@@ -68,7 +57,7 @@ class Ranked:
 
     function: Callable[[Floats, Floats], Floats]
     tally: Tally  # its own, with the axes HIT and SCORE_BIN
-    scope: Scope  # over that tally's entries
+    scope: membership.Scope  # over that tally's entries
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +79,7 @@ class Across:
 
     operator: str  # gap ratio min max mean geomean
     inner: Term  # one value per group
-    groups: Scope
+    groups: membership.Scope
     owner: Ints  # [groups], rising: the part that each group lies in
     parts: int
     text: str  # of the inner expression
@@ -177,7 +166,7 @@ def evaluate(term: Term, mass: Floats, *, exact: bool = False) -> Any:
 
 
 def _evaluate(term: Term, mass: Floats, exact: bool) -> Any:
-    def total(scope: Scope, amount: Any) -> Any:
+    def total(scope: membership.Scope, amount: Any) -> Any:
         sums = scope.total((mass.T * amount).T)
         return np.array([Fraction(x) for x in sums], object) if exact else sums
 
@@ -205,14 +194,12 @@ def _evaluate(term: Term, mass: Floats, exact: bool) -> Any:
 
 def ranked_parts(term: Ranked) -> Iterator[tuple[Floats, Floats]]:
     """For each part, the masses and the squared weights: [bins that have rows, miss or hit]."""
-    tally, order = term.tally, np.argsort(term.scope.part, kind="stable")
-    ends = np.searchsorted(term.scope.part[order], np.arange(len(term.scope) + 1))
-    columns = (tally.mass, tally.squares)
-    for part in range(len(term.scope)):
-        entries = order[ends[part] : ends[part + 1]]
+    tally = term.tally
+    for entries, weights in term.scope.members():
         bins, place = np.unique(tally.codes(SCORE_BIN)[entries], return_inverse=True)
         slot = 2 * place + tally.codes(HIT)[entries]
-        mass, squares = (np.bincount(slot, x[entries], 2 * len(bins)) for x in columns)
+        mass = np.bincount(slot, tally.mass[entries] * weights, 2 * len(bins))
+        squares = np.bincount(slot, tally.squares[entries] * weights**2, 2 * len(bins))
         yield mass.reshape(-1, 2).astype(float), squares.reshape(-1, 2).astype(float)
 
 

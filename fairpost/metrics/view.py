@@ -11,8 +11,9 @@ import numpy as np
 
 from fairpost.errors import FairpostError, quote
 from fairpost.metrics.labelled_tally import CONFIDENCE_BIN, LABEL, LOSS_BIN, LabelledTally
+from fairpost.metrics.membership import Scope
 from fairpost.metrics.tally import Tally
-from fairpost.metrics.terms import Apply, Constant, Ranked, Rate, Scope, Term, Total
+from fairpost.metrics.terms import Apply, Constant, Ranked, Rate, Term, Total
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.classes import Classes
 
@@ -166,5 +167,4 @@ class View:
         if self.chosen_class is None and self.classes.positive is None:
             return Apply("mean", tuple(view.ranked(function) for view in self.each_class()))
         ranking = self.tallied.rankings[self.class_code]
-        twins = self.tally.twins(ranking.axes)
-        return Ranked(function, ranking, Scope(self.scope.part[twins], self.scope.names))
+        return Ranked(function, ranking, self.scope.take(self.tally.twins(ranking.axes)))

@@ -10,9 +10,9 @@ from fairpost.metrics.binding import everyone, grouping
 from fairpost.metrics.disclosure import Disclosure, atom_keys
 from fairpost.metrics.labelled_tally import DECISION, LABEL, LabelledTally
 from fairpost.metrics.language import Expression
+from fairpost.metrics.membership import Scope
 from fairpost.metrics.plan import metrics_in
 from fairpost.metrics.scopes import scopes_read
-from fairpost.metrics.terms import Scope
 from fairpost.reports.audit import CLASSES_BY_GROUP, listed_sets
 from fairpost.reports.model import Fact
 from fairpost.tables.arrays import Floats, Ints, Mask
@@ -31,10 +31,9 @@ def suppressed(
         *(grouping(tallied, columns).scope for columns in listed_sets(groups, tallied)),
         *(scope for expression in expressions for scope in scopes_read(expression, tallied)),
     ]
-    parts = [Categories.numbered(scope.part + 1, len(scope) + 1) for scope in scopes]
-    atom, examples = group_by(parts, len(tally))
+    atom, examples = group_by([axis for scope in scopes for axis in scope.axes()], len(tally))
     # Within a table the largest group comes first, so that the smallest are the ones held back.
-    tables = [_members(scope.part[examples], scope.total(tally.rows)) for scope in scopes]
+    tables = [_members(scope.take(examples), scope.total(tally.rows)) for scope in scopes]
     sets = sparse.vstack(tables, "csr")
     table = np.repeat(np.arange(len(tables)), [members.shape[0] for members in tables])
     keys = np.zeros(len(tally), np.int64)
@@ -44,9 +43,9 @@ def suppressed(
     shown = disclosure.names[disclosure.publishable()]
 
     def published(scope: Scope) -> Mask:
-        found = np.zeros(len(scope) + 1, np.int64)
-        np.add.at(found, scope.part, keys)
-        return np.isin(found[:-1], shown) | (scope.total(tally.rows) == 0)
+        found = np.zeros(len(scope), np.int64)
+        np.add.at(found, scope.parts, keys[scope.entries])
+        return np.isin(found, shown) | (scope.total(tally.rows) == 0)
 
     return replace(tallied, published=published)
 
@@ -59,11 +58,10 @@ def suppression_fact(smallest: int) -> Fact:
     return Fact("suppress", smallest, words)
 
 
-def _members(part: Ints, rows: Floats) -> sparse.csr_array:
+def _members(atoms: Scope, rows: Floats) -> sparse.csr_array:
     """[parts that have rows, atoms], the largest first."""
-    inside = np.flatnonzero(part >= 0)
-    ones = np.ones(len(inside), np.int64)
-    members = sparse.csr_array((ones, (part[inside], inside)), (len(rows), len(part)))
+    ones = np.ones(len(atoms.entries), np.int64)
+    members = sparse.csr_array((ones, (atoms.parts, atoms.entries)), (len(atoms), atoms.size))
     return members[np.argsort(-rows, kind="stable")[: np.count_nonzero(rows)]]
 
 
