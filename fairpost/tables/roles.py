@@ -38,10 +38,9 @@ class Roles:
     indicator: Classes | None = None  # two classes that a regression counts as 0 and 1
 
     def labels(self, batch: Batch) -> Ints:
-        """[rows]: class codes, with `len(classes)` for a row that has no label."""
-        assert self.classes
-        if self.label is None:
-            return np.full(len(batch), len(self.classes), np.int16)
+        """[rows]: class codes, with `len(classes)` for a row whose label is no class."""
+        if self.label is None or self.classes is None:
+            return np.full(len(batch), len(self.classes or ()), np.int16)
         return self.classes.codes(batch, self.label)
 
     def amounts(self, batch: Batch) -> Floats:
@@ -55,6 +54,22 @@ class Roles:
     def weights(self, batch: Batch) -> Floats | None:
         return batch.weights(self.weight)
 
+    def with_scores(self, scores: Scores) -> ScoredRoles:
+        return ScoredRoles(scores, self.label, self.weight, self.key, self.classes, self.indicator)
+
+
+@dataclass(frozen=True)
+class ScoredRoles(Roles):
+    scores: Scores
+
+    def with_classes(self, classes: Classes) -> ClassifierRoles:
+        return ClassifierRoles(self.scores, self.label, self.weight, self.key, classes)
+
+
+@dataclass(frozen=True)
+class ClassifierRoles(ScoredRoles):
+    classes: Classes
+
 
 @dataclass(frozen=True)
 class Naming:
@@ -64,6 +79,24 @@ class Naming:
     positive: str | None = None
     favorable: Sequence[str] = ()
     classes: Sequence[str] = ()
+
+
+def require_score(source: Source, roles: Roles) -> ScoredRoles:
+    """The roles of a run that decides by the score, which must then cover every class."""
+    scores = roles.scores or Scores((named_column(source, "score", "--score"),))
+    if roles.classes and len(roles.classes) > max(scores.width, 2):
+        raise FairpostError(
+            f"the classes are {listing(roles.classes.names)}, and one score cannot choose among "
+            "them. Name a column for each, as in --score 'p_*'."
+        )
+    return roles.with_scores(scores)
+
+
+def named_column(source: Source, name: str, option: str) -> str:
+    try:
+        return source.column(name)
+    except FairpostError as error:
+        raise FairpostError(f"{error} Name it with {option}.") from None
 
 
 def find_scores(source: Source, specs: Sequence[str], naming: Naming) -> dict[str, str | int]:

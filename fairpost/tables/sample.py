@@ -3,17 +3,60 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from fairpost.tables.arrays import Hashes, Ints
+from fairpost.tables.arrays import Hashes, Ints, Mask
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
-from fairpost.tables.keys import fingerprints, group_words, mix
+from fairpost.tables.folds import HALF, folds, key_units, row_units
+from fairpost.tables.keys import group_words, mix
 
-_HALF = np.uint64(32)
+
+class Sampler:
+    """Draws each batch's part of a sample, for `scan` to merge. It serves one pass."""
+
+    def __init__(self, limit: int, key: Sequence[str] = ()) -> None:
+        self._limit, self._key = limit, key
+        # The lowest ranks so far. Threads may overwrite each other's: any is a valid ceiling.
+        self._lowest: Hashes = np.zeros(0, np.uint64)
+
+    def draw(
+        self,
+        batch: Batch,
+        columns: Mapping[str, Any],
+        *,
+        among: Mask | None = None,
+        identity: Sequence[Any] = (),
+    ) -> Sample:
+        """`columns` hold all the batch's rows, of which only those `among` may be drawn.
+
+        `identity` are fewer columns from which the others follow, to be hashed in their place.
+        """
+        identity = identity or list(columns.values())
+        content = None if self._key else row_identity(*identity)
+        ranks = key_units(batch, self._key) if content is None else mix(content) >> HALF
+        rows = np.arange(len(batch)) if among is None else np.flatnonzero(among)
+        population = len(rows)
+        # A batch that is tried again without its invalid rows must leave no trace of them.
+        rows = rows[self._may_enter(ranks[rows], remember=not batch.reading.skip_invalid)]
+        content = row_identity(*(x[rows] for x in identity)) if content is None else content[rows]
+        first, hashes, copies = _smallest(ranks[rows] << HALF | content >> HALF, None, self._limit)
+        rows = rows[first]
+        drawn = {name: column[rows] for name, column in columns.items()}
+        return Sample(drawn, hashes, copies, self._limit, population, bool(self._key))
+
+    def _may_enter(self, ranks: Hashes, *, remember: bool) -> Mask:
+        """[rows]. Passing over the others saves copying them, and leaves the sample the same."""
+        known = self._lowest
+        fresh = ranks[ranks < known[-1]] if len(known) == self._limit else ranks
+        rising = np.sort(np.concatenate([known, fresh]))
+        lowest = rising[_run_starts(rising)[: self._limit]]
+        if remember:
+            self._lowest = lowest
+        return ranks <= lowest.max(initial=0)
 
 
 @dataclass(frozen=True)
@@ -29,21 +72,13 @@ class Sample:
     copies: Ints  # [rows]
     limit: int
     population: int
+    keyed: bool = False
 
     @classmethod
     def of(
         cls, columns: Mapping[str, Any], limit: int, batch: Batch, key: Sequence[str] = ()
     ) -> Sample:
-        """`columns` are of the batch's rows. With a key, only the chosen rows' cells are hashed."""
-        identity = fingerprints(batch, key) if key else row_identity(*columns.values())
-        tops = mix(identity ^ np.uint64(0x53414D504C45)) >> _HALF
-        rising = np.sort(tops)
-        different = rising[np.diff(rising, prepend=~np.uint64(0)) != 0]
-        rows = np.flatnonzero(tops <= different[:limit].max(initial=0))
-        chosen = {name: column[rows] for name, column in columns.items()}
-        content = row_identity(*chosen.values()) if key else identity[rows]
-        hashes = tops[rows] << _HALF | content >> _HALF
-        return cls(chosen, hashes, np.ones(len(rows), np.int64), limit, len(batch))._cut()
+        return Sampler(limit, key).draw(batch, columns)
 
     @classmethod
     def merge(cls, parts: Sequence[Sample]) -> Sample:
@@ -55,7 +90,9 @@ class Sample:
         }
         hashes = np.concatenate([part.hashes for part in parts])
         copies = np.concatenate([part.copies for part in parts])
-        return cls(columns, hashes, copies, parts[0].limit, sum(p.population for p in parts))._cut()
+        first, hashes, copies = _smallest(hashes, copies, parts[0].limit)
+        population = sum(part.population for part in parts)
+        return replace(parts[0], population=population)._with(columns, first, hashes, copies)
 
     def __len__(self) -> int:
         return len(self.hashes)
@@ -63,9 +100,9 @@ class Sample:
     def __getitem__(self, name: str) -> Any:
         return self.columns[name]
 
-    def folds(self, count: int) -> Hashes:
-        """[rows]: a held-out fold for each key or, with no key, for each different row."""
-        return (self.hashes >> _HALF) % np.uint64(count)
+    def folds(self, count: int) -> Ints:
+        """[rows]. Spread the sample first, so that the copies of a row can part."""
+        return folds(self.hashes >> HALF if self.keyed else row_units(self.hashes), count)
 
     def spread(self) -> Sample:
         """Up to `limit` rows, each repeated in proportion to its copies."""
@@ -73,16 +110,24 @@ class Sample:
         size = min(total, self.limit)
         places = (2 * np.arange(size) + 1) * total // max(2 * size, 1)
         rows = np.searchsorted(np.cumsum(self.copies), places, side="right")
-        return self._take(rows, np.ones(size, np.int64))
+        return self._with(self.columns, rows, self.hashes[rows], np.ones(size, np.int64))
 
-    def _cut(self) -> Sample:
-        _, first, same = np.unique(self.hashes, return_index=True, return_inverse=True)
-        copies = np.bincount(same, self.copies).astype(np.int64)
-        return self._take(first[: self.limit], copies[: self.limit])
+    def _with(self, columns: Mapping[str, Any], rows: Ints, hashes: Hashes, copies: Ints) -> Sample:
+        taken = {name: column[rows] for name, column in columns.items()}
+        return replace(self, columns=taken, hashes=hashes, copies=copies)
 
-    def _take(self, rows: Ints, copies: Ints) -> Sample:
-        columns = {name: column[rows] for name, column in self.columns.items()}
-        return Sample(columns, self.hashes[rows], copies, self.limit, self.population)
+
+def _smallest(hashes: Hashes, copies: Ints | None, limit: int) -> tuple[Ints, Hashes, Ints]:
+    """For each of the smallest different hashes: a row that has it, the hash, and its copies."""
+    order = np.argsort(hashes)
+    starts = _run_starts(hashes[order])
+    copies = np.ones(len(order), np.int64) if copies is None else copies[order]
+    first = np.minimum.reduceat(order, starts)[:limit]
+    return first, hashes[first], np.add.reduceat(copies, starts)[:limit]
+
+
+def _run_starts(rising: Hashes) -> Ints:
+    return np.flatnonzero(np.diff(rising, prepend=~rising[:1]))
 
 
 def row_identity(*columns: Any) -> Hashes:
