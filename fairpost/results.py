@@ -12,7 +12,7 @@ from fairpost.options.keywords import taking
 from fairpost.options.kinds import Data, FileName
 
 if TYPE_CHECKING:
-    from fairpost.pipeline.run import Finished
+    from fairpost.pipeline.delivery import Finished
     from fairpost.policies.policy import PolicyDefinition
     from fairpost.reports.model import Report
 

@@ -31,6 +31,7 @@ class Judged:
     column: str | None
     threshold: float | None
     meanings: Mapping[str, str] = field(default_factory=dict)  # by canonical value
+    at_median: bool = False  # the threshold is the rows' median score
 
     @classmethod
     def find(cls, source: Source, options: JudgingOptions) -> "Judged":
@@ -111,6 +112,10 @@ class Judged:
         if self.column:
             return Fact("decisions", self.column, f"Judged: the column {quote(self.column)}.")
         assert scores
+        if self.at_median:
+            side = "below" if scores.lower_is_positive else "above"
+            rule = f"the score is {side} the median of all rows, {self.threshold:.10g}"
+            return Fact("median", self.threshold, f"Judged: positive where {rule}.")
         rule = f"{scores.name} {'<' if scores.lower_is_positive else '>'} "
         if self.threshold is not None:
             rule += number_text(self.threshold)

@@ -14,14 +14,12 @@ from fairpost.errors import FairpostError, quote
 from fairpost.metrics.labelled_tally import BEFORE, DECISION, LabelledTally
 from fairpost.metrics.plan import Counted, TallyPlan
 from fairpost.options.shared import RowOptions, RunOptions
-from fairpost.pipeline.drift import RESCALE, feature_changes, feature_sums
 from fairpost.pipeline.run import Run
 from fairpost.policies.policy import Decided, PolicyDefinition
 from fairpost.policies.profile import histogram
 from fairpost.tables.arrays import Ints
 from fairpost.tables.batch import Batch
 from fairpost.tables.classes import text_array
-from fairpost.tables.features import Feature
 from fairpost.tables.scan import scan, scan_and_write
 
 Counter = Callable[[Batch, Decided], tuple[Counted, Any]]
@@ -44,7 +42,6 @@ class Outcome:
     tallied: LabelledTally
     unseen: Unseen
     scores: Ints | None  # their histogram, for a policy that is fitted to one score
-    changes: Sequence[tuple[bool, str]]  # features that have moved: see `feature_changes`
     extra: Any  # whatever else a custom counter gathered
 
 
@@ -68,24 +65,19 @@ def decide_rows(
     before: Callable[[Batch], Any] | None = None,
     counter: Counter | None = None,
     unseen: str | None = None,
+    screen: Callable[[Batch], None] | None = None,
     guard: Callable[[Outcome], None] | None = None,
-    any_scale: bool = False,
     last: bool = False,
 ) -> Outcome:
     """`before` gives the decisions to compare with. A later call replaces the rows of this one.
 
-    A `guard` says that the rows are new to the policy. It raises if they must not be delivered.
+    `screen` sees each batch before it is decided, and `guard` the outcome before the output is
+    closed. They raise if the rows must not be delivered.
     """
-    options = run.options
-    assert isinstance(options, RowOptions)
+    options = run.options.part(RowOptions)
     profiled = policy.method != "derandomize" and bool(policy.scores and policy.scores.width == 1)
     counter = counter or Counting(plan, before)
-    guarded = policy.profile if not any_scale else None
-    in_unit = (
-        bool(guarded and guarded.is_probability and policy.classes) and not policy.reads_logits
-    )
-    watched = policy.rules.inputs() if guard else ()
-    work = _Work(policy, counter, options.explain, unseen, profiled, in_unit, watched)
+    work = _Work(policy, counter, options.explain, unseen, profiled, screen)
     sample = work.write(run.source.empty())[0]
     names = _added_names(policy, options)
     fields = [
@@ -94,7 +86,7 @@ def decide_rows(
     ]
     output = run.output(fields, plan.roles)
     with output.opened() if output else nullcontext():
-        (counted, extra), luck, strangers, scores, sums = (
+        (counted, extra), luck, strangers, scores = (
             scan_and_write(run.source, work.write, output, last=last)
             if output
             else scan(run.source, work.count, last=last)
@@ -102,8 +94,7 @@ def decide_rows(
         # Inside the block, so that a stream that fails here ends broken.
         if luck:
             luck.check(policy.seed)
-        changes = list(feature_changes(watched, sums))
-        outcome = Outcome(plan.finish(counted), strangers, scores, changes, extra)
+        outcome = Outcome(plan.finish(counted), strangers, scores, extra)
         if guard:
             guard(outcome)
         return outcome
@@ -125,8 +116,7 @@ class _Work:
     explain: bool
     unseen: str | None
     profiled: bool
-    in_unit: bool  # the scores must lie from 0 to 1, as the fitted ones did
-    watched: Sequence[Feature]
+    screen: Callable[[Batch], None] | None
 
     def count(self, batch: Batch) -> tuple[Any, ...]:
         return self._decide(batch)[1]
@@ -149,13 +139,10 @@ class _Work:
         return added, result
 
     def _decide(self, batch: Batch) -> tuple[Decided, tuple[Any, ...]]:
-        scores, counts = self.policy.scores, None
-        if self.profiled and scores:
-            raw = scores.raw(batch)
-            if self.in_unit and len(raw) and max(-raw.min(), raw.max() - 1) > 0.01:
-                problem = "is outside 0 to 1, the scale on which the policy was fitted"
-                batch.reject(scores.columns[0], np.abs(raw - 0.5) > 0.51, problem, RESCALE)
-            counts = histogram(raw)
+        if self.screen:
+            self.screen(batch)
+        scores = self.policy.scores
+        counts = histogram(scores.raw(batch)) if self.profiled and scores else None
         decided = self.policy.decide(batch, unseen=self.unseen)
         if not self.policy.classes and not np.isfinite(decided.decisions).all():
             place = batch.place(int(np.isfinite(decided.decisions).argmin()))
@@ -165,5 +152,4 @@ class _Work:
         unseen, strangers = Unseen(), decided.choice.unseen
         if strangers is not None and strangers.any():
             unseen = Unseen(int(strangers.sum()), self.policy.first_unseen(batch, strangers))
-        sums = feature_sums(self.watched, batch)
-        return decided, (self.counter(batch, decided), decided.luck, unseen, counts, sums)
+        return decided, (self.counter(batch, decided), decided.luck, unseen, counts)

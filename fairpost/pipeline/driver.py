@@ -14,10 +14,13 @@ from fairpost.metrics.labelled_tally import BEFORE
 from fairpost.metrics.language import parse_requirements
 from fairpost.metrics.verdicts import judge
 from fairpost.options.shared import MAX_EXCLUDED, FitOptions
+from fairpost.pipeline.delivery import Finished, start
 from fairpost.pipeline.direction import require_favorable
-from fairpost.pipeline.fitting import Fit, policy_facts, rules_text
-from fairpost.pipeline.run import Finished, Run, start
+from fairpost.pipeline.fitting import Fit
+from fairpost.pipeline.policy_report import policy_facts, rules_text
+from fairpost.pipeline.run import Run
 from fairpost.policies.profile import Profile
+from fairpost.reports.assembly import Measured, assemble
 from fairpost.reports.audit import Audit
 from fairpost.reports.facts import judged_facts
 from fairpost.reports.model import Account, Report
@@ -52,51 +55,35 @@ def run_fit(
         if policy and found.scores is not None and found.scores.any():
             policy = msgspec.structs.replace(policy, profile=Profile.of(found.scores))
         status = Status.OK if policy and met else Status.FAILED
-        report = partial(_report, run.source.name, options, found, describe, status)
+        report = partial(_report, run.source.name, options, found, describe)
         return run.finish_later(status, report, policy)
 
 
 def _report(
-    source: str,
-    options: FitOptions,
-    found: MethodFit,
-    describe: Callable[[MethodFit], Account],
-    status: Status,
+    source: str, options: FitOptions, found: MethodFit, describe: Callable[[MethodFit], Account]
 ) -> Report:
+    """The method's account, amid what is said of every policy."""
     account, tallied, policy = describe(found), found.tallied, found.policy
-    facts = judged_facts(source, tallied, found.groups)
     if policy is None:
-        failed = Report(options.command, account.findings, facts, account.sections)
-        return replace(failed, status=status)
-    intervals, findings = Intervals(options.level), list(account.findings)
+        facts = judged_facts(source, tallied, found.groups)
+        return assemble(options.command, replace(account, facts=facts))
+    audit = Audit(tallied, found.groups, Intervals(options.level), BEFORE in tallied.tally.axes)
     requirements = parse_requirements(policy.requirements)
-    verdicts = [judge(r, tallied, intervals=intervals) for r in requirements]
-    if status != Status.OK:
+    verdicts = [judge(r, tallied, intervals=audit.intervals) for r in requirements]
+    findings = list(account.findings)
+    if any(verdict.outcome != "pass" for verdict in verdicts):
         findings.insert(0, f"No policy was written. {requirements_finding(verdicts)}")
     else:
         doubts = (judge(r, tallied, max_excluded=MAX_EXCLUDED).reason for r in requirements)
         if doubt := next(filter(None, doubts), None):
             findings.append(f"`check` will be unsure of these rows: {doubt}.")
-    audit = Audit(tallied, found.groups, intervals, before=BEFORE in tallied.tally.axes)
-    after, before = audit.figures(found.shown), audit.figures_before(found.shown)
-    for text, pair in account.figures.items():
-        before[text], after[text] = pair
-    judged = [requirements_text(verdicts, "Requirements, on the decided rows")] if verdicts else []
-    return Report(
-        options.command,
-        findings,
-        [*facts, *policy_facts(policy), *account.facts],
-        [
-            *judged,
-            *account.sections,
-            rules_text(policy),
-            audit.overall(found.shown),
-            *audit.by_group(),
-        ],
-        after,
-        before,
-        verdicts,
-        status,
-        options.level,
-        audit.formulas([*found.shown, *(r.difference for r in requirements)]),
-    )
+    sections = [
+        *account.sections,
+        rules_text(policy),
+        audit.overall(found.shown),
+        *audit.by_group(),
+    ]
+    if verdicts:
+        sections.insert(0, requirements_text(verdicts, "Requirements, on the decided rows"))
+    whole = Account(findings, sections, [*policy_facts(policy), *account.facts], account.figures)
+    return assemble(options.command, whole, Measured(source, audit, found.shown, verdicts))

@@ -13,19 +13,19 @@ from fairpost.metrics.language import Expression, parse_requirements
 from fairpost.metrics.verdicts import Figure, judge
 from fairpost.options.shared import MAX_EXCLUDED, FitOptions, RunOptions
 from fairpost.pipeline.deciding import Outcome
+from fairpost.pipeline.delivery import Finished
 from fairpost.pipeline.direction import require_favorable
-from fairpost.pipeline.run import Finished, Run
+from fairpost.pipeline.policy_report import policy_facts, rules_text
+from fairpost.pipeline.run import Run
 from fairpost.policies.policy import PolicyDefinition
 from fairpost.policies.profile import Profile
 from fairpost.policies.rules import Rules
 from fairpost.reports.audit import Audit
 from fairpost.reports.facts import judged_facts
-from fairpost.reports.model import Fact, Report, Section, Text
+from fairpost.reports.model import Fact, Report, Section
 from fairpost.reports.requirements import requirements_finding, requirements_text
 from fairpost.tables.arrays import Ints
 from fairpost.tables.roles import Roles
-
-_RULES_SHOWN = 40
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +58,7 @@ def new_policy(
         scores=roles.scores,
         using=tuple(using),
         bins={run.source.column(column): edges for column, edges in options.bins.items()},
+        missing=tuple(options.missing),
         key=roles.key if lottery else (),
         seed=options.seed,
         label=roles.label,
@@ -76,23 +77,8 @@ def require_rows(run: Run[RunOptions], tallied: LabelledTally, *, labelled: bool
         raise FairpostError(f"{run.source.name} has no {kind} to fit on.")
 
 
-def policy_facts(policy: PolicyDefinition) -> list[Fact]:
-    columns = policy.columns()
-    return [
-        Fact("policy_reads", columns, f"The policy reads: {', '.join(columns)}."),
-        Fact("seed", policy.seed, f"Lottery seed: {policy.seed}." if policy.key else ""),
-    ]
-
-
-def rules_text(policy: PolicyDefinition, limit: int | None = _RULES_SHOWN) -> Text:
-    lines = policy.rules.describe(policy)
-    if limit and len(lines) > limit:
-        lines = [*lines[:limit], f"… and {len(lines) - limit:,} more: see `fairpost show`."]
-    return Text("rules", "Rules", lines)
-
-
 def finish_fit(
-    run: Run[RunOptions],
+    run: Any,
     policy: PolicyDefinition,
     outcome: Outcome,
     *,
@@ -152,7 +138,7 @@ def finish_fit(
 
 
 def fail_fit(
-    run: Run[RunOptions],
+    run: Any,
     tallied: LabelledTally,
     *,
     groups: Sequence[str],

@@ -1,6 +1,6 @@
 """Opening the rows and casting their columns, as the options say."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,9 @@ from fairpost.metrics.plan import TallyPlan, group_columns_in
 from fairpost.metrics.verdicts import figure
 from fairpost.names import canonical
 from fairpost.options.shared import ClassOptions, GroupOptions, LotteryOptions, RunOptions
-from fairpost.pipeline.unused import refuse_other_classes
+from fairpost.policies.policy import PolicyDefinition
 from fairpost.tables.batch import Batch, Reading
+from fairpost.tables.classes import Classes
 from fairpost.tables.read.locate import find_parts
 from fairpost.tables.roles import (
     Naming,
@@ -28,21 +29,16 @@ from fairpost.tables.scan import attempt, scan
 from fairpost.tables.source import Running, Source
 
 
-def open_source(
-    data: Any,
-    options: RunOptions,
-    bins: Mapping[str, Sequence[float]] | None = None,
-    missing: Sequence[str] | None = None,
-) -> Source:
-    """`bins` and `missing` take the place of the options' own."""
+def open_source(data: Any, options: RunOptions, policy: PolicyDefinition | None = None) -> Source:
+    """With a `policy` that is to decide the rows, their cells are read as its fit read them."""
     name, parts = find_parts(data, options.encoding)
     mark = {"point": ".", "comma": ",", None: None}[options.decimal]
     reading = Reading(
-        options.bins if bins is None else bins,
+        {**policy.canonical_bins(), **options.bins} if policy else options.bins,
         options.skip_invalid,
         mark,
         options.part(ClassOptions).alias,
-        frozenset(map(canonical, options.missing if missing is None else missing)),
+        frozenset(map(canonical, (policy or options).missing)),
     )
     return Source(name, parts, reading, Running(options.jobs, options.scheduler))
 
@@ -91,6 +87,20 @@ def find_roles(
     weight = source.column(options.weight) if options.weight else None
     indicator = find_indicator(source, label, naming) if label and not classes else None
     return Roles(scores, label, weight, key, classes, indicator)
+
+
+def refuse_other_classes(options: ClassOptions, classes: Classes | None, whose: str) -> None:
+    """What the options say of the task must agree with the `classes` found, None for amounts."""
+    if classes is None:
+        for name in ("favorable", "lower_is_positive"):
+            options.refuse_unused(name, "the decisions are amounts. Name another --task")
+        return
+    held = f"{whose} classes are {listing(classes.names)}"
+    for name in options.class_names():
+        if classes.spellings().get(canonical(name), len(classes)) == len(classes):
+            raise FairpostError(f"--classes names {quote(name)}, and {held}. Correct it.")
+    if options.task == "regression" or (options.task == "binary" and len(classes) > 2):
+        raise FairpostError(f"--task is {options.task}, and {held}. Correct it.")
 
 
 def _role(source: Source, name: str, option: str) -> str:

@@ -4,20 +4,45 @@ import os
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cache
 from pathlib import PurePath
+from typing import Any
 
 from fairpost.addresses import is_address, without_secrets
 from fairpost.errors import FairpostError
+from fairpost.options.kinds import FileName, Rows
+from fairpost.options.shared import RowOptions, RunOptions
+from fairpost.tables.source import Source
 from fairpost.tables.write.disk import STDIN, STDOUT, identity
 from fairpost.tables.write.staging import is_stream
 
 
 def check_paths(
-    outputs: Sequence[tuple[str, str]], inputs: Mapping[str, str], *, replaceable: str | None
+    data: Any,
+    source: Source,
+    options: RunOptions,
+    policy_path: FileName | None,
+    outputs: Sequence[tuple[str, str | None]],
 ) -> None:
-    """`outputs` are (option, path); `inputs` map a path to its role. -o may be `replaceable`.
+    """`outputs` are (option, path). Only -o may replace the input, with all its columns."""
+    declared = options.declared()
+    others = {
+        "the spec": options.spec and options.spec.path,
+        **{f"the {n}": options.given.get(n) for n in declared if isinstance(declared[n], Rows)},
+        "the policy": policy_path,
+    }
+    inputs = {os.fspath(p): role for role, p in others.items() if isinstance(p, str | os.PathLike)}
+    replaceable = None
+    if isinstance(data, str | os.PathLike):
+        named = [os.fspath(data), *(part.name for part in source.parts)]
+        inputs = dict.fromkeys(named, "the input") | inputs
+        if source.parts[0].name == source.name and not options.part(RowOptions).keep:
+            replaceable = named[0]
+    _refuse_clashes(outputs, inputs, replaceable)
 
-    Files are told apart by what they are, so no link or redirection hides a clash.
-    """
+
+def _refuse_clashes(
+    outputs: Sequence[tuple[str, str | None]], inputs: Mapping[str, str], replaceable: str | None
+) -> None:
+    """Files are told apart by what they are, so no link or redirection hides a clash."""
     known = cache(identity)
 
     def lineage(path: str, dash: int) -> list[Hashable]:
@@ -37,7 +62,7 @@ def check_paths(
     ]
     spared = lineage(replaceable, STDIN)[0] if replaceable else None
     for option, path in outputs:
-        if path == os.devnull:
+        if not path or path == os.devnull:
             continue
         own = lineage(path, STDOUT)
         # A stream is written into the file as it stands, and does not replace it.

@@ -43,6 +43,7 @@ class PolicyDefinition(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     scores: Scores | None
     using: tuple[str, ...]
     bins: dict[str, tuple[float, ...]]
+    missing: tuple[str, ...] = ()  # the values of categorical columns that are read as empty
     key: tuple[str, ...]  # empty where there is no lottery
     seed: int
     # What `apply` reports on, where the new rows allow it.
@@ -132,6 +133,8 @@ class PolicyDefinition(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
             lines.append(f"Lottery: by {', '.join(self.key)}, with seed {self.seed}.")
         for column, edges in self.bins.items():
             lines.append(f"Cuts {column} at {', '.join(map(number_text, edges))}.")
+        if self.missing:
+            lines.append(f"Reads as an empty cell: {', '.join(self.missing)}.")
         return lines + [f"Fitted to meet: {text}" for text in self.requirements]
 
     def canonical_bins(self) -> dict[str, tuple[float, ...]]:

@@ -56,7 +56,7 @@ def _like_missing(tallied: LabelledTally, groups: Sequence[str]) -> tuple[list[s
     found = [
         f"{column} = {level}" for column, level in levels if level and canonical(level) in ABSENT
     ]
-    hint = "If it means an empty cell, pass it to report or check as --missing."
+    hint = "If it means an empty cell, pass it as --missing."
     return found, f"Counted as a group like any other: {'; '.join(found)}. {hint}" if found else ""
 
 

@@ -3,7 +3,7 @@
 These need no labels, so they are the one check that every file of new rows allows.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from fairpost.metrics.binding import bind
@@ -19,8 +19,7 @@ from fairpost.metrics.language import (
     parse_expression,
     walk,
 )
-from fairpost.metrics.verdicts import figure
-from fairpost.reports.cells import cell_text
+from fairpost.metrics.verdicts import Figure, figure
 
 _CONFIDENCE = 0.999
 _SLACK = 0.25  # of the limit
@@ -46,8 +45,9 @@ def budgets_in(requirements: Sequence[Requirement]) -> list[Requirement]:
     return budgets
 
 
-def broken_budgets(budgets: Sequence[Requirement], tallied: LabelledTally) -> Iterator[str]:
-    """A sentence for each whose whole interval misses the limit by over a quarter of it."""
+def broken_budgets(budgets: Sequence[Requirement], tallied: LabelledTally) -> dict[str, Figure]:
+    """By their text, the figures whose whole interval misses the limit by over a quarter of it."""
+    broken = {}
     intervals = Intervals(_CONFIDENCE)
     for budget in budgets:
         formula = bind(budget.left, tallied, strict=False)
@@ -58,10 +58,8 @@ def broken_budgets(budgets: Sequence[Requirement], tallied: LabelledTally) -> It
         low, high = intervals.of(formula)[:, 0]
         over = ">" not in budget.sign and low > limit + slack
         if over or ("<" not in budget.sign and high < limit - slack):
-            yield (
-                f"The policy was fitted to meet {budget.text}, and on these rows the figure is "
-                f"{cell_text(figure(formula))}."
-            )
+            broken[budget.text] = figure(formula)
+    return broken
 
 
 def _unlabelled(node: Node) -> Node:

@@ -1,25 +1,30 @@
 """What stops `apply` on new rows that have gone wrong, and what it only warns of."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from fairpost.commands.apply.budgets import broken_budgets
+from fairpost.commands.apply.drift import MANY_UNSEEN, feature_changes
 from fairpost.errors import FairpostError, printable
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import Requirement
-from fairpost.metrics.verdicts import judge
+from fairpost.metrics.verdicts import Figure, Verdict, judge
 from fairpost.pipeline.deciding import Outcome
-from fairpost.pipeline.drift import MANY_UNSEEN, RESCALE
 from fairpost.policies.policy import PolicyDefinition
+from fairpost.tables.batch import Batch
+
+_RESCALE = "Put them on the fitted scale or, if it is the same, pass --allow-drift."
 
 
 class BrokenBudget(Exception):
     """Raised while the output is open, so that a stream ends broken. The status is 1."""
 
-    def __init__(self, outcome: Outcome, finding: str) -> None:
-        self.outcome, self.finding = outcome, finding
+    def __init__(self, outcome: Outcome, figures: Mapping[str, Figure]) -> None:
+        self.outcome, self.figures = outcome, figures
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,17 @@ class Guard:
     budgets: Sequence[Requirement]
     allow_drift: bool
     most_unseen: float  # the share of the rows that may fall through
+
+    def screen(self, batch: Batch) -> None:
+        """Refuse scores outside 0 to 1, where the fitted ones were probabilities."""
+        policy, scores = self.policy, self.policy.scores
+        in_unit = policy.classes and policy.profile and policy.profile.is_probability
+        if self.allow_drift or policy.reads_logits or not (in_unit and scores):
+            return
+        raw = scores.raw(batch)
+        if len(raw) and max(-raw.min(), raw.max() - 1) > 0.01:
+            problem = "is outside 0 to 1, the scale on which the policy was fitted"
+            batch.reject(scores.columns[0], np.abs(raw - 0.5) > 0.51, problem, _RESCALE)
 
     def __call__(self, outcome: Outcome) -> None:
         unseen, rows = outcome.unseen, outcome.tallied.rows
@@ -42,25 +58,23 @@ class Guard:
             return
         profile, scores = self.policy.profile, outcome.scores
         if profile and scores is not None and (ranges := profile.other_scale(scores)):
-            raise FairpostError(f"{self.place}: {ranges}. {RESCALE}")
-        for plainly, words in outcome.changes:
-            if plainly:
+            raise FairpostError(f"{self.place}: {ranges}. {_RESCALE}")
+        for change in feature_changes(self.policy.rules.inputs(), outcome.extra):
+            if change.is_plain:
                 raise FairpostError(
-                    f"{self.place}: {words}. Give it the fitted unit and spellings, or pass "
-                    "--allow-drift."
+                    f"{self.place}: {change.words}. Give it the fitted unit and spellings, or "
+                    "pass --allow-drift."
                 )
-        if broken := list(broken_budgets(self.budgets, outcome.tallied)):
-            raise BrokenBudget(
-                outcome,
-                f"Stopped, and no file was written. {' '.join(broken)} Check the scores and the "
-                "rows, fit again, or pass --allow-drift.",
-            )
+        if broken := broken_budgets(self.budgets, outcome.tallied):
+            raise BrokenBudget(outcome, broken)
 
 
-def is_clear_miss(requirement: Requirement, tallied: LabelledTally, intervals: Intervals) -> bool:
-    """Whether chance does not explain the miss: the whole interval fails."""
-    verdict = judge(requirement, tallied, intervals=intervals, by_interval=True, strict=False)
-    return verdict.outcome == "fail"
+def is_clear_miss(verdict: Verdict, tallied: LabelledTally, intervals: Intervals) -> bool:
+    """Whether it is a miss that chance does not explain: the whole interval fails."""
+    if verdict.outcome != "fail":
+        return False
+    wide = judge(verdict.requirement, tallied, intervals=intervals, by_interval=True, strict=False)
+    return wide.outcome == "fail"
 
 
 def warn(findings: Iterable[str]) -> None:

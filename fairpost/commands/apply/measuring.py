@@ -1,16 +1,41 @@
 """How `apply` measures its decisions: by the user's options, and else by the policy's."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from fairpost.commands.apply.drift import FeatureChange, ScoreDrift, feature_sums
 from fairpost.commands.options import GateOptions
 from fairpost.errors import FairpostError, quote
 from fairpost.metrics.labelled_tally import DECISION
 from fairpost.metrics.plan import Counted, TallyPlan
-from fairpost.pipeline.unused import refuse_other_classes
+from fairpost.metrics.verdicts import Figure, Verdict
+from fairpost.pipeline.deciding import Outcome
+from fairpost.pipeline.inputs import refuse_other_classes
 from fairpost.policies.policy import Decided, PolicyDefinition
+from fairpost.tables.arrays import Floats
 from fairpost.tables.batch import Batch
+from fairpost.tables.features import Feature
 from fairpost.tables.roles import Roles
 from fairpost.tables.source import Source
+
+
+@dataclass(frozen=True, kw_only=True)
+class Applied:
+    """What `apply` found on the new rows."""
+
+    policy: PolicyDefinition
+    outcome: Outcome
+    gates: Sequence[Verdict]  # on --require
+    recalled: Sequence[Verdict]  # on the policy's own requirements
+    clear_misses: Sequence[Verdict]  # those of them that fail by more than chance
+    not_computable: Sequence[str]  # its requirements for which the rows lack a column
+    broken: Mapping[str, Figure]  # the budgets that kept the rows back, by their text
+    drift: ScoreDrift | None
+    changes: Sequence[FeatureChange]
+
+    @property
+    def gates_pass(self) -> bool:
+        return all(verdict.outcome == "pass" for verdict in self.gates)
 
 
 def measured_roles(policy: PolicyDefinition, source: Source, options: GateOptions) -> Roles:
@@ -55,12 +80,14 @@ def _refuse_other_task(policy: PolicyDefinition, options: GateOptions) -> None:
 
 
 @dataclass(frozen=True)
-class CountingAsEmpty:
-    """Counts the decisions with the canonical values of --missing as empty group cells."""
+class CountingNewRows:
+    """Counts the decisions by group, and sums the features that the policy reads."""
 
     plan: TallyPlan
-    empty: frozenset[str]
+    empty: frozenset[str]  # the canonical values that the figures, not the rules, read as empty
+    features: Sequence[Feature]
 
-    def __call__(self, batch: Batch, decided: Decided) -> tuple[Counted, None]:
-        batch = replace(batch, reading=replace(batch.reading, empty=self.empty))
-        return self.plan.count(batch, {DECISION: decided.decisions}), None
+    def __call__(self, batch: Batch, decided: Decided) -> tuple[Counted, Floats]:
+        measured = replace(batch, reading=replace(batch.reading, empty=self.empty))
+        counted = self.plan.count(measured, {DECISION: decided.decisions})
+        return counted, feature_sums(self.features, batch)

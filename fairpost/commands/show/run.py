@@ -1,8 +1,9 @@
 """`show`: a policy in plain words."""
 
-from fairpost.pipeline.fitting import rules_text
+from fairpost.pipeline.policy_report import rules_text
 from fairpost.policies.policy import PolicyDefinition
-from fairpost.reports.model import Fact, Report
+from fairpost.reports.assembly import assemble
+from fairpost.reports.model import Account, Fact, Report
 
 
 def show(definition: PolicyDefinition) -> Report:
@@ -12,5 +13,5 @@ def show(definition: PolicyDefinition) -> Report:
         Fact("settings", definition.settings, f"Settings: {settings}." if settings else ""),
         Fact("policy_reads", definition.columns()),
     ]
-    heading = f"A policy made by {definition.method}."
-    return Report("show", [heading, *definition.describe()], facts, [rules_text(definition, None)])
+    findings = [f"A policy made by {definition.method}.", *definition.describe()]
+    return assemble("show", Account(findings, [rules_text(definition, None)], facts))

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from fairpost.errors import FairpostError, listing, quote
+from fairpost.errors import quote
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.language import Expression
 from fairpost.metrics.plan import metrics_in
 from fairpost.names import canonical
-from fairpost.options.shared import ClassOptions, GroupOptions
-from fairpost.tables.classes import Classes
+from fairpost.options.shared import GroupOptions
 
 
 def reads_score(expressions: Iterable[Expression]) -> bool:
@@ -34,17 +33,3 @@ def refuse_idle_bins(options: GroupOptions, columns: Iterable[str]) -> None:
     if idle := sorted(options.bins.keys() - set(map(canonical, columns))):
         why = f"nothing is grouped by {quote(idle[0])}. Add --group {idle[0]}"
         options.refuse_unused("bins", why)
-
-
-def refuse_other_classes(options: ClassOptions, classes: Classes | None, whose: str) -> None:
-    """What the options say of the task must agree with the `classes` found, None for amounts."""
-    if classes is None:
-        for name in ("favorable", "lower_is_positive"):
-            options.refuse_unused(name, "the decisions are amounts. Name another --task")
-        return
-    held = f"{whose} classes are {listing(classes.names)}"
-    for name in options.class_names():
-        if classes.spellings().get(canonical(name), len(classes)) == len(classes):
-            raise FairpostError(f"--classes names {quote(name)}, and {held}. Correct it.")
-    if options.task == "regression" or (options.task == "binary" and len(classes) > 2):
-        raise FairpostError(f"--task is {options.task}, and {held}. Correct it.")

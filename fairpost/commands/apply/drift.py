@@ -1,18 +1,17 @@
 """Whether new rows' scores and features look like those that a policy was fitted on."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from fairpost.errors import quote
 from fairpost.options.shared import MAX_EXCLUDED
 from fairpost.policies.profile import Profile
-from fairpost.reports.model import Cell, Section, Table
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
 from fairpost.tables.features import Feature
 
-RESCALE = "Put them on the fitted scale or, if it is the same, pass --allow-drift."
 MANY_UNSEEN = 100  # rows
 _SCORE_DRIFT = 0.1
 _FEATURE_DRIFT = 0.5  # standard deviations
@@ -20,26 +19,33 @@ _FAR = 10  # standard deviations
 _ENOUGH_ROWS = 20
 
 
-def score_drift(
-    profile: Profile | None, counts: Ints | None
-) -> tuple[float | None, list[str], list[Section]]:
-    """The largest change in the share of rows at or below a fitted quantile."""
+@dataclass(frozen=True)
+class ScoreDrift:
+    # For each fitted quantile: the score, and the share of rows up to it in the fit and now.
+    shares: Sequence[tuple[float, float, float]]
+    worst: int  # the quantile whose share has changed most
+    size: float  # that change
+    is_clear: bool  # large, and beyond chance
+
+
+@dataclass(frozen=True)
+class FeatureChange:
+    is_plain: bool  # the feature is plainly another thing now
+    words: str  # for an error or a warning
+
+
+def score_drift(profile: Profile | None, counts: Ints | None) -> ScoreDrift | None:
     if profile is None or not profile.scores or counts is None or not counts.any():
-        return None, [], []
+        return None
     now = profile.shares_in(counts)
-    worst = int(np.abs(now - profile.shares).argmax())
-    drift = abs(float(now[worst]) - profile.shares[worst])
-    # The second term is the 99% point of Kolmogorov's distribution.
-    if drift < max(_SCORE_DRIFT, 1.63 / counts.sum() ** 0.5):
-        return drift, [], []
-    finding = (
-        f"The scores have drifted: {now[worst]:.0%} of these rows score up to about "
-        f"{profile.scores[worst]:.3g}, against {profile.shares[worst]:.0%} of the fitted rows."
+    changes = np.abs(now - profile.shares)
+    size, shares = (
+        float(changes.max()),
+        zip(profile.scores, profile.shares, now.tolist(), strict=True),
     )
-    columns = zip(profile.scores, profile.shares, now.tolist(), strict=True)
-    rows: list[list[Cell]] = [[*row] for row in columns]
-    header = ["score", "fitted", "these rows"]
-    return drift, [finding], [Table("drift", "Share of rows up to each score", header, rows)]
+    # The second term is the 99% point of Kolmogorov's distribution.
+    is_clear = size >= max(_SCORE_DRIFT, 1.63 / counts.sum() ** 0.5)
+    return ScoreDrift(list(shares), int(changes.argmax()), size, is_clear)
 
 
 def feature_sums(features: Sequence[Feature], batch: Batch) -> Floats:
@@ -58,14 +64,14 @@ def feature_sums(features: Sequence[Feature], batch: Batch) -> Floats:
     return sums
 
 
-def feature_changes(features: Sequence[Feature], sums: Floats) -> Iterator[tuple[bool, str]]:
-    """For each feature that has moved: whether it is plainly another thing now, and a sentence."""
+def feature_changes(features: Sequence[Feature], sums: Floats) -> Iterator[FeatureChange]:
+    """The features that have moved, by the rows' `feature_sums`."""
     for feature, (rows, odd, total, size) in zip(features, sums, strict=True):
         name, many, share = quote(feature.column), rows >= _ENOUGH_ROWS, odd / max(rows, 1)
         if feature.values is not None:
             if share > feature.rare + 0.01:
                 most = MAX_EXCLUDED if odd >= MANY_UNSEEN else 0.5
-                yield (
+                yield FeatureChange(
                     many and share > feature.rare + most,
                     f"{odd:,.0f} of {rows:,.0f} rows have a value of the feature {name} that the "
                     "fit never or hardly saw",
@@ -78,7 +84,7 @@ def feature_changes(features: Sequence[Feature], sums: Floats) -> Iterator[tuple
             )
             plainly = bool(share > 0.5 or (many and shrunk))
             if plainly or shift > max(_FEATURE_DRIFT, 4 / rows**0.5):
-                yield (
+                yield FeatureChange(
                     plainly,
                     f"the feature {name} averages {total / rows:.4g}, against {feature.mean:.4g} "
                     "in the fitted rows",

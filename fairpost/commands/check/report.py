@@ -1,0 +1,16 @@
+"""What `check` says."""
+
+from fairpost.reports.assembly import Measured
+from fairpost.reports.model import Account, Fact, Section
+from fairpost.reports.requirements import requirements_finding, requirements_text
+
+
+def describe(measured: Measured, *, by_interval: bool, by_group: bool) -> Account:
+    sections: list[Section] = [requirements_text(measured.verdicts)]
+    if measured.shown:
+        sections.append(measured.audit.listed(measured.shown))
+    if by_group:
+        sections += measured.audit.by_group()
+    basis = "its whole interval" if by_interval else "the rows' own figure"
+    fact = Fact("by_interval", by_interval, f"A requirement passes if {basis} does.")
+    return Account([requirements_finding(measured.verdicts)], sections, [fact])
