@@ -23,7 +23,7 @@ from fairpost.policies.profile import Profile
 from fairpost.reports.assembly import Measured, assemble
 from fairpost.reports.audit import Audit
 from fairpost.reports.facts import judged_facts
-from fairpost.reports.model import Account, Report
+from fairpost.reports.model import Account, Report, Table
 from fairpost.reports.requirements import requirements_finding, requirements_text
 
 MethodOptions = TypeVar("MethodOptions", bound=FitOptions)
@@ -77,12 +77,10 @@ def _report(
         doubts = (judge(r, tallied, max_excluded=MAX_EXCLUDED).reason for r in requirements)
         if doubt := next(filter(None, doubts), None):
             findings.append(f"`check` will be unsure of these rows: {doubt}.")
-    sections = [
-        *account.sections,
-        rules_text(policy),
-        audit.overall(found.shown),
-        *audit.by_group(),
-    ]
+    sections = [*account.sections, rules_text(policy)]
+    if not any(isinstance(own, Table) and own.key == "overall" for own in account.sections):
+        sections.append(audit.overall(found.shown))
+    sections += audit.by_group()
     if verdicts:
         sections.insert(0, requirements_text(verdicts, "Requirements, on the decided rows"))
     whole = Account(findings, sections, [*policy_facts(policy), *account.facts], account.figures)

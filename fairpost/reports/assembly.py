@@ -26,8 +26,8 @@ def assemble(command: str, account: Account, measured: Measured | None = None) -
         return Report(command, account.findings, account.facts, account.sections)
     audit, shown = measured.audit, measured.shown
     after, before = audit.figures(shown), audit.figures_before(shown)
-    for text, pair in account.figures.items():
-        before[text], after[text] = pair
+    for text, (earlier, later) in account.figures.items():
+        before[text], after[text] = earlier, later or after[text]
     facts = [measured.decisions] if measured.decisions else []
     facts += judged_facts(measured.source, audit.tallied, audit.groups)
     required = [verdict.requirement.difference for verdict in measured.verdicts]

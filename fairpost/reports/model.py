@@ -81,7 +81,8 @@ class Account:
     sections: Sequence[Section] = ()
     facts: Sequence[Fact] = ()
     # Figures (before, after) that the rows' own tally cannot give, by the text as typed.
-    figures: Mapping[str, tuple[Figure, Figure]] = field(default_factory=dict)
+    # An after of None leaves the tally's own.
+    figures: Mapping[str, tuple[Figure, Figure | None]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
