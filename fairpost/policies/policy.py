@@ -5,18 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
 from fairpost.metrics.language import parse_requirements
 from fairpost.names import canonical, describe, distinct
 from fairpost.policies import lottery
+from fairpost.policies.frame import Frame
 from fairpost.policies.profile import Profile
 from fairpost.policies.rules import Choice, Rules, ensure
 from fairpost.tables.arrays import Floats, Hashes, Mask
 from fairpost.tables.batch import Batch
-from fairpost.tables.classes import Classes, Scores
+from fairpost.tables.classes import Classes
 from fairpost.tables.keys import fingerprints
 from fairpost.tables.numbers import number_text
 
@@ -36,16 +36,7 @@ class Decided:
         return chances if chances.ndim == 2 else np.stack([1 - chances, chances])
 
 
-class PolicyDefinition(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    method: str
-    settings: dict[str, Any]  # for the reader: no decision depends on them
-    classes: Classes | None  # None where the decision is a number
-    scores: Scores | None
-    using: tuple[str, ...]
-    bins: dict[str, tuple[float, ...]]
-    missing: tuple[str, ...] = ()  # the values of categorical columns that are read as empty
-    key: tuple[str, ...]  # empty where there is no lottery
-    seed: int
+class PolicyDefinition(Frame, frozen=True, kw_only=True):
     # What `apply` reports on, where the new rows allow it.
     label: str | None = None
     indicator: Classes | None = None  # the label's classes, where a number is decided for two
@@ -53,11 +44,10 @@ class PolicyDefinition(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     requirements: tuple[str, ...] = ()
     min_group_size: int = 0
     profile: Profile | None = None
-    rules: Any  # a kind of Rules
+    rules: Rules
 
     def check(self) -> None:
         """Raise ValueError unless the parts fit together."""
-        assert isinstance(self.rules, Rules)
         for edges in self.bins.values():
             ensure(edges and (np.diff(edges) > 0).all(), "the edges of bins must rise")
         if self.scores:
@@ -91,7 +81,7 @@ class PolicyDefinition(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
         if self.classes is None:
             # A number keeps every digit of the scores that it comes from.
             batch = batch.as_spelled(c for model in self.rules.models(self) for c in model.columns)
-        choice: Choice = self.rules.choose(batch, self)
+        choice = self.rules.choose(batch, self)
         refuses = unseen == "refuse" if unseen else not self.rules.falls_through
         if refuses and choice.unseen is not None and choice.unseen.any():
             raise FairpostError(

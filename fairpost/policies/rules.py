@@ -4,22 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 import numpy as np
 
 from fairpost.metrics.tally import Tally
 from fairpost.names import canonical, describe
+from fairpost.policies.frame import Frame
 from fairpost.policies.rare import Rare
 from fairpost.tables.arrays import Floats, Hashes, Ints, Mask
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories, group_by
 from fairpost.tables.classes import Scores
 from fairpost.tables.features import Feature
-
-if TYPE_CHECKING:
-    from fairpost.policies.policy import PolicyDefinition
 
 Chance = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
@@ -42,14 +40,14 @@ class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="
     # Whether a value that the fit never saw is an ordinary case, needing no --unseen pooled.
     falls_through: ClassVar[bool] = False
 
-    def choose(self, batch: Batch, policy: PolicyDefinition) -> Choice:
+    def choose(self, batch: Batch, policy: Frame) -> Choice:
         raise NotImplementedError
 
-    def describe(self, policy: PolicyDefinition) -> list[str]:
+    def describe(self, policy: Frame) -> list[str]:
         """The rules in words, a line each."""
         raise NotImplementedError
 
-    def rule_names(self, policy: PolicyDefinition) -> list[str]:
+    def rule_names(self, policy: Frame) -> list[str]:
         """Short names for the `decision_rule` column."""
         return [policy.method]
 
@@ -57,7 +55,7 @@ class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="
         """The --feature columns that the rules read."""
         return ()
 
-    def models(self, policy: PolicyDefinition) -> Sequence[Scores]:
+    def models(self, policy: Frame) -> Sequence[Scores]:
         """The model outputs that the rules read."""
         return [policy.scores] if policy.scores else []
 
@@ -65,11 +63,11 @@ class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="
         """The columns that the rules read besides the score, the key and --using."""
         return [feature.column for feature in self.inputs()]
 
-    def categorical(self, policy: PolicyDefinition) -> Sequence[str]:
+    def categorical(self, policy: Frame) -> Sequence[str]:
         """The columns in which the rules know a value that the fit never saw."""
         return policy.using
 
-    def check(self, policy: PolicyDefinition) -> None:
+    def check(self, policy: Frame) -> None:
         """Raise ValueError unless the rules fit together and fit the policy."""
 
 

@@ -12,6 +12,7 @@ from fairpost.errors import FairpostError, printable, quote
 from fairpost.policies import kinds
 from fairpost.policies.migrations import upgraded
 from fairpost.policies.policy import PolicyDefinition
+from fairpost.policies.rules import Rules
 from fairpost.tables.read.locate import filesystem_of
 
 FORMAT = "fairpost policy"
@@ -66,11 +67,14 @@ def _policy(document: dict[str, Any], place: str) -> PolicyDefinition:
             f"{place} has policy format_version {version}, and this fairpost reads up to "
             f"{FORMAT_VERSION}. Upgrade fairpost."
         )
-    policy = msgspec.convert(upgraded(document, version), PolicyDefinition)
-    kind = policy.rules.get("kind") if isinstance(policy.rules, dict) else None
+    document = upgraded(document, version)
+    saved = document.get("rules")
+    # Only the one kind's module is imported, so its rules are converted apart from the rest.
+    policy = msgspec.convert(document | {"rules": Rules()}, PolicyDefinition)
+    kind = saved.get("kind") if isinstance(saved, dict) else None
     if kind not in [module.name for module in pkgutil.iter_modules(kinds.__path__)]:
         raise ValueError(f"there is no kind of rules {quote(kind)}")
-    rules = msgspec.convert(policy.rules, import_module(f"{kinds.__name__}.{kind}").KIND)
+    rules = msgspec.convert(saved, import_module(f"{kinds.__name__}.{kind}").KIND)
     policy = msgspec.structs.replace(policy, rules=rules)
     policy.check()
     return policy

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from fairpost import FairpostError
-from fairpost.options.shared import Options
+from fairpost.options.shared import RunOptions
 from fairpost.pipeline.inputs import open_source
 from fairpost.policies import lottery
 from fairpost.tables.keys import fingerprints
@@ -40,7 +40,7 @@ def plain_draw(cells, seed):
 
 def draws(*columns, seed=0):
     table = pa.table({f"k{i}": column for i, column in enumerate(columns)})
-    batch = open_source(table, Options()).head(*table.column_names)
+    batch = open_source(table, RunOptions()).head(*table.column_names)
     return lottery.draws(fingerprints(batch, table.column_names), seed)
 
 

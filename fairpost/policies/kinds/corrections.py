@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from fairpost.names import describe
-from fairpost.policies.policy import PolicyDefinition
+from fairpost.policies.frame import Frame
 from fairpost.policies.rare import Rare, never_seen
 from fairpost.policies.rules import Chance, Choice, Rules, cell_index, check_cells, ensure
 from fairpost.tables.arrays import Floats
@@ -36,8 +36,9 @@ class Corrections(Rules, frozen=True, omit_defaults=True, tag="corrections"):
     def lottery(self) -> bool:
         return len(self.members) > 1
 
-    def check(self, policy: PolicyDefinition) -> None:
-        ensure(policy.scores and len(policy.classes or ()) == 2, "it needs a score and two classes")
+    def check(self, policy: Frame) -> None:
+        policy.required_scores()
+        ensure(len(policy.required_classes()) == 2, "corrections need two classes")
         ensure(self.scale > 0, "the scale must be above 0")
         ensure(
             bool(self.cells or self.rare) == bool(policy.using),
@@ -52,9 +53,8 @@ class Corrections(Rules, frozen=True, omit_defaults=True, tag="corrections"):
     def inputs(self) -> Sequence[Feature]:
         return self.features
 
-    def choose(self, batch: Batch, policy: PolicyDefinition) -> Choice:
-        assert policy.scores
-        score = standardized(policy.scores.ranking(batch), self.mean, self.scale)
+    def choose(self, batch: Batch, policy: Frame) -> Choice:
+        score = standardized(policy.required_scores().ranking(batch), self.mean, self.scale)
         cell = cell_index(batch, policy.using, self.cells)
         features = feature_matrix(self.features, batch)
         width, chance = features.shape[1], np.zeros(len(batch))
@@ -69,12 +69,11 @@ class Corrections(Rules, frozen=True, omit_defaults=True, tag="corrections"):
             return Choice(chances=chance.round(8).clip(0, 1), unseen=unseen)
         return Choice(fixed=(chance > 0).view(np.int8), unseen=unseen)
 
-    def _names(self, policy: PolicyDefinition) -> list[str]:
+    def _names(self, policy: Frame) -> list[str]:
         return [*feature_names(self.features), *(describe(policy.using, c) for c in self.cells)]
 
-    def describe(self, policy: PolicyDefinition) -> list[str]:
-        assert policy.scores
-        score = "minus the score" if policy.scores.lower_is_positive else "the score"
+    def describe(self, policy: Frame) -> list[str]:
+        score = "minus the score" if policy.required_scores().lower_is_positive else "the score"
         lines = [f"Numbers are standardized; a category counts 1. Each sum starts from {score}."]
         if self.lottery:
             lines.append("The members that vote positive add their shares to a row's chance.")
