@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -82,8 +83,24 @@ class Categories:
         """[levels]"""
         return np.bincount(self.codes, minlength=len(self.levels))
 
+    def rows_by_spelling(self) -> Counter[str]:
+        """The rows of each value that occurs, without the spaces around it."""
+        rows = Counter[str]()
+        for level, count in zip(self.levels, self.counts().tolist(), strict=True):
+            rows[level.strip()] += count
+        return +rows
+
     def present(self) -> list[Any]:
         return [self.levels[code] for code in np.flatnonzero(self.counts()).tolist()]
+
+
+def rows_by_value(rows_by_spelling: Counter[str]) -> Counter[str]:
+    """Each value under its commonest spelling, with the rows of all its spellings."""
+    commonest: dict[str, str] = {}
+    rows = Counter[str]()
+    for spelling, count in sorted(rows_by_spelling.items(), key=lambda item: (-item[1], item[0])):
+        rows[commonest.setdefault(canonical(spelling), spelling)] += count
+    return rows
 
 
 def _as_text(values: pa.Array) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
@@ -16,6 +16,7 @@ from fairpost.errors import FairpostError, quote
 from fairpost.names import canonical, reading_order
 from fairpost.tables.arrays import Floats
 from fairpost.tables.batch import Batch
+from fairpost.tables.categories import rows_by_value
 from fairpost.tables.numbers import ABSENT, looks_numeric
 from fairpost.tables.scan import scan
 from fairpost.tables.source import Source
@@ -72,9 +73,9 @@ def learn_features(source: Source, columns: Sequence[str]) -> tuple[Feature, ...
     if not columns:
         return ()
     head = source.head(*columns)
-    numeric = [_is_numeric(head, column) for column in columns]
-    summaries = scan(source, partial(_summarize, columns, numeric))
-    features = tuple(map(_feature, columns, summaries))
+    numeric = {column: _is_numeric(head, column) for column in columns}
+    summaries = scan(source, partial(_summarize, numeric))
+    features = tuple(map(_feature, numeric, summaries))
     if (width := len(feature_names(features))) > MAX_WIDTH:
         widest = max(features, key=lambda feature: len(feature.names()))
         raise FairpostError(
@@ -100,41 +101,33 @@ class _Spread:
     squares: float  # around the mean
 
     @classmethod
+    def of(cls, values: Floats) -> _Spread:
+        mean = float(values.sum()) / max(len(values), 1)
+        return cls(len(values), mean, float(np.square(values - mean).sum()))
+
+    @classmethod
     def merge(cls, parts: Sequence[_Spread]) -> _Spread:
         rows = sum(part.rows for part in parts)
         mean = sum(part.rows * part.mean for part in parts) / max(rows, 1)
         return cls(rows, mean, sum(p.squares + p.rows * (p.mean - mean) ** 2 for p in parts))
 
 
-def _summarize(columns: Sequence[str], numeric: Sequence[bool], batch: Batch) -> tuple[object, ...]:
-    summaries: list[object] = []
-    for column, is_number in zip(columns, numeric, strict=True):
-        if is_number:
-            values = Feature(column).numbers(batch)
-            mean = float(values.sum()) / max(len(values), 1)
-            summaries.append(_Spread(len(values), mean, float(np.square(values - mean).sum())))
-        else:
-            groups, counts = batch.categories(column), Counter[str]()
-            for level, count in zip(groups.levels, groups.counts().tolist(), strict=True):
-                counts[level.strip()] += count
-            summaries.append(counts)
-    return tuple(summaries)
+def _summarize(numeric: Mapping[str, bool], batch: Batch) -> tuple[_Spread | Counter[str], ...]:
+    return tuple(
+        _Spread.of(Feature(column).numbers(batch))
+        if is_numeric
+        else batch.categories(column).rows_by_spelling()
+        for column, is_numeric in numeric.items()
+    )
 
 
-def _feature(column: str, summary: object) -> Feature:
+def _feature(column: str, summary: _Spread | Counter[str]) -> Feature:
     if isinstance(summary, _Spread):
         deviation = (summary.squares / max(summary.rows, 1)) ** 0.5
         varies = deviation > 1e-9 * abs(summary.mean)
         # Rounded, so that the order in which rows were added up leaves no trace.
         mean, scale = (float(f"{x:.9g}") for x in (summary.mean, deviation if varies else 1.0))
         return Feature(column, mean, scale)
-    assert isinstance(summary, dict)
-    spellings: dict[str, list[str]] = {}
-    for level in sorted(summary, key=lambda level: (-summary[level], level)):
-        spellings.setdefault(canonical(level), []).append(level)
-    common = [
-        same[0] for same in spellings.values() if sum(map(summary.__getitem__, same)) >= MIN_ROWS
-    ]
-    known = sum(summary[level] for value in common for level in spellings[canonical(value)])
-    rare = round(1 - known / max(sum(summary.values()), 1), 3)
+    common = {value: rows for value, rows in rows_by_value(summary).items() if rows >= MIN_ROWS}
+    rare = round(1 - sum(common.values()) / max(summary.total(), 1), 3)
     return Feature(column, values=tuple(sorted(common, key=reading_order)), rare=rare)

@@ -16,7 +16,7 @@ from fairpost.names import canonical, distinct, reading_order
 from fairpost.tables import vectors
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
-from fairpost.tables.categories import Categories
+from fairpost.tables.categories import Categories, rows_by_value
 from fairpost.tables.classes import MAX_CLASSES, NEGATIVES, POSITIVES, Classes, Scores
 from fairpost.tables.numbers import ABSENT, looks_numeric
 from fairpost.tables.scan import scan
@@ -25,7 +25,7 @@ from fairpost.tables.spelling import hashable
 
 # Up to this many different whole numbers could as well be classes as amounts.
 _FEW = 20
-_OPPOSITES = {"1": "0", "true": "false", "yes": "no"}
+_OPPOSITES = dict(zip((*NEGATIVES, *POSITIVES, "-1"), (*POSITIVES, *NEGATIVES, "1"), strict=True))
 
 
 @dataclass(frozen=True)
@@ -216,27 +216,22 @@ def _holds_amounts(head: Batch, column: str) -> bool:
 
 
 def _count(columns: Sequence[str], batch: Batch) -> tuple[Counter[str], ...]:
-    counts = []
-    for column in columns:
-        values, count = batch.outcomes(column), Counter[str]()
-        for level, rows in zip(values.levels, values.counts().tolist(), strict=True):
-            count[level.strip()] += rows
-        if len(+count) > 2 * MAX_CLASSES:
+    counts = tuple(batch.outcomes(column).rows_by_spelling() for column in columns)
+    for column, count in zip(columns, counts, strict=True):
+        if len(count) > 2 * MAX_CLASSES:
             raise FairpostError(
                 f"column {quote(column)} has over {MAX_CLASSES:,} classes. For amounts pass "
                 "--task regression; to turn scores into decisions, --score and --threshold."
             )
-        counts.append(+count)
-    return tuple(counts)
+    return counts
 
 
 def _class_names(counts: Counter[str]) -> list[str]:
     """Each class in its commonest spelling, commonest first."""
-    ranked = sorted(counts, key=lambda name: (-counts[name], name))
-    names = distinct(name for name in ranked if canonical(name) not in ABSENT)
+    names = [name for name in rows_by_value(counts) if canonical(name) not in ABSENT]
     if all(canonical(name) in NEGATIVES + POSITIVES for name in names):
         return list({canonical(name) in POSITIVES: name for name in reversed(names)}.values())
-    return list(names)
+    return names
 
 
 def _sides(names: Sequence[str]) -> tuple[str, str] | None:
@@ -298,12 +293,9 @@ def _completed(names: list[str], positive: str | None) -> list[str]:
         return names
     if not names:
         return ["0", "1"]
-    only, others = (
-        canonical(names[0]),
-        _OPPOSITES | {"-1": "1"} | {n: p for p, n in _OPPOSITES.items()},
-    )
-    if only in others:
-        return [*names, others[only]]
+    only = canonical(names[0])
+    if only in _OPPOSITES:
+        return [*names, _OPPOSITES[only]]
     if positive and canonical(positive) != only:
         return [*names, positive]
     raise FairpostError(

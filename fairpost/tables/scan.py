@@ -7,23 +7,33 @@ numbers in the same order.
 
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from functools import partial
 from itertools import groupby
 from queue import Queue
 from threading import Event, Thread
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import pyarrow as pa
 
 from fairpost.errors import FairpostError
 from fairpost.tables.batch import Batch, InvalidCells
 from fairpost.tables.source import Source
-from fairpost.tables.write.output import Output
 
 T = TypeVar("T")
 _MERGE_EVERY, _MERGE_ENTRIES = 16, 300_000
 _MAX_THREADS = 16
+
+
+class Sink(Protocol):
+    """What a pass needs of the place that its rows are written to (see write/output.py)."""
+
+    @property
+    def by_part(self) -> bool: ...
+    @property
+    def decoded(self) -> frozenset[str] | None: ...
+    def encode(self, batch: Batch, added: Sequence[pa.Array]) -> Any: ...
+    def writer(self, part: str) -> AbstractContextManager[Callable[[Any], object]]: ...
 
 
 def scan(source: Source, work: Callable[[Batch], T], *, last: bool = False) -> T:
@@ -40,7 +50,7 @@ def scan(source: Source, work: Callable[[Batch], T], *, last: bool = False) -> T
 def scan_and_write(
     source: Source,
     work: Callable[[Batch], tuple[Sequence[pa.Array], T]],
-    output: Output,
+    output: Sink,
     *,
     last: bool = False,
 ) -> T:
@@ -65,13 +75,13 @@ def merge(results: Sequence[Any]) -> Any:
 
 
 def _run(
-    source: Source, work: Any, columns: Collection[str] | None, output: Output | None, last: bool
+    source: Source, work: Any, columns: Collection[str] | None, output: Sink | None, last: bool
 ) -> Any:
     if not source.running.scheduler:
         return _merge_stream(_part_results(source, work, columns, output, last))
     from fairpost.tables.cluster import run_on_cluster
 
-    if output and not output.layout.by_part:
+    if output and not output.by_part:
         raise FairpostError("a cluster writes one part per input part. Pass -o FOLDER/.")
     task = partial(_run, work=work, columns=columns, output=output, last=last)
     return _merge_stream(run_on_cluster(source, task))
@@ -94,7 +104,7 @@ def _entries(result: Any) -> int:
 
 
 def _part_results(
-    source: Source, work: Any, columns: Collection[str] | None, output: Output | None, last: bool
+    source: Source, work: Any, columns: Collection[str] | None, output: Sink | None, last: bool
 ) -> Iterator[Any]:
     def run(batch: Batch) -> tuple[Any, int, Any, Any]:
         batch, result = attempt(work, batch)

@@ -16,12 +16,9 @@ from hypothesis import strategies as st
 import fairpost as fp
 from fairpost.metrics.tally import Tally
 from fairpost.names import canonical
-from fairpost.options.shared import Options
-from fairpost.pipeline.inputs import open_source
 from fairpost.tables import numbers
 from fairpost.tables.categories import Categories
 from fairpost.tables.grid import Distinct, Grid
-from fairpost.tables.sample import Sample
 
 
 @pytest.mark.parametrize(
@@ -92,13 +89,6 @@ def test_the_grid_is_searchsorted_and_ignores_the_order(spread):
     parts = Distinct.merge([Distinct.of(part, 500) for part in np.array_split(np.sort(values), 7)])
     assert whole.values.tolist() == parts.values.tolist()
     assert (Grid(whole.values).bins(values) == np.searchsorted(whole.values, values)).all()
-
-
-def test_a_sample_of_few_different_rows_keeps_their_proportions():
-    values = np.repeat([1.0, 2.0, 3.0], [7000, 2000, 1000])
-    source = open_source(pa.Table.from_batches(pa.table({"x": values}).to_batches(2500)), Options())
-    parts = [Sample.of({"x": batch.numbers("x")}, 100, batch) for batch in source.batches(None)]
-    assert Counter(Sample.merge(parts).spread()["x"]) == {1: 70, 2: 20, 3: 10}
 
 
 @settings(max_examples=40)

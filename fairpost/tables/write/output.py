@@ -22,6 +22,10 @@ class Output(ABC):
     layout: Layout
 
     @property
+    def by_part(self) -> bool:
+        return self.layout.by_part
+
+    @property
     def decoded(self) -> frozenset[str] | None:
         """The canonical names of the input columns that `encode` needs in a batch (None: all)."""
         return self.layout.keep
