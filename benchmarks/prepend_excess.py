@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.peers.prepend_bruteforce import groups_of
-from fairpost.methods.prepend.run import prepend
+from fairpost import prepend
 
 VALUES = {"a": 2, "b": 5, "c": 4, "d": 3}
 SIZES = (1_000, 3_000, 10_000, 30_000, 100_000, 300_000)

@@ -59,9 +59,11 @@ def postshift(data: Data, options: PostshiftOptions) -> Result:
 @taking(PrependOptions)
 def prepend(data: Data, options: PrependOptions) -> Result:
     """Fit a list of rules that is as good as the best candidate model on every group."""
-    from fairpost.methods.prepend import run
+    from fairpost.methods.prepend.fit import fit
+    from fairpost.methods.prepend.report import describe
+    from fairpost.pipeline.driver import run_fit
 
-    return Result(run.prepend(data, options))
+    return Result(run_fit(data, options, fit, describe))
 
 
 @taking(RegressOptions)

@@ -140,6 +140,12 @@ class Options:
     def from_spec(self, name: str) -> bool:
         return self.spec is not None and name in self.spec.names
 
+    def changed(self, **held: Any) -> Self:
+        """A copy with these values, which are taken as checked. None restores the default."""
+        options = copy(self)
+        options.given = {name: v for name, v in (self.given | held).items() if v is not None}
+        return options
+
     def used(self, name: str) -> Self:
         """These options, with one that `refuse_unused` is to let through."""
         options = copy(self)

@@ -16,8 +16,8 @@ MAX_CANDIDATES = 500
 SUREST = float(np.finfo(np.float64).eps)  # how near to 0 and 1 a probability counts, as in log_loss
 
 
-class Model(Protocol):
-    """A policy, or the roles of a fit."""
+class ScoredModel(Protocol):
+    """What a candidate is told of the model, by a policy or by the roles of a fit."""
 
     @property
     def scores(self) -> Scores | None: ...
@@ -38,7 +38,7 @@ class _Candidate(
     lower_is_positive: bool = False  # of `column`
     logits: bool = False  # of `column`
 
-    def scores(self, model: Model) -> Scores:
+    def scores(self, model: ScoredModel) -> Scores:
         if self.column is not None:
             return Scores(
                 (self.column,), lower_is_positive=self.lower_is_positive, logits=self.logits
@@ -46,8 +46,8 @@ class _Candidate(
         assert model.scores
         return model.scores
 
-    def source(self, batch: Batch, model: Model) -> Any:
-        """[rows]: what it reads."""
+    def source(self, batch: Batch, model: ScoredModel) -> Any:
+        """The values that the candidate reads: [rows]."""
         return self.scores(model).raw(batch)
 
 
@@ -56,13 +56,13 @@ class Above(_Candidate, frozen=True, tag="threshold"):
 
     threshold: float | None = None
 
-    def predict(self, batch: Batch, model: Model) -> Ints:
+    def predict(self, batch: Batch, model: ScoredModel) -> Ints:
         scores = self.scores(model)
         if self.threshold is None:
             return scores.likeliest(batch)
         return scores.beyond(batch, self.threshold)
 
-    def name(self, model: Model) -> str:
+    def name(self, model: ScoredModel) -> str:
         scores = self.scores(model)
         if self.threshold is None:
             return scores.columns[-1]
@@ -73,17 +73,17 @@ class Above(_Candidate, frozen=True, tag="threshold"):
 class Predicted(_Candidate, frozen=True, tag="class"):
     """The class that a column names."""
 
-    def source(self, batch: Batch, model: Model) -> Ints:
+    def source(self, batch: Batch, model: ScoredModel) -> Ints:
         return self.predict(batch, model)
 
-    def predict(self, batch: Batch, model: Model) -> Ints:
+    def predict(self, batch: Batch, model: ScoredModel) -> Ints:
         assert model.classes
         codes = model.classes.codes(batch, self.name(model))
         if (empty := codes == len(model.classes)).any():
             batch.reject(self.name(model), empty, "is not a predicted class")
         return codes
 
-    def name(self, model: Model) -> str:
+    def name(self, model: ScoredModel) -> str:
         return self.scores(model).columns[0]
 
 
@@ -93,7 +93,7 @@ class Likeliest(_Candidate, frozen=True, tag="likeliest"):
     boosted: str | None = None
     factor: float = 1.0
 
-    def predict(self, batch: Batch, model: Model) -> Ints:
+    def predict(self, batch: Batch, model: ScoredModel) -> Ints:
         assert model.classes
         if self.boosted is None:
             return self.scores(model).likeliest(batch)
@@ -102,7 +102,7 @@ class Likeliest(_Candidate, frozen=True, tag="likeliest"):
         chances[model.classes.index(self.boosted)] *= self.factor
         return chances.argmax(axis=0)
 
-    def name(self, model: Model) -> str:
+    def name(self, model: ScoredModel) -> str:
         boost = f" with p({self.boosted}) * {number_text(self.factor)}" if self.boosted else ""
         return f"the likeliest class{boost}"
 
@@ -113,10 +113,10 @@ class Amount(_Candidate, frozen=True, tag="amount"):
     scale: float = 1.0
     shift: float = 0.0
 
-    def predict(self, batch: Batch, model: Model) -> Floats:
+    def predict(self, batch: Batch, model: ScoredModel) -> Floats:
         return self.scale * self.source(batch, model) + self.shift
 
-    def name(self, model: Model) -> str:
+    def name(self, model: ScoredModel) -> str:
         return _line(self.scores(model).columns[0], self.scale, self.shift)
 
 
@@ -126,7 +126,7 @@ class Probability(_Candidate, frozen=True, tag="probability"):
     scale: float = 1.0
     shift: float = 0.0
 
-    def predict(self, batch: Batch, model: Model) -> Floats:
+    def predict(self, batch: Batch, model: ScoredModel) -> Floats:
         scores = self.scores(model)
         if (self.scale, self.shift) == (1, 0):
             return scores.positive_chance(batch)
@@ -134,7 +134,7 @@ class Probability(_Candidate, frozen=True, tag="probability"):
         with np.errstate(over="ignore"):
             return 1 / (1 + np.exp(-self.scale * log_odds - self.shift))
 
-    def name(self, model: Model) -> str:
+    def name(self, model: ScoredModel) -> str:
         scores = self.scores(model)
         if scores.logits:
             margin = ("-" if scores.lower_is_positive else "") + scores.name
@@ -148,7 +148,7 @@ class Probability(_Candidate, frozen=True, tag="probability"):
 Candidate = Above | Predicted | Likeliest | Amount | Probability
 
 
-def check_candidates(candidates: Mapping[str, Candidate], model: Model) -> None:
+def check_candidates(candidates: Mapping[str, Candidate], model: ScoredModel) -> None:
     ensure(0 < len(candidates) <= MAX_CANDIDATES, f"there must be 1 to {MAX_CANDIDATES} candidates")
     classes = model.classes
     for candidate in candidates.values():

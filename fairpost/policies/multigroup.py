@@ -7,10 +7,10 @@ import msgspec
 import numpy as np
 
 from fairpost.policies.candidates import Candidate, check_candidates
-from fairpost.policies.membership import MAX_FAMILIES, When, columns_of, family_of, identity
 from fairpost.policies.policy import PolicyDefinition
 from fairpost.policies.rare import Rare, never_seen
 from fairpost.policies.rules import Rules, ensure
+from fairpost.policies.when import MAX_FAMILIES, When, canonical_group, columns_of, family_of
 from fairpost.tables.arrays import Mask
 from fairpost.tables.batch import Batch
 from fairpost.tables.classes import Scores
@@ -42,7 +42,7 @@ class Multigroup(Rules, frozen=True, kw_only=True, omit_defaults=True):
         check_candidates(self.candidates, policy)
         ensure(set(names) <= set(self.candidates), "a rule uses a candidate that is not listed")
         ensure({} in groups, "one rule must hold for every row")
-        ensure(len(set(map(identity, groups))) == len(groups), "a group is listed twice")
+        ensure(len(set(map(canonical_group, groups))) == len(groups), "a group is listed twice")
         ensure(len(set(map(family_of, groups))) <= MAX_FAMILIES, "it has too many intersections")
         named = {column for when in groups if isinstance(when, dict) for column in when}
         ensure(named <= set(policy.using) <= set(self.seen), "its columns must be those in using")

@@ -1,88 +1,173 @@
-"""From the counted rows to rules, by either method."""
+"""`prepend`: choose among candidate models group by group."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
 
 import numpy as np
 
 from fairpost.errors import FairpostError
-from fairpost.methods.prepend.counting import Counted
-from fairpost.methods.prepend.solver import decision_list, experts, tolerance, validation
-from fairpost.methods.prepend.solver.contest import Contest
-from fairpost.methods.prepend.solver.spread import Spread
-from fairpost.methods.prepend.solver.validation import CONSTANTS, HeldOut, hold_out
-from fairpost.methods.prepend.task import Task
+from fairpost.methods.prepend.gather.losses import Gathered, GroupFamilies, gather_losses
+from fairpost.methods.prepend.gather.seen import with_seen
+from fairpost.methods.prepend.gather.task import (
+    PredictionTask,
+    find_task,
+    require_candidates_right_way,
+)
+from fairpost.methods.prepend.options import PrependOptions
+from fairpost.methods.prepend.solver.decision_list import RuleList, adaptive_lists, prepend
+from fairpost.methods.prepend.solver.experts import hedge
+from fairpost.methods.prepend.solver.losses import GroupLosses
+from fairpost.methods.prepend.solver.tolerance import theoretical
+from fairpost.methods.prepend.solver.validation import (
+    CONSTANTS,
+    HeldOutLosses,
+    Predictor,
+    choose,
+    hold_out,
+)
+from fairpost.metrics.conditions import parse_condition, tests
+from fairpost.metrics.language import parse_expression
+from fairpost.metrics.plan import TallyPlan
+from fairpost.pipeline.deciding import decide_rows
+from fairpost.pipeline.fitting import Fit, new_policy
+from fairpost.pipeline.inputs import allowed_columns, group_columns
+from fairpost.pipeline.run import Run
 from fairpost.policies.candidates import Candidate
 from fairpost.policies.kinds.decision_list import DecisionList, Rule
 from fairpost.policies.kinds.experts import MAX_EXPERTS, Experts, Voter
 from fairpost.policies.multigroup import Multigroup
+from fairpost.tables.arrays import Floats
+
+# With more combinations than this, tables by the --using columns are made only on request.
+_CELLS_REPORTED = 500
 
 
 @dataclass(frozen=True)
-class Fit:
-    rules: Multigroup  # as yet without the values seen
-    predictor: decision_list.Ranking | experts.Mixture
-    held_out: HeldOut | None  # of this predictor alone
-    settings: dict[str, Any]
+class Learned:
+    predictor: Predictor
+    settings: Mapping[str, str | float]
+    hold_out: Callable[[], HeldOutLosses | None]  # refits, unless the settings needed that already
 
 
-def fit_list(counted: Counted, task: Task, epsilon: str | float) -> Fit:
-    contest = counted.contest
+@dataclass(frozen=True, kw_only=True)
+class PrependFit(Fit):
+    task: PredictionTask
+    gathered: Gathered
+    learned: Learned
+    baseline: int  # the candidate that the fit is compared with
+    cell_loss: Floats  # [cells]: the predictor's weighted loss
+    loss: float  # its mean over all the rows
+    level: float
+
+    @cached_property
+    def held_out(self) -> HeldOutLosses | None:
+        """The user's one model was not chosen on any rows, so its own losses stand as before."""
+        held, own = self.learned.hold_out(), self.task.own
+        if held and own is not None:
+            return replace(held, before=self.gathered.losses.sample.loss[own])
+        return held
+
+
+def fit(run: Run[PrependOptions]) -> PrependFit:
+    source, options = run.source, run.options
+    expressions = [parse_expression(text) for text in options.metric]
+    subgroups = {text: parse_condition(text) for text in options.subgroup}
+    task = find_task(source, options)
+    models = [candidate.column for candidate in task.candidates if candidate.column]
+    using = allowed_columns(source, task.roles, options.using, models)
+    tested = [test.column for condition in subgroups.values() for test in tests(condition)]
+    allowed_columns(source, task.roles, tested, ())
+    # Under the other losses the decision is a number, even where the label is a class.
+    roles = task.roles
+    if task.loss != "zero-one":
+        roles = replace(roles, classes=None, indicator=roles.classes)
+    groups = group_columns(source, options, expressions)
+    plan = TallyPlan.of(source, roles, expressions, groups, options.min_group_size)
+
+    families = GroupFamilies(using, subgroups, min(options.depth, len(using)))
+    gathered = gather_losses(source, task, families)
+    losses, lottery = gathered.losses, options.method == "experts"
+    learned = _learn_experts(gathered) if lottery else _learn_list(gathered, options.epsilon)
+    baseline = losses.start if task.own is None else task.own
+    cell_loss = learned.predictor.cell_loss(losses)
+    loss = float(cell_loss.sum() / losses.by_cell.weight.sum())
+    require_candidates_right_way(source, task, baseline, loss)
+
+    if len(cell_loss) <= _CELLS_REPORTED:
+        groups = group_columns(source, options, expressions, using)
+        plan = replace(plan, columns=groups)
+    settings = {"method": options.method, "loss": task.loss, "depth": options.depth}
+    policy = new_policy(
+        run,
+        replace(roles, scores=None) if models else roles,
+        with_seen(_rules(learned.predictor, gathered, task), gathered, source),
+        using=using,
+        lottery=lottery,
+        settings={**settings, **learned.settings},
+    )
+    before = partial(task.candidates[baseline].predict, model=task.roles)
+    outcome = decide_rows(run, policy, plan, before=before, last=True)
+    return PrependFit(
+        policy=policy,
+        tallied=outcome.tallied,
+        groups=groups,
+        shown=expressions,
+        scores=outcome.scores,
+        task=task,
+        gathered=gathered,
+        learned=learned,
+        baseline=baseline,
+        cell_loss=cell_loss,
+        loss=loss,
+        level=options.level,
+    )
+
+
+def _learn_list(gathered: Gathered, epsilon: str | float) -> Learned:
+    losses, fold = gathered.losses, gathered.fold
     if epsilon == "auto":
-        held = hold_out(contest, counted.fold, partial(_adaptive, CONSTANTS))
-        chosen = validation.choose(held.loss, contest.sample.weight) if held else 0
+        held = hold_out(losses, fold, partial(adaptive_lists, constants=CONSTANTS))
+        chosen = choose(held.loss, losses.sample.weight) if held else 0
         held = held and replace(held, loss=held.loss[[chosen]])
-        (found,) = _adaptive([CONSTANTS[chosen]], contest)
-        settings: dict[str, Any] = {"epsilon": epsilon, "constant": CONSTANTS[chosen]}
-    else:
-        fit = partial(_fixed, epsilon, counted.largest_loss)
-        held, (found,) = hold_out(contest, counted.fold, fit), fit(contest)
-        settings = {"epsilon": epsilon if epsilon == "theory" else float(epsilon)}
-    names = task.names
-    pairs = zip(found.groups, found.candidates, strict=True)
-    rules = tuple(Rule(counted.when(group), names[candidate]) for group, candidate in pairs)
-    used = _candidates(task, found.candidates)
-    return Fit(DecisionList(rules=rules, candidates=used, seen={}), found, held, settings)
+        (found,) = adaptive_lists(losses, [CONSTANTS[chosen]])
+        return Learned(found, {"epsilon": epsilon, "constant": CONSTANTS[chosen]}, lambda: held)
+
+    def learn(rows: GroupLosses) -> list[RuleList]:
+        theory = epsilon == "theory"
+        return [
+            prepend(rows, theoretical(rows, gathered.largest_loss) if theory else float(epsilon))
+        ]
+
+    settings = {"epsilon": epsilon if epsilon == "theory" else float(epsilon)}
+    return Learned(learn(losses)[0], settings, partial(hold_out, losses, fold, learn))
 
 
-def _adaptive(constants: Iterable[float], contest: Contest) -> list[decision_list.Ranking]:
-    spread = Spread.of(contest, contest.sample.loss[contest.start])
-    return [decision_list.prepend(contest, tolerance.Adaptive(c, spread)) for c in constants]
-
-
-def _fixed(epsilon: str | float, largest: float, contest: Contest) -> list[decision_list.Ranking]:
-    if epsilon == "theory":
-        return [decision_list.prepend(contest, tolerance.theoretical(contest, largest))]
-    same = np.full(contest.groups.count, float(epsilon))
-    return [decision_list.prepend(contest, tolerance.Fixed(same))]
-
-
-def fit_experts(counted: Counted, task: Task) -> Fit:
-    contest, names = counted.contest, task.names
-    if contest.mean_loss.size > MAX_EXPERTS:
+def _learn_experts(gathered: Gathered) -> Learned:
+    losses = gathered.losses
+    if losses.mean_loss.size > MAX_EXPERTS:
         raise FairpostError(
-            f"the groups and candidates make {contest.mean_loss.size:,} experts; the limit is "
+            f"the groups and candidates make {losses.mean_loss.size:,} experts; the limit is "
             f"{MAX_EXPERTS:,}. Lower --depth, or pass --method list."
         )
-    held = hold_out(contest, counted.fold, lambda rest: [experts.hedge(rest)])
-    mixture = experts.hedge(contest)
-    voting = mixture.votes.sum(axis=0) > 0
-    voters = tuple(
-        Voter(
-            counted.when(group),
-            {
-                names[h]: tuple(mixture.votes[:, group, h].tolist())
-                for h in np.flatnonzero(voting[group])
-            },
-        )
-        for group in np.flatnonzero(voting.any(axis=1)).tolist()
-    )
-    used = _candidates(task, np.flatnonzero(voting.any(axis=0)))
-    return Fit(Experts(voters=voters, candidates=used, seen={}), mixture, held, {})
+    refit = partial(hold_out, losses, gathered.fold, lambda rest: [hedge(rest)])
+    return Learned(hedge(losses), {}, refit)
 
 
-def _candidates(task: Task, used: Iterable[int]) -> dict[str, Candidate]:
+def _rules(predictor: Predictor, gathered: Gathered, task: PredictionTask) -> Multigroup:
+    """The predictor with its groups and candidates named, as yet without the values seen."""
     names = task.names
-    return {names[h]: task.candidates[h] for h in sorted(set(used))}
+
+    def listed(used: Iterable[int]) -> dict[str, Candidate]:
+        return {names[h]: task.candidates[h] for h in sorted(set(used))}
+
+    if isinstance(predictor, RuleList):
+        pairs = zip(predictor.groups, predictor.candidates, strict=True)
+        rules = tuple(Rule(gathered.when(group), names[h]) for group, h in pairs)
+        return DecisionList(rules=rules, candidates=listed(predictor.candidates), seen={})
+    voting, voters = predictor.votes.any(axis=0), []
+    for group in np.flatnonzero(voting.any(axis=1)).tolist():
+        votes = predictor.votes[:, group].T.tolist()
+        by_name = {names[h]: tuple(votes[h]) for h in np.flatnonzero(voting[group])}
+        voters.append(Voter(gathered.when(group), by_name))
+    return Experts(voters=tuple(voters), candidates=listed(np.nonzero(voting)[1]), seen={})

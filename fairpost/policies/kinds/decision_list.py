@@ -3,10 +3,10 @@
 import msgspec
 import numpy as np
 
-from fairpost.policies.membership import When, in_words, membership
 from fairpost.policies.multigroup import Multigroup
 from fairpost.policies.policy import PolicyDefinition
 from fairpost.policies.rules import Choice, ensure
+from fairpost.policies.when import When, in_words, place_rows
 from fairpost.tables.batch import Batch
 
 
@@ -26,8 +26,8 @@ class DecisionList(Multigroup, frozen=True, tag="decision_list"):
         ensure(self.rules[-1].when == {}, "the rule that holds for every row must come last")
 
     def choose(self, batch: Batch, policy: PolicyDefinition) -> Choice:
-        cell, member = membership(self.groups(), batch)
-        first = np.where(member < 0, len(self.rules), member).min(axis=0)
+        cell, group_of = place_rows(self.groups(), batch)
+        first = np.where(group_of < 0, len(self.rules), group_of).min(axis=0)
         place = {name: place for place, name in enumerate(self.candidates)}
         used = np.array([place[rule.use] for rule in self.rules])[first].take(cell)
         fixed = self.predictions(batch, policy).take(used * len(batch) + np.arange(len(batch)))

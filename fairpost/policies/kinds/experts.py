@@ -5,10 +5,10 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from fairpost.policies.membership import When, in_words, membership
 from fairpost.policies.multigroup import Multigroup
 from fairpost.policies.policy import PolicyDefinition
 from fairpost.policies.rules import Choice, ensure
+from fairpost.policies.when import When, in_words, place_rows
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
 
@@ -48,8 +48,8 @@ class Experts(Multigroup, frozen=True, tag="experts"):
         return votes
 
     def choose(self, batch: Batch, policy: PolicyDefinition) -> Choice:
-        cell, member = membership(self.groups(), batch)
-        shares = mixed_chances(self._votes(), member).T.take(cell, axis=1)
+        cell, group_of = place_rows(self.groups(), batch)
+        shares = mixed_chances(self._votes(), group_of).T.take(cell, axis=1)
         predictions, unseen = self.predictions(batch, policy), self.unseen(batch)
         if policy.classes is None:
             return Choice(chances=shares, values=predictions, unseen=unseen)
@@ -74,16 +74,16 @@ class Experts(Multigroup, frozen=True, tag="experts"):
         return lines
 
 
-def mixed_chances(votes: Floats, member: Ints) -> Floats:
+def mixed_chances(votes: Floats, group_of: Ints) -> Floats:
     """Each candidate's share of a cell's votes, averaged over the stages: [cells, candidates].
 
-    votes is [stages, groups + 1, candidates], with zeros last for a -1 in member[families, cells].
+    votes is [stages, groups + 1, candidates], and group_of [families, cells]. Its -1 finds zeros.
     """
-    chances = np.zeros((member.shape[1], votes.shape[2]))
+    chances = np.zeros((group_of.shape[1], votes.shape[2]))
     for start in range(0, len(chances), _CELLS_AT_ONCE):
         block = slice(start, start + _CELLS_AT_ONCE)
         for stage in votes:
-            total = sum(stage.take(group, axis=0) for group in member[:, block])
+            total = sum(stage.take(group, axis=0) for group in group_of[:, block])
             chances[block] += total / np.sum(total, axis=1, keepdims=True)
     return chances / len(votes)
 

@@ -11,7 +11,7 @@ from sklearn import metrics
 
 from fairpost import prepend
 from fairpost.errors import FairpostError
-from fairpost.methods.prepend import counting
+from fairpost.methods.prepend.gather import losses
 from fairpost.results import Policy
 
 USING = ["sex", "race", "age_band", "marital"]
@@ -213,7 +213,7 @@ def test_subgroups_and_unseen_values(fairpost):
 @pytest.mark.parametrize("method", ["list", "experts"])
 @pytest.mark.parametrize("key", [(), "id"])
 def test_the_policy_ignores_the_order_of_rows_even_from_a_sample(monkeypatch, method, key):
-    monkeypatch.setattr(counting, "SAMPLE_ROWS", 600)
+    monkeypatch.setattr(losses, "SAMPLE_ROWS", 600)
     table = people().round(0).assign(person=lambda t: t.id // 3)
     options = {"method": method, "key": key or ("person" if method == "experts" else ())}
     one, other = (fit(rows, **options) for rows in (table, table.sample(frac=1, random_state=0)))

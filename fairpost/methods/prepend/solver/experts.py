@@ -17,9 +17,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairpost.methods.prepend.solver.contest import Contest, Rows, Sums, divide
-from fairpost.methods.prepend.solver.groups import EVERYONE, Groups
-from fairpost.methods.prepend.solver.spread import Spread
+from fairpost.methods.prepend.solver.groups import EVERYONE, OverlappingGroups
+from fairpost.methods.prepend.solver.losses import GroupLosses, LossSums, SampledRows, divide
+from fairpost.methods.prepend.solver.tolerance import Spread
 from fairpost.policies.kinds.experts import STAGES, mixed_chances
 from fairpost.tables.arrays import Floats, Ints
 
@@ -31,56 +31,56 @@ NEGLIGIBLE = 0.5  # an expert goes if on every row it has under this share of th
 
 
 @dataclass(frozen=True)
-class Mixture:
-    groups: Groups
+class ExpertMixture:
+    groups: OverlappingGroups
     votes: Floats  # [stages, groups + 1, candidates]; the last group is no group, and has none
 
-    def loss(self, sample: Rows) -> Floats:
+    def loss(self, sample: SampledRows) -> Floats:
         """The expected loss on each row: [rows]."""
         cells, cell = np.unique(sample.cell, return_inverse=True)
-        chances = mixed_chances(self.votes, self.groups.member[:, cells])
+        chances = mixed_chances(self.votes, self.groups.group_of[:, cells])
         expected: Floats = np.einsum("rh,hr->r", chances[cell], sample.loss)
         return expected
 
-    def cell_loss(self, contest: Contest) -> Floats:
+    def cell_loss(self, losses: GroupLosses) -> Floats:
         """The expected weighted loss of each cell: [cells]."""
-        chances = mixed_chances(self.votes, self.groups.member)
-        return np.einsum("ch,hc->c", chances, contest.by_cell.loss)
+        chances = mixed_chances(self.votes, self.groups.group_of)
+        return np.einsum("ch,hc->c", chances, losses.by_cell.loss)
 
 
-def hedge(contest: Contest) -> Mixture:
+def hedge(losses: GroupLosses) -> ExpertMixture:
     """Run multiplicative weights once over the rows."""
-    groups, by_group = contest.groups, contest.by_group
-    pieces = _pieces(contest.by_cell)
-    rate = _learning_rates(contest, pieces)
+    groups, by_group = losses.groups, losses.by_group
+    pieces = _pieces(losses.by_cell)
+    rate = _learning_rates(losses, pieces)
     pay = np.append(rate * divide(by_group.size, by_group.weight), 0)[:, None]
-    votes = np.outer(np.append(rate * contest.large, 0), np.ones(len(contest.mean_loss)))
+    votes = np.outer(np.append(rate * losses.large, 0), np.ones(len(losses.mean_loss)))
     stages = np.zeros((STAGES, *votes.shape))
     for step, cells in enumerate(_batches(pieces)):
-        member = groups.member[:, cells].astype(np.intp) % len(votes)
-        loss = (contest.by_cell.loss[:, cells] / pieces[cells]).T
-        regret = (mixed_chances(votes[None], member) * loss).sum(axis=1, keepdims=True) - loss
+        group_of = groups.group_of[:, cells].astype(np.intp) % len(votes)
+        loss = (losses.by_cell.loss[:, cells] / pieces[cells]).T
+        regret = (mixed_chances(votes[None], group_of) * loss).sum(axis=1, keepdims=True) - loss
         votes *= np.exp(
-            np.clip(pay * _by_expert(regret, member, votes), -LARGEST_STEP, LARGEST_STEP)
+            np.clip(pay * _by_expert(regret, group_of, votes), -LARGEST_STEP, LARGEST_STEP)
         )
         votes /= votes.max()
         votes[EVERYONE] = np.maximum(votes[EVERYONE], 1e-100)  # someone must be awake on every row
         stages[step * STAGES // STEPS] += votes
-    return Mixture(groups, np.array([_prune(stage, groups) for stage in stages]))
+    return ExpertMixture(groups, np.array([_prune(stage, groups) for stage in stages]))
 
 
-def _learning_rates(contest: Contest, pieces: Ints) -> Floats:
+def _learning_rates(losses: GroupLosses, pieces: Ints) -> Floats:
     """min(sqrt(log(|G||H|) / n), 1) in the paper, here per usual size of a loss difference."""
-    size = contest.by_group.size
-    visits = np.minimum(contest.groups.total(pieces[None].astype(float))[0], STEPS)
-    rate = np.minimum(SPEED * np.sqrt(contest.log_pairs / size), 1)
+    size = losses.by_group.size
+    visits = np.minimum(losses.groups.total(pieces[None].astype(float))[0], STEPS)
+    rate = np.minimum(SPEED * np.sqrt(losses.log_pairs / size), 1)
     rate = np.minimum(rate, LARGEST_STEP * visits / size)
-    usual = Spread.of(contest, contest.sample.loss[contest.start]).moments()[1]
+    usual = Spread.of(losses, losses.sample.loss[losses.start]).moments()[1]
     scale = np.median(usual[usual > 0]) if usual.any() else 1.0
     return rate / scale
 
 
-def _pieces(by_cell: Sums) -> Ints:
+def _pieces(by_cell: LossSums) -> Ints:
     """How many batches each cell is spread over: more for heavy cells, and when cells are few."""
     fair_share = np.maximum(by_cell.rows / by_cell.rows.sum(), 1 / len(by_cell.rows)) * PIECES
     return np.minimum(np.ceil(fair_share), np.minimum(by_cell.rows, STEPS)).astype(np.intp)
@@ -96,22 +96,22 @@ def _batches(pieces: Ints) -> Iterator[Ints]:
     yield from np.split(cell[order], np.searchsorted(step[order], np.arange(1, STEPS)))
 
 
-def _by_expert(regret: Floats, member: Ints, votes: Floats) -> Floats:
+def _by_expert(regret: Floats, group_of: Ints, votes: Floats) -> Floats:
     """Sum regret[cells, candidates] over each expert's cells, in the shape of `votes`."""
-    expert = member[:, :, None] * votes.shape[1] + np.arange(votes.shape[1])
+    expert = group_of[:, :, None] * votes.shape[1] + np.arange(votes.shape[1])
     terms = np.broadcast_to(regret, expert.shape)
     return np.bincount(expert.ravel(), terms.ravel(), votes.size).reshape(votes.shape) * 1.0
 
 
-def _prune(votes: Floats, groups: Groups) -> Floats:
+def _prune(votes: Floats, groups: OverlappingGroups) -> Floats:
     """Silence the experts that are outvoted on every cell where they are awake; round the rest."""
     strongest = votes.max(axis=1)
-    top = np.zeros(groups.member.shape[1])
-    for member in groups.member:
-        np.maximum(top, strongest[member], out=top)
+    top = np.zeros(groups.group_of.shape[1])
+    for family in groups.group_of:
+        np.maximum(top, strongest[family], out=top)
     weakest_top = np.full(len(votes), np.inf)
-    for member in groups.member:
-        np.minimum.at(weakest_top, member, top)
+    for family in groups.group_of:
+        np.minimum.at(weakest_top, family, top)
     weakest_top[EVERYONE] = strongest[EVERYONE]  # unseen values have these experts alone
     kept = (votes > 0) & (votes >= NEGLIGIBLE * weakest_top[:, None])
     short = np.zeros(votes.shape)

@@ -1,8 +1,8 @@
 """Overlapping groups, as sets of cells.
 
 A cell is one combination of values on every axis. A family is a few axes, and each combination
-of values on those axes is a group. The groups of one family are disjoint, so the membership of
-thousands of groups is one small number for each family and cell.
+of values on those axes is a group. The groups of one family are disjoint, so one small number for
+each family and cell places the cells in thousands of groups.
 """
 
 from collections.abc import Sequence
@@ -21,11 +21,11 @@ EVERYONE = 0  # the first group holds every cell
 
 
 @dataclass(frozen=True)
-class Groups:
+class OverlappingGroups:
     """Which groups each cell is in. -1 is no group: tables by group end in a spare entry."""
 
     families: tuple[tuple[int, ...], ...]  # the axes of each family
-    member: Ints  # [families, cells]
+    group_of: Ints  # [families, cells]
     family: Ints  # [groups]
     example: Ints  # [groups] one cell of the group, which shows its values
 
@@ -38,14 +38,14 @@ class Groups:
 
     def holds(self, group: int) -> Mask:
         """Whether each cell is in the group: [cells]."""
-        inside: Mask = self.member[self.family[group]] == int(group)
+        inside: Mask = self.group_of[self.family[group]] == int(group)
         return inside
 
     def total(self, values: Floats, cells: Ints | slice = slice(None)) -> Floats:
         """Sum values[quantities, n], which belong to `cells`, by group: [quantities, groups]."""
         totals = np.zeros((len(values), self.count + 1))
-        for member in self.member:
-            groups = member[cells].astype(np.intp)
+        for family in self.group_of:
+            groups = family[cells].astype(np.intp)
             for total, value in zip(totals, values, strict=True):
                 np.add.at(total, groups, value)
         return totals[:, :-1]
@@ -53,7 +53,7 @@ class Groups:
 
 def find_groups(
     columns: Sequence[Categories], subgroups: Sequence[Categories], rows: Floats, depth: int
-) -> Groups:
+) -> OverlappingGroups:
     """Everyone, the columns' values and intersections up to `depth`, then the subgroups.
 
     The axes are the columns and then the subgroups, whose code is 1 on their cells. Groups with
@@ -77,6 +77,6 @@ def find_groups(
             )
         numbers.append(number.astype(np.min_scalar_type(-count - 1))[value])
         examples.append(example[kept])
-    member = np.stack(numbers, dtype=np.min_scalar_type(-count - 1))
-    family_of = np.repeat(np.arange(len(families)), [len(example) for example in examples])
-    return Groups(tuple(families), member, family_of, np.concatenate(examples))
+    group_of = np.stack(numbers, dtype=np.min_scalar_type(-count - 1))
+    family_numbers = np.repeat(np.arange(len(families)), [len(example) for example in examples])
+    return OverlappingGroups(tuple(families), group_of, family_numbers, np.concatenate(examples))

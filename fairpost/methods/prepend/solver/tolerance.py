@@ -1,60 +1,93 @@
-"""epsilon(g): how far a list may stay behind a group's best candidate."""
+"""epsilon(g): how far a predictor may stay behind a group's best candidate, since chance could.
+
+With d = loss(predictor) - loss(the group's best candidate), Bernstein's bound on how far chance
+can put the best of all pairs of group and candidate ahead is
+
+    luck = sqrt(2 E[d^2] L / n) + b L / 3n,
+
+where L = log(|G||H|) and b is the usual size of d. E[d^2] is d's variance if neither is better.
+"""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
-from fairpost.methods.prepend.solver.contest import Contest
 from fairpost.methods.prepend.solver.groups import EVERYONE
-from fairpost.methods.prepend.solver.spread import Spread
-from fairpost.tables.arrays import Floats
+from fairpost.methods.prepend.solver.losses import GroupLosses, divide
+from fairpost.tables.arrays import Floats, Ints
 
 RISK = 0.05  # the chance that the guarantee of `theoretical` fails
 
 
-class Tolerance(Protocol):
-    @property
-    def epsilon(self) -> Floats:
-        """[groups]"""
-
-    def after(self, group: int, candidate: int) -> "Tolerance":
-        """The tolerance once this rule is at the front."""
-
-
-@dataclass(frozen=True)
-class Fixed:
-    epsilon: Floats
-
-    def after(self, group: int, candidate: int) -> "Fixed":
-        return self
-
-
-@dataclass(frozen=True)
-class Adaptive:
-    """A multiple of Bernstein's bound on how far chance can put the best of all pairs ahead.
-
-    epsilon = constant * (sqrt(2 E[d^2] L / n) + b L / 3n), where L = log(|G||H|) and b is the
-    usual size of the loss difference d. E[d^2] is the variance of d if neither side is better.
-    """
-
-    constant: float
-    spread: Spread
-
-    @property
-    def epsilon(self) -> Floats:
-        contest = self.spread.contest
-        variance, usual = self.spread.moments()
-        price = contest.log_pairs / contest.by_group.size
-        return self.constant * (np.sqrt(2 * variance * price) + usual * price / 3)
-
-    def after(self, group: int, candidate: int) -> "Adaptive":
-        return Adaptive(self.constant, self.spread.after(group, candidate))
-
-
-def theoretical(contest: Contest, largest_loss: float) -> Fixed:
+def theoretical(losses: GroupLosses, largest_loss: float) -> Floats:
     """The paper's (log(|G||H|) / (gamma n))^(1/3); docs/prepend.md derives the constant."""
-    weight = contest.by_group.weight
-    gamma = weight[contest.large].min() / weight[EVERYONE]
-    price = (contest.log_pairs + np.log(2 / RISK)) / contest.by_group.size
-    return Fixed(largest_loss * np.cbrt(2 * price / gamma))
+    weight = losses.by_group.weight
+    gamma = weight[losses.large].min() / weight[EVERYONE]
+    price = (losses.log_pairs + np.log(2 / RISK)) / losses.by_group.size
+    return largest_loss * np.cbrt(2 * price / gamma)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The first two moments of |d| over the sample, for a predictor that changes rule by rule."""
+
+    losses: GroupLosses
+    loss: Floats  # [sampled rows] the predictor's
+    sums: Floats  # [2, groups] weighted sums of |d| and d^2
+    sampled: Floats  # [2, groups] the rows and the weight in the sample
+
+    @classmethod
+    def of(cls, losses: GroupLosses, loss: Floats) -> "Spread":
+        sample, groups = losses.sample, losses.groups
+        sampled = groups.total(np.stack([np.ones_like(loss), sample.weight]), sample.cell)
+        sums = _moments(losses, np.arange(len(loss)), loss, None)
+        return cls(losses, loss, sums, sampled)
+
+    def after(self, group: int, candidate: int) -> "Spread":
+        """The spread once `candidate` decides `group`."""
+        sample = self.losses.sample
+        inside = np.flatnonzero(self.losses.groups.holds(group)[sample.cell])
+        rows = inside[sample.loss[candidate, inside] != self.loss[inside]]
+        loss = self.loss.copy()
+        loss[rows] = sample.loss[candidate, rows]
+        sums = self.sums + _moments(self.losses, rows, loss[rows], self.loss[rows])
+        return Spread(self.losses, loss, sums, self.sampled)
+
+    def moments(self) -> tuple[Floats, Floats]:
+        """E[d^2] and the usual size of a difference, E[d^2] / E|d| (1 for zero-one): [groups] each.
+
+        A sample can miss the rows on which two candidates differ, so a group that is only partly
+        sampled is charged up to one more such row.
+        """
+        first, second = np.maximum(self.sums, 0)
+        rows, weight = self.sampled
+        whole = self.losses.by_group
+        usual = second.sum() / first.sum() if first.any() else 0.0
+        extra = (1 - divide(rows, whole.rows)) * divide(whole.weight, whole.rows)
+        first, second = first + extra * usual, second + extra * usual**2
+        return divide(second, weight + extra), divide(second, first)
+
+    def luck(self) -> Floats:
+        """Bernstein's bound: [groups]."""
+        variance, usual = self.moments()
+        price = self.losses.log_pairs / self.losses.by_group.size
+        return np.sqrt(2 * variance * price) + usual * price / 3
+
+
+def _moments(losses: GroupLosses, rows: Ints, loss: Floats, former: Floats | None) -> Floats:
+    """The sums of |d| and d^2 over `rows` with these losses, less those with the former ones."""
+    sample = losses.sample
+    cell, weight = sample.cell[rows], sample.weight[rows]
+    offset = np.append(losses.best, 0) * len(sample.cell)
+    sums = np.zeros((2, len(offset)))
+    for family in losses.groups.group_of:
+        group = family[cell].astype(np.intp)
+        rival = sample.loss.take(offset[group] + rows)
+        first = np.abs(loss - rival)
+        second = first**2
+        if former is not None:
+            gone = np.abs(former - rival)
+            first, second = first - gone, second - gone**2
+        np.add.at(sums[0], group, weight * first)
+        np.add.at(sums[1], group, weight * second)
+    return sums[:, :-1]

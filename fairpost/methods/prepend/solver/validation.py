@@ -6,50 +6,48 @@ small file is thus cross-validated five ways, and a large one holds out its whol
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
-from fairpost.methods.prepend.solver.contest import Contest, Rows
+from fairpost.methods.prepend.solver.decision_list import RuleList
+from fairpost.methods.prepend.solver.experts import ExpertMixture
 from fairpost.methods.prepend.solver.groups import EVERYONE
+from fairpost.methods.prepend.solver.losses import GroupLosses
 from fairpost.tables.arrays import Floats, Ints
 
 FOLDS = 5
 CONSTANTS = (1.0, 0.75, 0.55, 0.4, 0.25)
 CONVINCING = 3.0  # standard errors by which a laxer constant must win: folds share training rows
 
-
-class Predictor(Protocol):
-    def loss(self, sample: Rows) -> Floats:
-        """The expected loss on each row: [rows]."""
+Predictor = RuleList | ExpertMixture
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class HeldOutLosses:
     """Results on the sample, each row judged by fits that never saw it."""
 
     loss: Floats  # [predictors, rows]
-    start: Floats  # [rows] the loss of the starting candidate
+    before: Floats  # [rows] the loss of the starting candidate
     fold: Ints  # [rows]
     best: Ints  # [folds, groups] each group's best candidate without that fold
 
 
 def hold_out(
-    contest: Contest, fold: Ints, fit: Callable[[Contest], Sequence[Predictor]]
-) -> HeldOut | None:
+    losses: GroupLosses, fold: Ints, fit: Callable[[GroupLosses], Sequence[Predictor]]
+) -> HeldOutLosses | None:
     """Judge the predictors that `fit` returns. None if some fold leaves too little to fit on."""
-    sampled = len(fold) / contest.by_group.rows[EVERYONE]
+    sampled = len(fold) / losses.by_group.rows[EVERYONE]
     fold = np.unique(fold % max(round(FOLDS * sampled), 1), return_inverse=True)[1]
-    losses, best = [], []
+    by_fold, best = [], []
     for number in range(fold.max() + 1):
-        rest, out = contest.without(fold == number), contest.sample.take(fold == number)
+        rest, out = losses.without(fold == number), losses.sample.take(fold == number)
         if not rest.large[EVERYONE]:
             return None
-        losses.append([out.loss[rest.start], *(predictor.loss(out) for predictor in fit(rest))])
+        by_fold.append([out.loss[rest.start], *(predictor.loss(out) for predictor in fit(rest))])
         best.append(rest.best)
-    loss = np.empty((len(losses[0]), len(fold)))
-    loss[:, np.argsort(fold, kind="stable")] = np.hstack(losses)
-    return HeldOut(loss[1:], loss[0], fold, np.array(best))
+    loss = np.empty((len(by_fold[0]), len(fold)))
+    loss[:, np.argsort(fold, kind="stable")] = np.hstack(by_fold)
+    return HeldOutLosses(loss[1:], loss[0], fold, np.array(best))
 
 
 def choose(loss: Floats, weight: Floats) -> int:

@@ -6,10 +6,9 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fairpost.methods.prepend.solver.contest import Contest, divide
-from fairpost.methods.prepend.solver.spread import Spread
-from fairpost.methods.prepend.solver.tolerance import Adaptive
-from fairpost.methods.prepend.solver.validation import HeldOut
+from fairpost.methods.prepend.solver.losses import GroupLosses, divide
+from fairpost.methods.prepend.solver.tolerance import Spread
+from fairpost.methods.prepend.solver.validation import HeldOutLosses
 from fairpost.metrics.verdicts import Figure
 from fairpost.tables.arrays import Floats
 
@@ -24,14 +23,16 @@ class Excess:
 
     @classmethod
     def of(
-        cls, contest: Contest, group_loss: Floats, sample_loss: Floats, level: float
+        cls, losses: GroupLosses, cell_loss: Floats, sample_loss: Floats, level: float
     ) -> "Excess":
-        value = divide(group_loss, contest.by_group.weight) - contest.least_loss
-        value[np.abs(value) <= contest.rounding] = 0
-        spread = Spread.of(contest, sample_loss)
+        """The predictor's losses are given as sums [cells], and on each sampled row [rows]."""
+        group_loss = losses.groups.total(cell_loss[None])[0]
+        value = divide(group_loss, losses.by_group.weight) - losses.least_loss
+        value[np.abs(value) <= losses.rounding] = 0
+        spread = Spread.of(losses, sample_loss)
         squares, usual = spread.moments()
-        margin = _margin(squares - value**2, usual, contest.by_group.size, level)
-        return cls(value, margin, Adaptive(1, spread).epsilon)
+        margin = _margin(squares - value**2, usual, losses.by_group.size, level)
+        return cls(value, margin, spread.luck())
 
     def figure(self, group: int) -> Figure:
         return _figure(self.value[group], self.margin[group])
@@ -45,13 +46,16 @@ class Excess:
 
 
 def held_out_excess(
-    contest: Contest, held: HeldOut, loss: Floats, group: int, level: float
-) -> Figure:
-    """Each row's `loss` against the candidate that its group preferred without the row's fold."""
-    sample = contest.sample
-    rows = np.flatnonzero(contest.groups.holds(group)[sample.cell])
+    losses: GroupLosses, held: HeldOutLosses, group: int, level: float
+) -> list[Figure]:
+    """Before and after, against the candidate that the group preferred without each row's fold."""
+    sample = losses.sample
+    rows = np.flatnonzero(losses.groups.holds(group)[sample.cell])
     rival = sample.loss[held.best[held.fold[rows], group], rows]
-    return mean_figure(loss[rows] - rival, sample.weight[rows], level)
+    return [
+        mean_figure(loss[rows] - rival, sample.weight[rows], level)
+        for loss in (held.before, held.loss[0])
+    ]
 
 
 def mean_figure(values: Floats, weight: Floats, level: float) -> Figure:

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fairpost.methods.prepend.solver.groups import EVERYONE, Groups
+from fairpost.methods.prepend.solver.groups import EVERYONE, OverlappingGroups
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.features import MIN_ROWS
 
@@ -17,10 +17,10 @@ ROUNDING = 1e-11  # losses closer than this share of their size are equal
 
 
 @dataclass(frozen=True)
-class Sums:
+class LossSums:
     """Sums over the rows of each cell, or of each group."""
 
-    table: Floats  # [3 + candidates, n]
+    table: Floats  # [3 + candidates, n]: the rows, weights, squared weights, then losses
 
     @property
     def rows(self) -> Floats:
@@ -42,42 +42,48 @@ class Sums:
 
 
 @dataclass(frozen=True)
-class Rows:
-    """Single rows."""
+class SampledRows:
+    """Rows of the sample, each with its cell and every candidate's loss."""
 
     cell: Ints  # [rows]
     weight: Floats  # [rows]
     loss: Floats  # [candidates, rows], unweighted
 
-    def take(self, kept: Mask) -> "Rows":
-        return Rows(self.cell[kept], self.weight[kept], self.loss.compress(kept, axis=1))
+    def take(self, kept: Mask) -> "SampledRows":
+        return SampledRows(self.cell[kept], self.weight[kept], self.loss.compress(kept, axis=1))
 
     def terms(self) -> Floats:
-        """What each row adds to `Sums.table`."""
+        """What each row adds to `LossSums.table`."""
         weight = self.weight
         return np.vstack([np.ones_like(weight), weight, weight**2, weight * self.loss])
 
 
 @dataclass(frozen=True)
-class Contest:
-    groups: Groups
-    by_cell: Sums
-    by_group: Sums
-    sample: Rows
+class GroupLosses:
+    """Every candidate's loss on every group: all that a fit knows of the rows."""
+
+    groups: OverlappingGroups
+    by_cell: LossSums
+    by_group: LossSums
+    sample: SampledRows
 
     @classmethod
-    def gather(cls, groups: Groups, by_cell: Sums, sample: Rows) -> "Contest":
-        return cls(groups, by_cell, Sums(groups.total(by_cell.table)), sample)
+    def of(
+        cls, groups: OverlappingGroups, by_cell: LossSums, sample: SampledRows
+    ) -> "GroupLosses":
+        return cls(groups, by_cell, LossSums(groups.total(by_cell.table)), sample)
 
-    def without(self, held: Mask) -> "Contest":
-        """The contest had the `held` rows of the sample never been seen."""
+    def without(self, held: Mask) -> "GroupLosses":
+        """The losses as they would be had the `held` rows of the sample never been seen."""
         out = self.sample.take(held)
         terms = out.terms()
         by_cell = self.by_cell.table.copy()
         for total, term in zip(by_cell, terms, strict=True):
             np.subtract.at(total, out.cell, term)
         by_group = self.by_group.table - self.groups.total(terms, out.cell)
-        return Contest(self.groups, Sums(by_cell), Sums(by_group), self.sample.take(~held))
+        return GroupLosses(
+            self.groups, LossSums(by_cell), LossSums(by_group), self.sample.take(~held)
+        )
 
     @cached_property
     def mean_loss(self) -> Floats:

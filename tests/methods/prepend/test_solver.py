@@ -7,13 +7,11 @@ from hypothesis import strategies as st
 
 from benchmarks import prepend_excess
 from benchmarks.peers import prepend_bruteforce as by_rows
-from fairpost.methods.prepend.sieve import Sieve
 from fairpost.methods.prepend.solver import experts
-from fairpost.methods.prepend.solver.contest import Contest, Rows, Sums
-from fairpost.methods.prepend.solver.decision_list import prepend
+from fairpost.methods.prepend.solver.decision_list import adaptive_lists, prepend
 from fairpost.methods.prepend.solver.groups import find_groups
-from fairpost.methods.prepend.solver.spread import Spread
-from fairpost.methods.prepend.solver.tolerance import Adaptive, Fixed, theoretical
+from fairpost.methods.prepend.solver.losses import GroupLosses, LossSums, SampledRows
+from fairpost.methods.prepend.solver.tolerance import theoretical
 from fairpost.methods.prepend.solver.validation import CONSTANTS, choose, hold_out
 from fairpost.tables.categories import Categories
 
@@ -29,16 +27,12 @@ def random_problem(seed, rows=400):
     return columns, loss, random.uniform(0.2, 3, rows)
 
 
-def contest_of(columns, loss, weight, depth=2):
+def losses_of(columns, loss, weight, depth=2):
     codes, cell = np.unique(np.array(list(columns.values())), axis=1, return_inverse=True)
-    sample = Rows(cell.ravel(), weight, np.ascontiguousarray(loss.T))
-    by_cell = Sums(np.array([np.bincount(sample.cell, term) for term in sample.terms()]))
+    sample = SampledRows(cell.ravel(), weight, np.ascontiguousarray(loss.T))
+    by_cell = LossSums(np.array([np.bincount(sample.cell, term) for term in sample.terms()]))
     axes = [Categories.numbered(axis, axis.max() + 1) for axis in codes]
-    return Contest.gather(find_groups(axes, [], by_cell.rows, depth), by_cell, sample), codes
-
-
-def adaptive(contest, constant):
-    return Adaptive(constant, Spread.of(contest, contest.sample.loss[contest.start]))
+    return GroupLosses.of(find_groups(axes, [], by_cell.rows, depth), by_cell, sample), codes
 
 
 def bernstein(constant, pairs):
@@ -54,20 +48,19 @@ def bernstein(constant, pairs):
 @given(st.integers(0, 10**6), st.integers(1, 3), st.sampled_from([0, 0.02, 0.1, "auto"]))
 def test_the_list_is_that_of_prepend_by_rows_and_leaves_no_group_behind(seed, depth, epsilon):
     columns, loss, weight = random_problem(seed)
-    contest, codes = contest_of(columns, loss, weight, depth)
+    losses, codes = losses_of(columns, loss, weight, depth)
     groups = by_rows.groups_of(columns, depth)
     if epsilon == "auto":
-        tolerance, of_rows = adaptive(contest, 0.4), bernstein(0.4, (len(groups) + 1) * 4)
+        found, of_rows = adaptive_lists(losses, [0.4])[0], bernstein(0.4, (len(groups) + 1) * 4)
     else:
-        tolerance, of_rows = Fixed(np.full(len(groups) + 1, epsilon)), lambda *_: epsilon
-    found = prepend(contest, tolerance)
+        found, of_rows = prepend(losses, epsilon), lambda *_: epsilon
     rules, chosen = by_rows.prepend(loss, weight, groups, of_rows)
 
-    examples, axes = contest.groups.example, contest.groups.axes
+    examples, axes = losses.groups.example, losses.groups.axes
     named = [tuple((a, codes[a, examples[g]]) for a in axes(g)) for g in found.groups]
     assert list(zip(named, found.candidates, strict=True))[:-1] == rules
-    assert (found.candidates[found.fired[contest.sample.cell]] == chosen).all()
-    ours = found.loss(contest.sample)
+    assert (found.candidates[found.fired[losses.sample.cell]] == chosen).all()
+    ours = found.loss(losses.sample)
     for rows in groups.values():
         d = ours[rows] - loss[rows, np.argmin((weight[rows] @ loss[rows]).round(9))]
         assert np.average(d, weights=weight[rows]) <= of_rows(d, weight[rows]) + 1e-9
@@ -75,9 +68,9 @@ def test_the_list_is_that_of_prepend_by_rows_and_leaves_no_group_behind(seed, de
 
 def test_held_out_rows_are_judged_by_fits_made_without_them():
     columns, loss, weight = random_problem(2, rows=2000)
-    contest, _ = contest_of(columns, loss, weight)
+    losses, _ = losses_of(columns, loss, weight)
     fold = np.arange(2000) % 5
-    held = hold_out(contest, fold, lambda rest: [prepend(rest, adaptive(rest, 0.5))])
+    held = hold_out(losses, fold, lambda rest: adaptive_lists(rest, [0.5]))
     everywhere = by_rows.groups_of(columns, 2)
     for number in range(5):
         out = fold == number
@@ -91,12 +84,10 @@ def test_held_out_rows_are_judged_by_fits_made_without_them():
         assert (held.loss[0, out] == loss[np.arange(2000), chosen][out]).all()
 
 
-def default_list(contest, seed):
-    fold = np.random.default_rng([seed, 1]).integers(5, size=len(contest.sample.cell))
-    held = hold_out(
-        contest, fold, lambda rest: [prepend(rest, adaptive(rest, c)) for c in CONSTANTS]
-    )
-    return prepend(contest, adaptive(contest, CONSTANTS[choose(held.loss, contest.sample.weight)]))
+def default_list(losses, seed):
+    fold = np.random.default_rng([seed, 1]).integers(5, size=len(losses.sample.cell))
+    held = hold_out(losses, fold, lambda rest: adaptive_lists(rest, CONSTANTS))
+    return adaptive_lists(losses, [CONSTANTS[choose(held.loss, losses.sample.weight)]])[0]
 
 
 def test_candidates_that_differ_only_by_noise_seldom_get_two_rules():
@@ -110,8 +101,8 @@ def test_candidates_that_differ_only_by_noise_seldom_get_two_rules():
             truth + random.normal(size=(3000, 5)) / 2,
         )
         loss = (scores > 0) != (label > 0) if seed % 2 else (scores - label) ** 2
-        contest, _ = contest_of(columns, loss * 1.0, np.ones(3000))
-        short += len(default_list(contest, seed).groups[:-1]) <= 1
+        losses, _ = losses_of(columns, loss * 1.0, np.ones(3000))
+        short += len(default_list(losses, seed).groups[:-1]) <= 1
     assert short >= 45
 
 
@@ -126,7 +117,7 @@ def test_the_theoretical_tolerance_is_the_documented_formula():
     columns, loss, weight = random_problem(1)
     sizes = np.array([400, *map(len, by_rows.groups_of(columns, 2).values())])
     expected = np.cbrt(2 * np.log(2 * len(sizes) * 4 / 0.05) / (sizes.min() / 400 * sizes))
-    assert theoretical(contest_of(columns, loss, weight)[0], 1).epsilon == pytest.approx(expected)
+    assert theoretical(losses_of(columns, loss, weight)[0], 1) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("method", prepend_excess.METHODS)
@@ -140,22 +131,11 @@ def test_both_methods_cut_the_worst_planted_excess_to_under_a_quarter(method):
 @pytest.mark.parametrize("unit", [1e-6, 1e6])
 def test_experts_close_most_of_every_large_gap_in_any_unit_of_loss(seed, unit):
     columns, loss, weight = random_problem(seed, rows=20_000)
-    contest, _ = contest_of(columns, loss * unit, weight)
-    mixed = experts.hedge(contest).loss(contest.sample) / unit
+    losses, _ = losses_of(columns, loss * unit, weight)
+    mixed = experts.hedge(losses).loss(losses.sample) / unit
 
     def worst(ours):
         groups = by_rows.groups_of(columns, 2).values()
         return max(np.average(ours[r, None] - loss[r], 0, weight[r]).max() for r in groups)
 
-    assert worst(mixed) < worst(loss[:, contest.start]) / 10
-
-
-@given(st.lists(st.lists(st.integers(0, 30), max_size=25), min_size=1, max_size=6))
-def test_the_sieve_lets_through_every_copy_of_the_smallest_hashes(batches):
-    sieve, through = Sieve(5), []
-    for batch in batches:
-        rows, copies = sieve.admit(np.array(batch, np.uint64))
-        through += np.repeat(np.array(batch, int)[rows], copies).tolist()
-    everything = [value for batch in batches for value in batch]
-    for value in sorted(set(everything))[:5]:
-        assert through.count(value) == everything.count(value)
+    assert worst(mixed) < worst(loss[:, losses.start]) / 10

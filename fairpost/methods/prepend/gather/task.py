@@ -1,13 +1,13 @@
 """What is to be predicted, by which candidates, and the loss that judges them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
-from fairpost.methods.prepend.candidates import from_columns, from_score, glance
+from fairpost.methods.prepend.gather.candidates import first_values, from_columns, from_score
 from fairpost.methods.prepend.options import PrependOptions
 from fairpost.pipeline.inputs import allowed_columns, find_roles, require_right_way
 from fairpost.pipeline.threshold import require_on_scale
@@ -16,14 +16,14 @@ from fairpost.tables.arrays import Mask
 from fairpost.tables.batch import Batch
 from fairpost.tables.classes import Classes
 from fairpost.tables.numbers import looks_numeric
-from fairpost.tables.roles import Roles
+from fairpost.tables.roles import Roles, require_score
 from fairpost.tables.source import Source
 
 _FEW = 20  # whole-number labels that the candidates also give are classes up to this many
 
 
 @dataclass(frozen=True)
-class Task:
+class PredictionTask:
     roles: Roles
     loss: str
     candidates: Sequence[Candidate]
@@ -33,7 +33,7 @@ class Task:
     def names(self) -> list[str]:
         return [candidate.name(self.roles) for candidate in self.candidates]
 
-    def outcomes(self, batch: Batch) -> tuple[Any, Mask]:
+    def labels(self, batch: Batch) -> tuple[Any, Mask]:
         """Each row's class or amount, and whether it has one: [rows] each."""
         if self.roles.classes is None:
             amounts = self.roles.amounts(batch)
@@ -43,7 +43,7 @@ class Task:
 
     def losses(self, batch: Batch) -> list[Any]:
         """An array [rows] for each candidate; meaningless on rows with no label."""
-        label = self.outcomes(batch)[0]
+        label = self.labels(batch)[0]
         with np.errstate(over="ignore", invalid="ignore"):
             return [self._loss(h.predict(batch, self.roles), label) for h in self.candidates]
 
@@ -56,23 +56,24 @@ class Task:
         return error * error if self.loss == "squared" else error
 
 
-def find_task(source: Source, options: PrependOptions) -> Task:
+def find_task(source: Source, options: PrependOptions) -> PredictionTask:
     task = _of_columns(source, options) if options.candidate else _of_score(source, options)
     cut = {h.scores(task.roles): None for h in task.candidates if isinstance(h, Above)}
     require_on_scale(source, list(cut), options.threshold)
     return task
 
 
-def _of_score(source: Source, options: PrependOptions) -> Task:
+def _of_score(source: Source, options: PrependOptions) -> PredictionTask:
     task = "regression" if _asks_for_amounts(source, options) else None
-    roles = find_roles(source, options, needs_label=True, task=task)
+    found = find_roles(source, options, needs_score=False, needs_label=True, task=task)
+    roles = require_score(source, found)
     loss = _loss(options, roles.classes)
     require_right_way(source, roles)
     candidates, first_is_own = from_score(source, roles, loss, options.threshold)
-    return Task(roles, loss, candidates, 0 if first_is_own else None)
+    return PredictionTask(roles, loss, candidates, 0 if first_is_own else None)
 
 
-def _of_columns(source: Source, options: PrependOptions) -> Task:
+def _of_columns(source: Source, options: PrependOptions) -> PredictionTask:
     if options.score:
         raise FairpostError(
             "--score and --candidate clash. Name the score as one more --candidate."
@@ -84,7 +85,7 @@ def _of_columns(source: Source, options: PrependOptions) -> Task:
             f"there are {len(columns):,} candidates; the limit is {MAX_CANDIDATES}."
         )
     head = source.head(*columns)
-    values = [glance(head, column) for column in columns]
+    values = [first_values(head, column) for column in columns]
     words = [
         c for c, seen in zip(columns, values, strict=True) if not any(map(looks_numeric, seen))
     ]
@@ -94,7 +95,7 @@ def _of_columns(source: Source, options: PrependOptions) -> Task:
     # --logits describes the candidates here, and no score.
     roles = find_roles(
         source,
-        replace(options, logits=False),
+        options.changed(logits=None),
         needs_score=False,
         needs_label=True,
         outcomes=words,
@@ -108,12 +109,12 @@ def _of_columns(source: Source, options: PrependOptions) -> Task:
         logits=options.logits,
         threshold=options.threshold,
     )
-    return Task(roles, loss, from_columns(head, columns, roles.classes, loss, cut), None)
+    return PredictionTask(roles, loss, from_columns(head, columns, roles.classes, loss, cut), None)
 
 
 def _first_labels(source: Source, options: PrependOptions) -> set[str]:
     label = options.label or "label"
-    return glance(source.head(label), label) if source.has(label) else set()
+    return first_values(source.head(label), label) if source.has(label) else set()
 
 
 def _asks_for_amounts(source: Source, options: PrependOptions) -> bool:
@@ -155,9 +156,11 @@ def _loss(options: PrependOptions, classes: Classes | None) -> str:
     return loss
 
 
-def require_candidates_right_way(source: Source, task: Task, start: int, loss: float) -> None:
+def require_candidates_right_way(
+    source: Source, task: PredictionTask, start: int, loss: float
+) -> None:
     """A weak candidate may be right for one group, so ask only if the fit loses to a coin."""
     coin = {"squared": 0.25, "log": np.log(2)}.get(task.loss, 0.5)
     best = task.candidates[start]
     if loss > coin and best.column and isinstance(best, Above | Probability):
-        require_right_way(source, replace(task.roles, scores=best.scores(task.roles)))
+        require_right_way(source, task.roles.with_scores(best.scores(task.roles)))

@@ -1,4 +1,4 @@
-"""The groups that a `prepend` policy names, and which of them each row is in."""
+"""The `when` of a `prepend` policy's rules: a group, and which rows it holds."""
 
 from collections.abc import Sequence
 
@@ -26,7 +26,7 @@ def columns_of(when: When) -> list[str]:
     return list(when)
 
 
-def membership(groups: Sequence[When], batch: Batch) -> tuple[Ints, Ints]:
+def place_rows(groups: Sequence[When], batch: Batch) -> tuple[Ints, Ints]:
     """Each row's cell [rows], and the cells' groups [families, cells], -1 where there is none.
 
     Groups that name the same columns are a family. They must differ, so a cell is in at most one.
@@ -46,8 +46,8 @@ def membership(groups: Sequence[When], batch: Batch) -> tuple[Ints, Ints]:
         if isinstance(text, str)
     }
     cell, example = group_by([*columns.values(), *conditions.values()], len(batch))
-    member = np.empty((len(families), len(example)), np.int32)
-    for row, (family, numbers) in zip(member, families.items(), strict=True):
+    group_of = np.empty((len(families), len(example)), np.int32)
+    for row, (family, numbers) in zip(group_of, families.items(), strict=True):
         if isinstance(family, str):
             row[:] = np.where(conditions[family].codes[example], numbers[0], -1)
             continue
@@ -57,15 +57,15 @@ def membership(groups: Sequence[When], batch: Batch) -> tuple[Ints, Ints]:
             theirs = _coded(Categories(np.arange(len(named)), named), values[column])
             axes.append(Categories.concatenate([theirs, columns[column][example]]))
         row[:] = _matched(axes, numbers, len(example))
-    return cell, member
+    return cell, group_of
 
 
 def family_of(when: When) -> tuple[str, ...] | str:
     return when if isinstance(when, str) else tuple(when)
 
 
-def identity(when: When) -> object:
-    """Equal for two spellings of one group."""
+def canonical_group(when: When) -> object:
+    """Two spellings of one group give equal results."""
     return when if isinstance(when, str) else tuple((c, canonical(v)) for c, v in when.items())
 
 

@@ -7,7 +7,7 @@ from itertools import compress
 import msgspec
 import numpy as np
 
-from fairpost.methods.prepend.counting import Counted
+from fairpost.methods.prepend.gather.losses import Gathered
 from fairpost.metrics.conditions import OneOf, parse_condition, tests
 from fairpost.metrics.tally import Tally
 from fairpost.names import distinct
@@ -18,12 +18,10 @@ from fairpost.tables.scan import scan
 from fairpost.tables.source import Source
 
 
-def with_seen(rules: Multigroup, counted: Counted, source: Source) -> Multigroup:
+def with_seen(rules: Multigroup, gathered: Gathered, source: Source) -> Multigroup:
     """One more pass, if a subgroup of the rules tests the values of a column outside --using."""
-    using, by_cell = counted.grouping.using, counted.contest.by_cell
-    found = {
-        column: (axis, by_cell.rows) for column, axis in zip(using, counted.axes, strict=False)
-    }
+    using, rows = gathered.families.using, gathered.losses.by_cell.rows
+    found = {column: (axis, rows) for column, axis in zip(using, gathered.axes, strict=False)}
     conditions = (parse_condition(when) for when in rules.groups() if isinstance(when, str))
     tested = [t.column for c in conditions for t in tests(c) if isinstance(t, OneOf)]
     if others := distinct([*using, *tested])[len(using) :]:

@@ -22,12 +22,12 @@ from fairpost.tables.categories import Categories
 from fairpost.tables.classes import Classes, Scores
 from fairpost.tables.grid import Distinct
 from fairpost.tables.numbers import ABSENT, looks_numeric
-from fairpost.tables.roles import Roles
+from fairpost.tables.roles import Roles, ScoredRoles
 from fairpost.tables.scan import scan
 from fairpost.tables.source import Source
 from fairpost.tables.spelling import hashable
 
-_GLANCE_ROWS, _GLANCE_VALUES = 5_000, 200
+_FIRST_ROWS, _FIRST_VALUES = 5_000, 200
 _DISTINCT = 4096
 _QUANTILES = 10
 _BOOSTS = (2.0, 0.5, 5.0, 0.2)
@@ -38,10 +38,10 @@ _LOG_ODDS_SCALES = (1.0, 0.7, 1.5, 0.4, 2.5)
 _LOG_ODDS_SHIFTS = (0.0, *(sign * size for size in (0.3, 0.6, 1.0, 1.5, 2.2) for sign in (1, -1)))
 
 
-def glance(head: Batch, column: str) -> set[str]:
+def first_values(head: Batch, column: str) -> set[str]:
     """Some canonical values from the column's first rows."""
-    cells = hashable(head.flat(column)[:_GLANCE_ROWS])
-    values = Categories.of(cells.drop_null().unique()[:_GLANCE_VALUES])
+    cells = hashable(head.flat(column)[:_FIRST_ROWS])
+    values = Categories.of(cells.drop_null().unique()[:_FIRST_VALUES])
     return set(map(canonical, values.present())) - set(ABSENT)
 
 
@@ -58,7 +58,7 @@ def from_columns(
         ]
     return [
         Predicted(column=column)
-        if _names_classes(glance(head, column), classes)
+        if _names_classes(first_values(head, column), classes)
         else Above(column=column, lower_is_positive=lower, logits=logits, threshold=cut.threshold)
         for column in columns
     ]
@@ -75,11 +75,10 @@ def _names_classes(values: set[str], classes: Classes) -> bool:
 
 
 def from_score(
-    source: Source, roles: Roles, loss: str, threshold: float | None
+    source: Source, roles: ScoredRoles, loss: str, threshold: float | None
 ) -> tuple[list[Candidate], bool]:
     """Variants of the model, mildest first so as to win ties, and whether the first is itself."""
     score, classes = roles.scores, roles.classes
-    assert score
     if classes is None:
         return _rescalings(source, roles, score.columns[0]), True
     if len(classes) > 2:

@@ -1,0 +1,1 @@
+"""The passes of `prepend` over the rows: its task and candidates, then their losses."""
