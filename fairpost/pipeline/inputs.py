@@ -1,6 +1,7 @@
 """Opening the rows and casting their columns, as the options say."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,15 +17,10 @@ from fairpost.options.shared import ClassOptions, GroupOptions, LotteryOptions, 
 from fairpost.policies.policy import PolicyDefinition
 from fairpost.tables.batch import Batch, Reading
 from fairpost.tables.classes import Classes
+from fairpost.tables.find_classes import Naming, find_classes, find_indicator
+from fairpost.tables.find_scores import arrange_scores, find_scores
 from fairpost.tables.read.locate import find_parts
-from fairpost.tables.roles import (
-    Naming,
-    Roles,
-    arrange_scores,
-    find_classes,
-    find_indicator,
-    find_scores,
-)
+from fairpost.tables.roles import Roles, ScoredRoles, require_score, role_column
 from fairpost.tables.scan import attempt, scan
 from fairpost.tables.source import Running, Source
 
@@ -59,13 +55,11 @@ def find_roles(
     # A spec's label is for the files that have one.
     asked = needs_label or (options.label and not options.from_spec("label"))
     if asked or source.has(options.label or "label"):
-        label = _role(source, options.label or "label", "--label")
+        label = role_column(source, options.label or "label", "--label")
     named = options.part(ClassOptions)
     naming = Naming(named.task or task, named.positive, named.favorable, named.class_names())
-    specs = options.score or (
-        (_role(source, "score", "--score"),) if needs_score or source.has("score") else ()
-    )
-    found = find_scores(source, specs, naming) if specs else {}
+    specs = options.score or ([source.column("score")] if source.has("score") else [])
+    found = find_scores(source, specs, naming.classes) if specs else {}
     columns = [label, *outcomes] if label else list(outcomes)
     classes = find_classes(source, columns, [name for name in found if name], naming)
     refuse_other_classes(named, classes, f"{source.name}'s")
@@ -78,15 +72,11 @@ def find_roles(
             f'--logits describes the score, and {source.name} has no column "score". '
             "Name it with --score."
         )
-    if needs_score and classes and scores and len(classes) > max(scores.width, 2):
-        raise FairpostError(
-            f"the classes are {listing(classes.names)}, and one score cannot choose among them. "
-            "Name a column for each, as in --score 'p_*'."
-        )
     key = source.columns(options.part(LotteryOptions).key)
     weight = source.column(options.weight) if options.weight else None
     indicator = find_indicator(source, label, naming) if label and not classes else None
-    return Roles(scores, label, weight, key, classes, indicator)
+    roles = Roles(scores, label, weight, key, classes, indicator)
+    return require_score(source, roles) if needs_score else roles
 
 
 def refuse_other_classes(options: ClassOptions, classes: Classes | None, whose: str) -> None:
@@ -101,13 +91,6 @@ def refuse_other_classes(options: ClassOptions, classes: Classes | None, whose: 
             raise FairpostError(f"--classes names {quote(name)}, and {held}. Correct it.")
     if options.task == "regression" or (options.task == "binary" and len(classes) > 2):
         raise FairpostError(f"--task is {options.task}, and {held}. Correct it.")
-
-
-def _role(source: Source, name: str, option: str) -> str:
-    try:
-        return source.column(name)
-    except FairpostError as error:
-        raise FairpostError(f"{error} Name it with {option}.") from None
 
 
 def group_columns(
@@ -139,7 +122,7 @@ def wrong_way(source: Source, roles: Roles) -> str | None:
     if not (roles.label and roles.scores and roles.classes and len(roles.classes) == 2):
         return None
     head = source.head(roles.label, *roles.scores.columns)
-    if attempt(lambda batch: _plainly_rises(roles, batch), head)[1]:
+    if attempt(partial(_plainly_rises, roles.with_scores(roles.scores)), head)[1]:
         return None
     auc = parse_expression("auc")
     plan = TallyPlan.of(source, roles, [auc])
@@ -159,8 +142,7 @@ def require_right_way(source: Source, roles: Roles) -> None:
         raise FairpostError(f"{source.name}: {problem}")
 
 
-def _plainly_rises(roles: Roles, batch: Batch) -> bool:
-    assert roles.scores
+def _plainly_rises(roles: ScoredRoles, batch: Batch) -> bool:
     step = len(batch) // 10_000 + 1
     scores, labels = roles.scores.ranking(batch)[::step], roles.labels(batch)[::step]
     negative, positive = np.sort(scores[labels == 0]), scores[labels == 1]

@@ -37,13 +37,14 @@ class Sampler:
         """
         identity = identity or list(columns.values())
         content = None if self._key else row_identity(*identity)
-        ranks = key_units(batch, self._key) if content is None else mix(content) >> HALF
+        ranks = key_units(batch, self._key) if content is None else content >> HALF
         rows = np.arange(len(batch)) if among is None else np.flatnonzero(among)
         population = len(rows)
         # A batch that is tried again without its invalid rows must leave no trace of them.
         rows = rows[self._may_enter(ranks[rows], remember=not batch.reading.skip_invalid)]
         content = row_identity(*(x[rows] for x in identity)) if content is None else content[rows]
-        first, hashes, copies = _smallest(ranks[rows] << HALF | content >> HALF, None, self._limit)
+        hashes = ranks[rows] << HALF | content.astype(np.uint32)
+        first, hashes, copies = _smallest(hashes, np.ones(len(rows), np.int64), self._limit)
         rows = rows[first]
         drawn = {name: column[rows] for name, column in columns.items()}
         return Sample(drawn, hashes, copies, self._limit, population, bool(self._key))
@@ -72,7 +73,7 @@ class Sample:
     copies: Ints  # [rows]
     limit: int
     population: int
-    keyed: bool = False
+    keyed: bool
 
     @classmethod
     def of(
@@ -117,13 +118,12 @@ class Sample:
         return replace(self, columns=taken, hashes=hashes, copies=copies)
 
 
-def _smallest(hashes: Hashes, copies: Ints | None, limit: int) -> tuple[Ints, Hashes, Ints]:
+def _smallest(hashes: Hashes, copies: Ints, limit: int) -> tuple[Ints, Hashes, Ints]:
     """For each of the smallest different hashes: a row that has it, the hash, and its copies."""
     order = np.argsort(hashes)
     starts = _run_starts(hashes[order])
-    copies = np.ones(len(order), np.int64) if copies is None else copies[order]
     first = np.minimum.reduceat(order, starts)[:limit]
-    return first, hashes[first], np.add.reduceat(copies, starts)[:limit]
+    return first, hashes[first], np.add.reduceat(copies[order], starts)[:limit]
 
 
 def _run_starts(rising: Hashes) -> Ints:
