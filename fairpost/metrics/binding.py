@@ -1,4 +1,4 @@
-"""Binding an expression to evidence: which entries each of its sums runs over."""
+"""Binding an expression to a tally: which entries each of its sums runs over."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Grouping:
     owner: Ints  # [groups]: the part of the enclosing scope
     rows: Ints  # [groups]
     unknown: Mask  # [groups]: one of the values is missing
-    small: Mask  # [groups]: under --min-group-size, all of weight 0, or suppressed
+    small: Mask  # [groups]: too few rows, all of weight 0, or suppressed
 
     @property
     def compared(self) -> Mask:
@@ -84,7 +84,7 @@ def grouping(
     scope = scope.named(names)
     rows = scope.total(tally.rows).round().astype(np.int64)
     unknown = np.array(["" in value for value in values], bool)
-    small = (rows < tallied.min_group_size) | (scope.total(tally.mass) <= 0)
+    small = (rows < tallied.fewest_rows) | (scope.total(tally.mass) <= 0)
     small |= tallied.hidden(scope)
     return Grouping(spelled, scope, values, owner, rows, unknown, small)
 
@@ -135,10 +135,10 @@ class _Binder:
         axis = self.tallied.tally.axes[test.axis]
         if isinstance(test, OneOf) and self.strict and axis.levels:
             known = {"", *map(match_form, axis.levels)}
-            for value in (value for value in test.values if match_form(value) not in known):
+            if absent := [value for value in test.values if match_form(value) not in known]:
                 raise FairpostError(
-                    f"no row has {quote(value)} in column {quote(test.column)}. "
-                    f"{suggestion(value, axis.levels)}"
+                    f"no row has {quote(absent[0])} in column {quote(test.column)}. "
+                    f"{suggestion(absent[0], axis.levels)}"
                 )
         return axis
 

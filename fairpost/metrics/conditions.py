@@ -21,7 +21,7 @@ from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
 
 ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _SAME = {MISSING: "", "true": "1", "false": "0"}
 
 
@@ -127,7 +127,7 @@ def condition_of(syntax: Syntax, node: ast.expr) -> Condition:
 def _comparison(syntax: Syntax, left: ast.expr, sign: ast.cmpop, right: ast.expr) -> Condition:
     symbol = COMPARISONS.get(type(sign), "")
     if syntax.column(left) is None and syntax.column(right):
-        left, right, symbol = right, left, _MIRRORED.get(symbol, symbol)
+        left, right, symbol = right, left, MIRRORED.get(symbol, symbol)
     column = syntax.named_column(left)
     if symbol in ORDERS:
         limit = syntax.number(right)

@@ -72,10 +72,11 @@ def reaches(
                 groups.scope.choose(left_out).covered & ~scope.covered
                 for left_out in (groups.unknown, groups.small & ~groups.unknown)
             )
+            option = tallied.minimum.option(tallied.rows)
             dropped = {
                 **reach.dropped,
                 f"have no {' or '.join(groups.columns)}": unknown,
-                f"are in groups of {', '.join(groups.columns)} under --min-group-size": small,
+                f"are in groups of {', '.join(groups.columns)} under {option}": small,
             }
             yield from reaches(inner, tallied, replace(reach, scope=scope, dropped=dropped))
 

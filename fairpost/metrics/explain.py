@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from fairpost.metrics.binding import Formula
-from fairpost.metrics.labelled_tally import DECISION
+from fairpost.metrics.labelled_tally import DECISION, is_other_axis
 from fairpost.metrics.terms import (
     Across,
     Apply,
     Ranked,
     Rate,
     Term,
+    Total,
     Undefined,
     evaluate,
     walk,
@@ -54,15 +55,15 @@ def reasons(formula: Formula, parts: list[int], mass: Floats | None = None) -> l
             case Rate() | Ranked():
                 if term not in lacks:
                     lacks[term] = _lacking(term, formula)
-                lacking, name = lacks[term][part], term.scope.names[part]
-                return f"{lacking} where {name}" if name else lacking
+                return _where(lacks[term][part], term.scope.names[part])
             case Apply(operator, operands, lacking):
-                for operand in (operand for operand in operands if undefined(operand)[part]):
-                    return why(operand, part)
+                if spoilt := [operand for operand in operands if undefined(operand)[part]]:
+                    return why(spoilt[0], part)
                 return lacking or ("a division by zero" if operator == "/" else "no real value")
             case Across(operator, inner):
                 members = term.members()[part]
-                for group in np.flatnonzero(undefined(inner)[members]) + members.start:
+                if undefined(inner)[members].any():
+                    group = members.start + int(undefined(inner)[members].argmax())
                     cause, name = why(inner, group), term.groups.names[group]
                     return cause if name in cause else f"{cause} where {name}"
                 if members.stop - members.start < term.fewest:
@@ -101,7 +102,7 @@ def _lacking(term: Rate | Ranked, formula: Formula) -> list[str]:
 def _undecided(formula: Formula) -> np.ndarray:
     """[entries]: where a decision that the formula reads is empty."""
     undecided = np.zeros(len(formula.tallied.tally), bool)
-    for name in (a for a in formula.axes if a == DECISION or a.startswith(" of ")):
+    for name in (a for a in formula.axes if a == DECISION or is_other_axis(a)):
         undecided |= formula.tallied.undecided(name)
     return undecided
 
@@ -113,6 +114,22 @@ def _too_few(term: Across, formula: Formula) -> str:
         return words
     cause = "suppressed or too small" if formula.tallied.published else "too small"
     return f"{words} ({term.small[0]:,} more {'are' if term.small[0] > 1 else 'is'} {cause})"
+
+
+def too_little_to_pass(formula: Formula) -> str | None:
+    """Why a value that is defined is still no evidence: a lone group, or a count among no rows."""
+    mass = formula.tallied.tally.mass
+    for term in walk(formula.term):
+        if isinstance(term, Across) and any(m.stop - m.start < 2 for m in term.members()):
+            return f"fewer than 2 groups of {', '.join(term.columns)} to compare"
+        if isinstance(term, Total) and (empty := term.scope.total(mass * term.among) == 0).any():
+            rows = "rows" if term.among.all() else "labelled rows"
+            return _where(f"no {rows}", term.scope.names[empty.argmax()])
+    return None
+
+
+def _where(cause: str, name: str) -> str:
+    return f"{cause} where {name}" if name else cause
 
 
 def spoilt_by_some_groups(formula: Formula, mass: Floats | None = None) -> bool:
@@ -147,7 +164,7 @@ def _extremes(term: Term, mass: Floats) -> Iterator[Extreme]:
 
 
 def left_out(formula: Formula) -> str | None:
-    """What --min-group-size keeps out of the formula's comparisons."""
+    """Says how many groups are too small for the formula's comparisons, if any are."""
     small = (term.small for term in walk(formula.term) if isinstance(term, Across))
     groups, rows = max(small, default=(0, 0))
     if not groups:

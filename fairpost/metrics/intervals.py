@@ -44,7 +44,7 @@ _PARTS_AT_ONCE = 64
 
 
 class Intervals:
-    """Formulas that read the same axes of one evidence share their draws."""
+    """Formulas that read the same axes of one tally share their draws."""
 
     def __init__(self, confidence: float) -> None:
         self.confidence = confidence

@@ -10,6 +10,7 @@ import numpy as np
 
 from fairpost.errors import FairpostError, quote
 from fairpost.metrics.membership import Scope
+from fairpost.metrics.minimum import GroupMinimum
 from fairpost.metrics.tally import Tally
 from fairpost.names import NUMBER, canonical
 from fairpost.tables.arrays import Mask
@@ -27,8 +28,12 @@ _MAX_FRACTIONS = 30
 
 
 def other_axis(column: str) -> str:
-    """Like DECISION, for a column named in `of=` or `churn`."""
+    """The axis of a column named in `of=` or `churn`, whose codes are like DECISION's."""
     return f" of {canonical(column)}"
+
+
+def is_other_axis(axis: str) -> bool:
+    return axis.startswith(other_axis(""))
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +41,7 @@ class LabelledTally:
     tally: Tally
     classes: Classes | None  # None in a regression
     columns: Mapping[str, str]  # by axis: each group column as the file spells it
-    min_group_size: int = 0
+    minimum: GroupMinimum = field(default_factory=GroupMinimum)
     rankings: Mapping[int, Tally] = field(default_factory=dict)  # by class
     merged: Mapping[str, Sequence[Sequence[str]]] = field(default_factory=dict)  # spellings
     label_centre: float = 0.0  # subtracted from a regression's labels before they are summed
@@ -44,6 +49,7 @@ class LabelledTally:
     label: str | None = None  # the columns' names
     weight: str | None = None
     published: Callable[[Scope], Mask] | None = None  # under --suppress: the parts that may show
+    min_group_size: int = 0  # Going: use `minimum`.
 
     def __post_init__(self) -> None:
         for axis, column in self.columns.items():
@@ -63,6 +69,11 @@ class LabelledTally:
     def rows(self) -> int:
         return int(self.tally.rows.sum())
 
+    @property
+    def fewest_rows(self) -> int:
+        """A group with fewer rows is too small to compare."""
+        return max(self.minimum.rows(self.rows), self.min_group_size)
+
     def membership(self, column: str) -> Scope:
         """The groups of one group column, each named by its value."""
         axis = self.tally.axes[canonical(column)]
@@ -73,18 +84,18 @@ class LabelledTally:
         return ~self.published(scope) if self.published else np.zeros(len(scope), bool)
 
     @cached_property
-    def labelled(self) -> np.ndarray:
-        """[entries]"""
+    def labelled(self) -> Mask:
+        """[entries]: those that have a label."""
         return self.tally.codes(LABEL) < len(self.tally.axes[LABEL].levels) - 1
 
-    def undecided(self, axis: str) -> np.ndarray:
+    def undecided(self, axis: str) -> Mask:
         """[entries]: where a decision axis is empty."""
         decisions = self.tally.axes[axis]
         if self.classes:
             return decisions.codes == len(self.classes)
         return np.array(decisions.levels, int)[decisions.codes] == NO_DECISION
 
-    def has_error(self, axis: str) -> np.ndarray:
+    def has_error(self, axis: str) -> Mask:
         """[entries]: where a regression has both a label and a decision."""
         return self.labelled & ~self.undecided(axis)
 

@@ -9,7 +9,7 @@ from fractions import Fraction
 
 from fairpost.errors import quote, suggestion
 from fairpost.metrics.catalogue import ALIASES, CATALOGUE, SHORTHANDS
-from fairpost.metrics.conditions import Condition, condition_of
+from fairpost.metrics.conditions import MIRRORED, Condition, condition_of
 from fairpost.metrics.syntax import COMPARISONS, Syntax
 from fairpost.names import distinct
 
@@ -106,7 +106,7 @@ def _requirements(syntax: Syntax) -> Iterator[Requirement]:
         sign = COMPARISONS[type(op)]
         text = syntax.text if len(sides) == 2 else f"{left.text} {sign} {right.text}"
         if not _has_metric(left):
-            left, sign, right = right, sign.translate(str.maketrans("<>", "><")), left
+            left, sign, right = right, MIRRORED.get(sign, sign), left
         if not _has_metric(left):
             syntax.fail("it names no metric, so it checks nothing.")
         yield Requirement(text, left, sign, right)

@@ -16,6 +16,7 @@ from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.conditions import Beyond, OneOf, tests
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import ByGroup, Expression, Metric, Subset, walk
+from fairpost.metrics.minimum import GroupMinimum
 from fairpost.metrics.tally import Tally
 from fairpost.metrics.terms import HIT, SCORE_BIN
 from fairpost.metrics.view import CALIBRATION_BINS
@@ -23,6 +24,7 @@ from fairpost.names import canonical, distinct
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories, renumber
+from fairpost.tables.classes import Classes, Scores
 from fairpost.tables.grid import Distinct, Grid
 from fairpost.tables.roles import Roles
 from fairpost.tables.scan import scan
@@ -33,6 +35,7 @@ LABEL_BINS = 20
 _EXACT_SCORES, _SCORE_BINS = 1 << 18, 1 << 15
 
 Counted = tuple[Tally, ...]  # the main tally, then one for each ranked class
+_Measured = tuple[dict[str, Categories], dict[str, Floats]]  # axes and sums, both [rows]
 
 
 def metrics_in(expressions: Iterable[Expression]) -> list[Metric]:
@@ -51,15 +54,24 @@ def group_columns_in(expressions: Iterable[Expression]) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
+class _Ranking:
+    """The bins of one class's score, for metrics such as `auc`."""
+
+    scores: Scores
+    code: int
+    grid: Grid
+
+
+@dataclass(frozen=True)
 class TallyPlan:
     roles: Roles
     columns: tuple[str, ...]  # the group columns
     tests: tuple[Beyond, ...]
     others: Mapping[str, bool]  # further decision columns: may they spell the classes otherwise?
-    score_losses: bool
-    score_grids: Mapping[int, Grid]  # by ranked class
+    score_losses: Scores | None  # the scores whose losses are summed, if any metric reads them
+    rankings: Sequence[_Ranking]
     label_grid: Grid | None  # in a regression
-    min_group_size: int
+    minimum: GroupMinimum
     marks: Mapping[str, Callable[[Batch], Categories]] = field(default_factory=dict)  # more axes
 
     @classmethod
@@ -69,7 +81,8 @@ class TallyPlan:
         roles: Roles,
         expressions: Sequence[Expression],
         groups: Sequence[str] = (),
-        min_group_size: int = 0,
+        minimum: GroupMinimum | int = 0,
+        min_group_size: int = 0,  # Going, as is an int for `minimum`.
     ) -> TallyPlan:
         """Ranking metrics and regressions take a pass here, to place their bins."""
         metrics = metrics_in(expressions)
@@ -80,16 +93,15 @@ class TallyPlan:
         orders = [t for s in subsets for t in tests(s.condition) if isinstance(t, Beyond)]
         others = {source.column(m.of_column): True for m in metrics if m.of_column}
         others |= {source.column(m.against): False for m in metrics if m.against}
-        families = {CATALOGUE[metric.name].family for metric in metrics}
         return cls(
             roles,
             tuple(map(source.column, distinct([*groups, *group_columns_in(expressions)]))),
             tuple({test.axis: test for test in orders}.values()),
             others,
-            "score" in families,
-            _score_grids(source, roles, metrics) if "ranking" in families else {},
+            roles.scores if any(CATALOGUE[m.name].family == "score" for m in metrics) else None,
+            _rankings(source, roles, metrics),
             None if roles.classes else scan(source, partial(_labels, roles)).grid(LABEL_BINS),
-            min_group_size,
+            GroupMinimum(minimum or min_group_size) if isinstance(minimum, int) else minimum,
         )
 
     def group_axes(self, batch: Batch) -> dict[str, Categories]:
@@ -109,9 +121,12 @@ class TallyPlan:
     ) -> Counted:
         """`decisions` holds, by axis, class codes or a regression's predictions: [rows]."""
         groups, weights = self.group_axes(batch), self.roles.weights(batch)
-        measure = self._classes if self.roles.classes else self._amounts
-        outcomes, sums = measure(batch, decisions or {})
-        if not self.roles.classes:
+        outcomes: dict[str, Categories] = {}
+        sums: dict[str, Floats] = {}
+        if self.roles.classes:
+            outcomes, sums = self._classes(batch, decisions or {}, self.roles.classes)
+        elif self.label_grid:
+            outcomes, sums = self._amounts(batch, decisions or {}, self.label_grid)
             peaks = {**(peaks or {}), **self._largest(batch, decisions or {})}
         main = Tally.of(
             {**groups, **outcomes, **(axes_too or {})},
@@ -123,7 +138,7 @@ class TallyPlan:
         )
         if batch.skipped:
             main = replace(main, skipped_by=self._skipped(batch))
-        return (main, *(self._ranking(batch, groups, weights, code) for code in self.score_grids))
+        return (main, *(self._ranked(batch, groups, weights, each) for each in self.rankings))
 
     def _skipped(self, batch: Batch) -> Counter[tuple[str, str]]:
         counts: Counter[tuple[str, str]] = Counter()
@@ -142,18 +157,17 @@ class TallyPlan:
             main.normalized(),
             self.roles.classes,
             columns,
-            self.min_group_size,
-            dict(zip(self.score_grids, rankings, strict=True)),
+            self.minimum,
+            dict(zip((ranking.code for ranking in self.rankings), rankings, strict=True)),
             {column: values for column, values in merged.items() if values},
             self._label_centre,
             main.skipped_by,
             self.roles.label,
             self.roles.weight,
+            min_group_size=self.minimum.size,
         )
 
-    def _classes(self, batch: Batch, decisions: Mapping[str, Any]) -> tuple[Any, Any]:
-        classes = self.roles.classes
-        assert classes
+    def _classes(self, batch: Batch, decisions: Mapping[str, Any], classes: Classes) -> _Measured:
         labels = self.roles.labels(batch)
         others = {
             axes.other_axis(column): classes.codes(batch, column, synonyms=synonyms)
@@ -163,8 +177,7 @@ class TallyPlan:
         outcomes = {a: Categories.numbered(codes, len(classes) + 1) for a, codes in columns.items()}
         if not self.score_losses:
             return outcomes, {}
-        assert self.roles.scores
-        bins, sums = _score_losses(self.roles.scores.probabilities(batch), labels)
+        bins, sums = _score_losses(self.score_losses.probabilities(batch), labels)
         return outcomes | bins, sums
 
     @property
@@ -172,10 +185,9 @@ class TallyPlan:
         cuts = self.label_grid.cuts if self.label_grid else ()
         return float(cuts[len(cuts) // 2]) if len(cuts) else 0.0
 
-    def _amounts(self, batch: Batch, decisions: Mapping[str, Any]) -> tuple[Any, Any]:
-        assert self.label_grid
-        labels, size = self.roles.amounts(batch), len(self.label_grid)
-        bins, centred = self.label_grid.bins(labels), labels - self._label_centre
+    def _amounts(self, batch: Batch, decisions: Mapping[str, Any], grid: Grid) -> _Measured:
+        labels, size = self.roles.amounts(batch), len(grid)
+        bins, centred = grid.bins(labels), labels - self._label_centre
         unlabelled = np.isnan(labels)
         bins[unlabelled], centred[unlabelled] = size, 0
         outcomes = {axes.LABEL: Categories.numbered(bins, size + 1)}
@@ -206,15 +218,17 @@ class TallyPlan:
             for axis, values in decisions.items()
         }
 
-    def _ranking(
-        self, batch: Batch, groups: Mapping[str, Categories], weights: Floats | None, code: int
+    def _ranked(
+        self, batch: Batch, groups: Mapping[str, Categories], weights: Floats | None, by: _Ranking
     ) -> Tally:
-        labels, grid = self.roles.labels(batch), self.score_grids[code]
-        bins = grid.bins(_class_scores(self.roles, code, batch))
+        labels, bins = (
+            self.roles.labels(batch),
+            by.grid.bins(_class_scores(by.scores, by.code, batch)),
+        )
         ranked = {
             **groups,
-            HIT: Categories.numbered(labels == code, 2),
-            SCORE_BIN: Categories.numbered(bins, len(grid)),
+            HIT: Categories.numbered(labels == by.code, 2),
+            SCORE_BIN: Categories.numbered(bins, len(by.grid)),
         }
         keep = labels < len(self.roles.classes or ())
         return Tally.of(
@@ -245,30 +259,31 @@ def _labels(roles: Roles, batch: Batch) -> Distinct:
     return Distinct.of(roles.amounts(batch), 1 << 12)
 
 
-def _score_grids(source: Source, roles: Roles, metrics: Sequence[Metric]) -> dict[int, Grid]:
-    classes = roles.classes
-    assert classes
-    wanted = {
-        m.of_class or classes.positive for m in metrics if CATALOGUE[m.name].family == "ranking"
-    }
+def _rankings(source: Source, roles: Roles, metrics: Sequence[Metric]) -> list[_Ranking]:
+    ranked = [metric for metric in metrics if CATALOGUE[metric.name].family == "ranking"]
+    scores, classes = roles.scores, roles.classes
+    if not (ranked and scores and classes):
+        return []
+    wanted = {metric.of_class or classes.positive for metric in ranked}
     codes = range(len(classes)) if None in wanted else sorted(set(map(classes.index, wanted)))
-    found = scan(source, partial(_distinct_scores, roles, codes))
-    grids = (values.grid(None if values.complete else _SCORE_BINS) for values in found)
-    return dict(zip(codes, grids, strict=True))
+    found = scan(source, partial(_distinct_scores, scores, codes))
+    return [
+        _Ranking(scores, code, values.grid(None if values.complete else _SCORE_BINS))
+        for code, values in zip(codes, found, strict=True)
+    ]
 
 
-def _distinct_scores(roles: Roles, codes: Sequence[int], batch: Batch) -> tuple[Distinct, ...]:
-    return tuple(Distinct.of(_class_scores(roles, code, batch), _EXACT_SCORES) for code in codes)
+def _distinct_scores(scores: Scores, codes: Sequence[int], batch: Batch) -> tuple[Distinct, ...]:
+    return tuple(Distinct.of(_class_scores(scores, code, batch), _EXACT_SCORES) for code in codes)
 
 
-def _class_scores(roles: Roles, code: int, batch: Batch) -> Floats:
-    assert roles.scores
-    if roles.scores.width > 1:
-        return roles.scores.probabilities(batch)[code]
-    return roles.scores.ranking(batch) * (1 if code else -1)
+def _class_scores(scores: Scores, code: int, batch: Batch) -> Floats:
+    if scores.width > 1:
+        return scores.probabilities(batch)[code]
+    return scores.ranking(batch) * (1 if code else -1)
 
 
-def _score_losses(chances: Floats, labels: Ints) -> tuple[dict[str, Categories], dict[str, Floats]]:
+def _score_losses(chances: Floats, labels: Ints) -> _Measured:
     """`chances` is [classes, rows]. The sums of rows with no label are never read."""
     labels = np.minimum(labels, len(chances) - 1)
     of_label = chances[labels, np.arange(len(labels))]

@@ -7,14 +7,21 @@ import numpy as np
 
 from fairpost.metrics import language, terms
 from fairpost.metrics.binding import Formula, bind
-from fairpost.metrics.labelled_tally import CONFIDENCE_BIN, DECISION, LABEL, LOSS_BIN, LabelledTally
+from fairpost.metrics.labelled_tally import (
+    CONFIDENCE_BIN,
+    DECISION,
+    LABEL,
+    LOSS_BIN,
+    LabelledTally,
+    is_other_axis,
+)
 from fairpost.metrics.membership import Scope
 from fairpost.tables.arrays import Ints
 from fairpost.tables.categories import group_by
 
 
 def scopes_read(expression: language.Expression, tallied: LabelledTally) -> Iterator[Scope]:
-    """Each over the main tally's entries, also for a metric that has a tally of its own."""
+    """Yields each set over the main tally's entries, even where a metric has a tally of its own."""
     counts = replace(expression, node=_counted(expression.node))
     for term in terms.walk(bind(counts, tallied).term):
         if isinstance(term, terms.Across):
@@ -44,13 +51,13 @@ def published_clusters(formula: Formula) -> tuple[Ints, Ints] | None:
     outcomes = [
         tally.axes[axis]
         for axis in sorted(formula.axes)
-        if axis in (LABEL, DECISION, LOSS_BIN, CONFIDENCE_BIN) or axis.startswith(" of ")
+        if axis in (LABEL, DECISION, LOSS_BIN, CONFIDENCE_BIN) or is_other_axis(axis)
     ]
     return group_by([*parts, *outcomes], len(tally))
 
 
 def _counted(node: language.Node) -> language.Node:
-    """With `count` in the place of every metric."""
+    """Puts `count` in the place of every metric."""
     match node:
         case language.Metric():
             return language.Metric("count")

@@ -23,9 +23,7 @@ class Tally:
     sums: Mapping[str, Floats]  # [entries] or [entries, k]
     peaks: Mapping[str, Floats] = field(default_factory=dict)  # [entries]: maxima
     skipped: int = 0  # rows left out under --skip-invalid
-    skipped_by: Counter[tuple[str, str]] = field(
-        default_factory=Counter
-    )  # axis and canonical value
+    skipped_by: Counter[tuple[str, str]] = field(default_factory=Counter)  # by axis and value
 
     @classmethod
     def of(
@@ -76,6 +74,9 @@ class Tally:
         return group_by([self.axes[axis] for axis in axes], len(self))
 
     def twins(self, axes: Mapping[str, Categories]) -> Ints:
+        return self.match_entries(axes)  # Going.
+
+    def match_entries(self, axes: Mapping[str, Categories]) -> Ints:
         """For other entries or rows of the same file, an entry that agrees on the shared axes.
 
         This tally must be normalized.
@@ -122,7 +123,7 @@ class Tally:
         return [same[value] for value in sorted(same, key=reading_order)]
 
     def normalized(self) -> Tally:
-        """With each value's spellings merged, and entries in an order that the file's is not."""
+        """Merges each value's spellings, and sorts the entries whatever the order of the rows."""
         axes = dict(self.axes)
         for name, categories in self.axes.items():
             if isinstance(categories.levels, range):

@@ -11,11 +11,18 @@ from fairpost.errors import Status
 from fairpost.metrics.binding import Formula, bind
 from fairpost.metrics.conditions import ORDERS
 from fairpost.metrics.exclusions import exclusions, too_many
-from fairpost.metrics.explain import Extreme, extremes, left_out, reason, reasons
+from fairpost.metrics.explain import (
+    Extreme,
+    extremes,
+    left_out,
+    reason,
+    reasons,
+    too_little_to_pass,
+)
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.metrics.language import Requirement
-from fairpost.metrics.terms import Across, Total, evaluate, walk
+from fairpost.metrics.terms import evaluate
 from fairpost.tables.arrays import Floats
 
 _SIGNS = {**ORDERS, "==": operator.eq}
@@ -41,7 +48,7 @@ class Verdict:
 
 
 def figures(formula: Formula, intervals: Intervals | None = None) -> list[Figure]:
-    """[parts]"""
+    """One figure for each of the formula's parts."""
     values = formula.values()
     limits = intervals.of(formula) if intervals else np.full((2, len(values)), np.nan)
     undefined = np.flatnonzero(np.isnan(values)).tolist()
@@ -91,13 +98,14 @@ def judge(
         return Verdict(requirement, "unsure", shown, limit, [], reason(difference))
     met, doubt = holds(requirement.sign, left, right), None
     if by_interval:
-        assert intervals
+        if intervals is None:
+            raise ValueError("judging by interval needs intervals")
         low, high = intervals.of(difference)[:, 0]
         ends = [bool(_SIGNS[requirement.sign](end, 0)) for end in (low, high)]
         if ends != [met, met] or not low <= high or (requirement.sign == "==" and low < 0 < high):
             doubt = f"the {intervals.confidence * 100:g}% interval lies on both sides of the limit"
     if met and not doubt:
-        doubt = _too_little(difference)
+        doubt = too_little_to_pass(difference)
     if met and not doubt and max_excluded < 1:
         doubt = too_many(exclusions(requirement.difference, tallied, decision), max_excluded)
     outcome: Any = "unsure" if doubt else "pass" if met else "fail"
@@ -106,24 +114,8 @@ def judge(
     )
 
 
-def _too_little(formula: Formula) -> str | None:
-    tally = formula.tallied.tally
-    for term in walk(formula.term):
-        if isinstance(term, Across) and any(m.stop - m.start < 2 for m in term.members()):
-            return f"fewer than 2 groups of {', '.join(term.columns)} to compare"
-        if isinstance(term, Total):
-            for part in np.flatnonzero(term.scope.total(tally.mass * term.among) == 0).tolist():
-                rows, name = "rows" if term.among.all() else "labelled rows", term.scope.names[part]
-                return f"no {rows} where {name}" if name else f"no {rows}"
-    return None
-
-
 def status_of(verdicts: list[Verdict]) -> Status:
     outcomes = {verdict.outcome for verdict in verdicts}
-    return (
-        Status.FAILED
-        if "fail" in outcomes
-        else Status.UNSURE
-        if "unsure" in outcomes
-        else Status.OK
-    )
+    if "fail" in outcomes:
+        return Status.FAILED
+    return Status.UNSURE if "unsure" in outcomes else Status.OK

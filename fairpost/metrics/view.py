@@ -38,7 +38,8 @@ class View:
 
     @property
     def classes(self) -> Classes:
-        assert self.tallied.classes
+        if self.tallied.classes is None:
+            raise FairpostError(f"{self.metric} is for classes, and the label holds amounts.")
         return self.tallied.classes
 
     def _codes(self, axis: str) -> Ints:
@@ -167,4 +168,4 @@ class View:
         if self.chosen_class is None and self.classes.positive is None:
             return Apply("mean", tuple(view.ranked(function) for view in self.each_class()))
         ranking = self.tallied.rankings[self.class_code]
-        return Ranked(function, ranking, self.scope.take(self.tally.twins(ranking.axes)))
+        return Ranked(function, ranking, self.scope.take(self.tally.match_entries(ranking.axes)))

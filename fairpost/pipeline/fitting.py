@@ -66,6 +66,7 @@ def new_policy(
         weight=roles.weight,
         requirements=tuple(requirements),
         min_group_size=options.min_group_size,
+        min_group_share=options.min_group_share,
         rules=rules,
     )
 

@@ -43,6 +43,7 @@ class PolicyDefinition(Frame, frozen=True, kw_only=True):
     weight: str | None = None
     requirements: tuple[str, ...] = ()
     min_group_size: int = 0
+    min_group_share: float = 0.0
     profile: Profile | None = None
     rules: Rules
 
@@ -56,6 +57,7 @@ class PolicyDefinition(Frame, frozen=True, kw_only=True):
             ensure(width == count or (width == 1 and count <= 2), "each class needs a score")
             ordered = positions is None or sorted(positions) == list(range(max(width, 2)))
             ensure(self.scores.columns and ordered, "the scores' positions must be 0, 1, …")
+        ensure(0 <= self.min_group_share <= 1, "min_group_share must be from 0 to 1")
         ensure(self.profile is None or self.scores, "a profile needs a score")
         ensure(self.indicator is None or len(self.indicator) == 2, "an indicator has two classes")
         try:

@@ -27,7 +27,6 @@ class Impact:
     audit: Audit
     rate: str  # what the share of favorable decisions is called
     references: Mapping[str, str]  # the reference group's value in each column
-    min_share: float
 
     def report(self) -> tuple[str, list[Table]]:
         if not self.audit.groups:
@@ -68,15 +67,14 @@ class Impact:
             for side in (term.numerator, term.denominator)
         )
         rates = [Fraction(t) / Fraction(b or 1) for t, b in zip(top, bottom, strict=True)]
-        thin = groups.rows < self.min_share * tallied.rows * (1 - 1e-12)
-        compared = groups.compared & ~thin & (bottom > 0)
+        compared = groups.compared & (bottom > 0)
         reference = self._reference(groups, compared, rates)
         rows, ratios, hidden = group_cells(groups), [], tallied.hidden(groups.scope)
         left_out = {
             "suppressed": hidden,
             "unknown": groups.unknown,
-            "under --min-group-size": groups.rows < tallied.min_group_size,
-            "under --min-group-share": thin,
+            "under --min-group-size": groups.rows < tallied.minimum.size,
+            "under --min-group-share": groups.rows < tallied.fewest_rows,
             "with no decided rows": decided == 0,
             "of weight 0": bottom == 0,
         }

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from fairpost.metrics.binding import everyone, grouping
 from fairpost.metrics.disclosure import Disclosure, atom_keys
-from fairpost.metrics.labelled_tally import DECISION, LABEL, LabelledTally
+from fairpost.metrics.labelled_tally import DECISION, LABEL, LabelledTally, is_other_axis
 from fairpost.metrics.language import Expression
 from fairpost.metrics.membership import Scope
 from fairpost.metrics.plan import metrics_in
@@ -22,7 +22,7 @@ from fairpost.tables.categories import Categories, group_by
 def suppressed(
     tallied: LabelledTally, groups: Sequence[str], expressions: Sequence[Expression], smallest: int
 ) -> LabelledTally:
-    """The evidence, knowing which sets of rows to hide: all but those found safe here."""
+    """The tally, knowing which sets of rows to hide: all but those found safe here."""
     tally = tallied.tally
     if smallest < 2 or not len(tally):
         return tallied
@@ -82,7 +82,7 @@ def _outcomes(
             named = np.array([classes.index(name) for name in asked if name is not None], int)
         judged = tallied.labelled | ~np.isin(decision, decision[tallied.labelled])
         telling = weighed & ~tallied.undecided(DECISION) & judged
-        others = [axis for axis in tally.axes if axis == LABEL or axis.startswith(" of ")]
+        others = [axis for axis in tally.axes if axis == LABEL or is_other_axis(axis)]
         shown = np.where(np.isin(decision, named) & telling, decision + 1, 0)
         axes = [
             Categories.numbered(telling, 2),

@@ -8,6 +8,7 @@ from fairpost.metrics.chances import ChanceTally
 from fairpost.metrics.exclusions import exclusions
 from fairpost.metrics.labelled_tally import DECISION, LABEL, LabelledTally
 from fairpost.metrics.language import parse_expression
+from fairpost.metrics.minimum import GroupMinimum
 from fairpost.metrics.tally import Tally
 from fairpost.tables.categories import Categories
 from fairpost.tables.classes import Classes
@@ -22,7 +23,7 @@ def tallied(classes, group, label, weights, decision=None, min_group_size=0):
         axes[DECISION] = Categories.numbered(decision, classes + 1)
     names = Classes(tuple(map(str, range(classes))), "1" if classes == 2 else None, None)
     tally = Tally.of(axes, len(group), weights=weights)
-    return LabelledTally(tally, names, {"g": "g"}, min_group_size)
+    return LabelledTally(tally, names, {"g": "g"}, GroupMinimum(min_group_size))
 
 
 @pytest.mark.parametrize("classes", [2, 3, 7])

@@ -18,6 +18,7 @@ from fairpost.metrics.binding import bind
 from fairpost.metrics.idle import refuse_idle
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.language import Requirement, parse_expression, parse_requirements
+from fairpost.metrics.minimum import GroupMinimum
 from fairpost.metrics.plan import TallyPlan
 from fairpost.metrics.verdicts import Figure, judge
 from fairpost.names import canonical
@@ -61,8 +62,11 @@ def apply(
         asked = [*extra, *(r.difference for r in [*known, *demanded])]
         using = policy.using if len(policy.using) <= _DEFAULT_GROUPS else ()
         groups = group_columns(source, options, asked, using)
-        size = (options if "min_group_size" in options.given else policy).min_group_size
-        plan = TallyPlan.of(source, roles, asked, groups, size)
+        minimum = GroupMinimum(
+            (options if "min_group_size" in options.given else policy).min_group_size,
+            (options if "min_group_share" in options.given else policy).min_group_share,
+        )
+        plan = TallyPlan.of(source, roles, asked, groups, minimum)
         refuse_idle_bins(options, [*plan.columns, *policy.columns()])
         # Without its weights, a weighted budget cannot be measured.
         budgets = list(restated.values()) if bool(policy.weight) == bool(roles.weight) else []

@@ -12,6 +12,7 @@ from fairpost.errors import FairpostError
 from fairpost.metrics.idle import refuse_idle
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.language import Requirement, parse_expression, parse_requirements
+from fairpost.metrics.minimum import GroupMinimum
 from fairpost.metrics.plan import TallyPlan
 from fairpost.metrics.verdicts import status_of
 from fairpost.pipeline.delivery import start
@@ -38,7 +39,7 @@ def check(data: Any, options: CheckOptions) -> Report:
             )
         _refuse_unread(options, requirements, judged)
         groups = group_columns(source, options, expressions)
-        plan = TallyPlan.of(source, judged.roles, expressions, groups, options.min_group_size)
+        plan = TallyPlan.of(source, judged.roles, expressions, groups, GroupMinimum.of(options))
         refuse_idle_grouping(options, plan.columns)
         tallied = judged.count(source, plan, decisions=judged.is_stated)
         intervals = Intervals(options.level)

@@ -18,7 +18,7 @@ def describe(
     findings = [audit.finding()]
     if options.impact:
         rate = "scoring rate" if judged.at_median else "selection rate"
-        finding, tables = Impact(audit, rate, options.reference, options.min_group_share).report()
+        finding, tables = Impact(audit, rate, options.reference).report()
         findings, sections = [finding, *findings], [*tables, *sections]
     if tallied.classes is None and tallied.labelled.any():
         causes, splits = diagnosis(tallied, audit.groups)

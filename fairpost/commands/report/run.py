@@ -11,6 +11,7 @@ from fairpost.commands.unused import reads_score, refuse_idle_grouping
 from fairpost.errors import FairpostError, Status, listing
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.language import parse_expression
+from fairpost.metrics.minimum import GroupMinimum
 from fairpost.metrics.plan import TallyPlan
 from fairpost.pipeline.delivery import start
 from fairpost.pipeline.inputs import group_columns, wrong_way
@@ -31,8 +32,10 @@ def report(data: Any, options: ReportOptions) -> Report:
         if judged.column and scores and scores.width == 1 and not reads_score(expressions):
             judged.refuse_unread_score(options, "--metric")
         groups = group_columns(source, options, expressions)
-        smallest = max(options.min_group_size, options.suppress)
-        plan = TallyPlan.of(source, judged.roles, expressions, groups, smallest)
+        minimum = GroupMinimum(
+            max(options.min_group_size, options.suppress), options.min_group_share
+        )
+        plan = TallyPlan.of(source, judged.roles, expressions, groups, minimum)
         refuse_idle_grouping(options, plan.columns)
         warning = None if judged.column else wrong_way(source, judged.roles)
         tallied = judged.count(source, plan)

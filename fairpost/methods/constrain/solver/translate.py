@@ -5,7 +5,7 @@ The tally has two entries for each stratum: its rows decided negative, then deci
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +22,7 @@ from fairpost.methods.constrain.solver.terms import (
     Term,
 )
 from fairpost.metrics import terms as bound
+from fairpost.metrics.membership import Scope
 from fairpost.tables.arrays import Floats, Ints
 
 
@@ -34,9 +35,9 @@ class Translator:
         """One term for each part of a bound term that is defined."""
         match term:
             case bound.Total(amount, scope):
-                return [_statistic(own, amount, None, name) for own, name in self._members(scope)]
+                return [part.statistic(amount, None) for part in self._members(scope)]
             case bound.Rate():
-                return [self._rate(term, own, name) for own, name in self._members(term.scope)]
+                return [part.rate(term) for part in self._members(term.scope)]
             case bound.Apply(operator, operands):
                 columns = zip(*map(self.parts, operands), strict=True)
                 return [self.apply(operator, column) for column in columns]
@@ -45,21 +46,13 @@ class Translator:
                 return [self.apply(operator, groups[members]) for members in term.members()]
         return [Affine(float(value)) for value in bound.evaluate(term, np.repeat(self.mass, 2))]
 
-    def _members(self, scope: bound.Scope) -> list[tuple[Ints, str]]:
-        part = np.where(self.mass > 0, scope.part[::2], -1)
-        order = np.argsort(part, kind="stable")
-        ends = np.searchsorted(part[order], np.arange(len(scope) + 1))
-        return [(order[ends[i] : ends[i + 1]], name) for i, name in enumerate(scope.names)]
-
-    def _rate(self, rate: bound.Rate, own: Ints, name: str) -> Term:
-        negative, positive = _by_decision(rate.denominator, own)
-        if np.array_equal(negative, positive):
-            return _statistic(own, rate.numerator, negative, name)
-        everyone = np.ones(len(own))
-        top, bottom = (
-            _statistic(own, x, everyone, name) for x in (rate.numerator, rate.denominator)
-        )
-        return Quotient(top, bottom)
+    def _members(self, scope: Scope) -> Iterator[_Part]:
+        members = scope.where(np.repeat(self.mass > 0, 2)).members()
+        for name, (entries, weights) in zip(scope.names, members, strict=True):
+            strata, place = np.unique(entries // 2, return_inverse=True)
+            by_decision = np.zeros((2, len(strata)))
+            by_decision[entries % 2, place] = weights
+            yield _Part(name, strata, by_decision)
 
     def apply(self, operator: str, operands: Sequence[Term]) -> Term:
         """An operator of the language, or a comparison of groups, on translated operands."""
@@ -109,10 +102,23 @@ class Translator:
         return terms.value(term, self.strata, np.zeros(len(self.strata)))
 
 
-def _by_decision(values: Floats, own: Ints) -> Floats:
-    """[2, own]"""
-    return values.reshape(-1, 2)[own].T.astype(np.float64)
+@dataclass(frozen=True)
+class _Part:
+    name: str
+    strata: Ints  # [own]
+    weights: Floats  # [2, own]: the membership of a stratum's rows under each decision
 
+    def rate(self, rate: bound.Rate) -> Term:
+        negative, positive = self._weighted(rate.denominator)
+        if np.array_equal(negative, positive):
+            return self.statistic(rate.numerator, negative)
+        everyone = np.ones(len(self.strata))
+        return Quotient(*(self.statistic(x, everyone) for x in (rate.numerator, rate.denominator)))
 
-def _statistic(own: Ints, numerator: Floats, denominator: Floats | None, name: str) -> Affine:
-    return Affine(0.0, {Statistic(own, _by_decision(numerator, own), denominator, name): 1.0})
+    def statistic(self, numerator: Floats, denominator: Floats | None) -> Affine:
+        statistic = Statistic(self.strata, self._weighted(numerator), denominator, self.name)
+        return Affine(0.0, {statistic: 1.0})
+
+    def _weighted(self, values: Floats) -> Floats:
+        """[2, own] from [entries]."""
+        return values.reshape(-1, 2)[self.strata].T * self.weights

@@ -182,6 +182,6 @@ def _as_total(term: bound.Term) -> bound.Total | None:
             return total and replace(total, amount=float(factor) * total.amount)
         case bound.Apply("+" | "-" as operator, (left, right)):
             first, second = _as_total(left), _as_total(right)
-            if first and second and np.array_equal(first.scope.part, second.scope.part):
+            if first and second and first.scope.same_weights(second.scope):
                 return replace(first, amount=bound.OPERATORS[operator](first.amount, second.amount))
     return None
