@@ -1,29 +1,20 @@
 """The predictors among which a `prepend` policy chooses."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 import numpy as np
 
+from fairpost.policies.frame import Frame
 from fairpost.policies.rules import ensure
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
-from fairpost.tables.classes import Classes, Scores
+from fairpost.tables.classes import Scores
 from fairpost.tables.numbers import number_text
 
 MAX_CANDIDATES = 500
 SUREST = float(np.finfo(np.float64).eps)  # how near to 0 and 1 a probability counts, as in log_loss
-
-
-class ScoredModel(Protocol):
-    """What a candidate is told of the model, by a policy or by the roles of a fit."""
-
-    @property
-    def scores(self) -> Scores | None: ...
-
-    @property
-    def classes(self) -> Classes | None: ...
 
 
 class _Candidate(
@@ -38,17 +29,16 @@ class _Candidate(
     lower_is_positive: bool = False  # of `column`
     logits: bool = False  # of `column`
 
-    def scores(self, model: ScoredModel) -> Scores:
+    def scores(self, policy: Frame) -> Scores:
         if self.column is not None:
             return Scores(
                 (self.column,), lower_is_positive=self.lower_is_positive, logits=self.logits
             )
-        assert model.scores
-        return model.scores
+        return policy.required_scores()
 
-    def source(self, batch: Batch, model: ScoredModel) -> Any:
+    def source(self, batch: Batch, policy: Frame) -> Any:
         """The values that the candidate reads: [rows]."""
-        return self.scores(model).raw(batch)
+        return self.scores(policy).raw(batch)
 
 
 class Above(_Candidate, frozen=True, tag="threshold"):
@@ -56,14 +46,14 @@ class Above(_Candidate, frozen=True, tag="threshold"):
 
     threshold: float | None = None
 
-    def predict(self, batch: Batch, model: ScoredModel) -> Ints:
-        scores = self.scores(model)
+    def predict(self, batch: Batch, policy: Frame) -> Ints:
+        scores = self.scores(policy)
         if self.threshold is None:
             return scores.likeliest(batch)
         return scores.beyond(batch, self.threshold)
 
-    def name(self, model: ScoredModel) -> str:
-        scores = self.scores(model)
+    def name(self, policy: Frame) -> str:
+        scores = self.scores(policy)
         if self.threshold is None:
             return scores.columns[-1]
         sign = "<" if scores.lower_is_positive else ">"
@@ -73,18 +63,18 @@ class Above(_Candidate, frozen=True, tag="threshold"):
 class Predicted(_Candidate, frozen=True, tag="class"):
     """The class that a column names."""
 
-    def source(self, batch: Batch, model: ScoredModel) -> Ints:
-        return self.predict(batch, model)
+    def source(self, batch: Batch, policy: Frame) -> Ints:
+        return self.predict(batch, policy)
 
-    def predict(self, batch: Batch, model: ScoredModel) -> Ints:
-        assert model.classes
-        codes = model.classes.codes(batch, self.name(model))
-        if (empty := codes == len(model.classes)).any():
-            batch.reject(self.name(model), empty, "is not a predicted class")
+    def predict(self, batch: Batch, policy: Frame) -> Ints:
+        classes = policy.required_classes()
+        codes = classes.codes(batch, self.name(policy))
+        if (empty := codes == len(classes)).any():
+            batch.reject(self.name(policy), empty, "is not a predicted class")
         return codes
 
-    def name(self, model: ScoredModel) -> str:
-        return self.scores(model).columns[0]
+    def name(self, policy: Frame) -> str:
+        return self.scores(policy).columns[0]
 
 
 class Likeliest(_Candidate, frozen=True, tag="likeliest"):
@@ -93,16 +83,15 @@ class Likeliest(_Candidate, frozen=True, tag="likeliest"):
     boosted: str | None = None
     factor: float = 1.0
 
-    def predict(self, batch: Batch, model: ScoredModel) -> Ints:
-        assert model.classes
+    def predict(self, batch: Batch, policy: Frame) -> Ints:
         if self.boosted is None:
-            return self.scores(model).likeliest(batch)
+            return self.scores(policy).likeliest(batch)
         # In single precision, so that a float32 and its spelling in a CSV tie alike.
-        chances = self.scores(model).probabilities(batch).astype(np.float32)
-        chances[model.classes.index(self.boosted)] *= self.factor
+        chances = self.scores(policy).probabilities(batch).astype(np.float32)
+        chances[policy.required_classes().index(self.boosted)] *= self.factor
         return chances.argmax(axis=0)
 
-    def name(self, model: ScoredModel) -> str:
+    def name(self, policy: Frame) -> str:
         boost = f" with p({self.boosted}) * {number_text(self.factor)}" if self.boosted else ""
         return f"the likeliest class{boost}"
 
@@ -113,11 +102,11 @@ class Amount(_Candidate, frozen=True, tag="amount"):
     scale: float = 1.0
     shift: float = 0.0
 
-    def predict(self, batch: Batch, model: ScoredModel) -> Floats:
-        return self.scale * self.source(batch, model) + self.shift
+    def predict(self, batch: Batch, policy: Frame) -> Floats:
+        return self.scale * self.source(batch, policy) + self.shift
 
-    def name(self, model: ScoredModel) -> str:
-        return _line(self.scores(model).columns[0], self.scale, self.shift)
+    def name(self, policy: Frame) -> str:
+        return _line(self.scores(policy).columns[0], self.scale, self.shift)
 
 
 class Probability(_Candidate, frozen=True, tag="probability"):
@@ -126,16 +115,16 @@ class Probability(_Candidate, frozen=True, tag="probability"):
     scale: float = 1.0
     shift: float = 0.0
 
-    def predict(self, batch: Batch, model: ScoredModel) -> Floats:
-        scores = self.scores(model)
+    def predict(self, batch: Batch, policy: Frame) -> Floats:
+        scores = self.scores(policy)
         if (self.scale, self.shift) == (1, 0):
             return scores.positive_chance(batch)
         log_odds = batch.once((scores, "log odds"), lambda: _logit(scores.positive_chance(batch)))
         with np.errstate(over="ignore"):
             return 1 / (1 + np.exp(-self.scale * log_odds - self.shift))
 
-    def name(self, model: ScoredModel) -> str:
-        scores = self.scores(model)
+    def name(self, policy: Frame) -> str:
+        scores = self.scores(policy)
         if scores.logits:
             margin = ("-" if scores.lower_is_positive else "") + scores.name
             return f"expit({_line(margin, self.scale, self.shift)})"
@@ -148,17 +137,17 @@ class Probability(_Candidate, frozen=True, tag="probability"):
 Candidate = Above | Predicted | Likeliest | Amount | Probability
 
 
-def check_candidates(candidates: Mapping[str, Candidate], model: ScoredModel) -> None:
+def check_candidates(candidates: Mapping[str, Candidate], policy: Frame) -> None:
     ensure(0 < len(candidates) <= MAX_CANDIDATES, f"there must be 1 to {MAX_CANDIDATES} candidates")
-    classes = model.classes
+    classes = policy.classes
     for candidate in candidates.values():
-        ensure(candidate.column is not None or model.scores, "a candidate needs a column")
+        ensure(candidate.column is not None or policy.scores, "a candidate needs a column")
         number = isinstance(candidate, Amount | Probability)
         ensure(number == (classes is None), "candidates must all give classes, or all numbers")
         if classes and isinstance(candidate, Above):
             ensure(len(classes) == 2, "a threshold decides between two classes")
         if classes and isinstance(candidate, Likeliest):
-            ensure(candidate.scores(model).width == len(classes), "each class needs a score")
+            ensure(candidate.scores(policy).width == len(classes), "each class needs a score")
             ensure(candidate.boosted in (None, *classes.names), "the boosted class must be a class")
             ensure(0 <= candidate.factor <= 1e30, "a factor must be from 0 to 1e30")
 

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from fairpost.policies.candidates import Candidate, check_candidates
-from fairpost.policies.policy import PolicyDefinition
+from fairpost.policies.frame import Frame
 from fairpost.policies.rare import Rare, never_seen
 from fairpost.policies.rules import Rules, ensure
 from fairpost.policies.when import MAX_FAMILIES, When, canonical_group, columns_of, family_of
@@ -26,17 +26,17 @@ class Multigroup(Rules, frozen=True, kw_only=True, omit_defaults=True):
     def groups(self) -> list[When]:
         raise NotImplementedError
 
-    def models(self, policy: PolicyDefinition) -> Sequence[Scores]:
+    def models(self, policy: Frame) -> Sequence[Scores]:
         return [candidate.scores(policy) for candidate in self.candidates.values()]
 
     def columns(self) -> Sequence[str]:
         own = [c.column for c in self.candidates.values() if c.column is not None]
         return [*own, *(column for when in self.groups() for column in columns_of(when))]
 
-    def categorical(self, policy: PolicyDefinition) -> Sequence[str]:
+    def categorical(self, policy: Frame) -> Sequence[str]:
         return list(self.seen)
 
-    def check_using(self, names: Iterable[str], policy: PolicyDefinition) -> None:
+    def check_using(self, names: Iterable[str], policy: Frame) -> None:
         """`names` are the candidates that the rules call on."""
         groups = self.groups()
         check_candidates(self.candidates, policy)
@@ -48,7 +48,7 @@ class Multigroup(Rules, frozen=True, kw_only=True, omit_defaults=True):
         ensure(named <= set(policy.using) <= set(self.seen), "its columns must be those in using")
         self.columns()  # parses the conditions
 
-    def predictions(self, batch: Batch, policy: PolicyDefinition) -> Any:
+    def predictions(self, batch: Batch, policy: Frame) -> Any:
         """[candidates, rows]: class codes, or numbers."""
         return np.stack(
             [candidate.predict(batch, policy) for candidate in self.candidates.values()]

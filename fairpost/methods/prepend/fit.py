@@ -106,7 +106,7 @@ def fit(run: Run[PrependOptions]) -> PrependFit:
         lottery=lottery,
         settings={**settings, **learned.settings},
     )
-    before = partial(task.candidates[baseline].predict, model=task.roles)
+    before = partial(task.candidates[baseline].predict, policy=task.frame)
     outcome = decide_rows(run, policy, plan, before=before, last=True)
     return PrependFit(
         policy=policy,
@@ -165,7 +165,7 @@ def _rules(predictor: Predictor, gathered: Gathered, task: PredictionTask) -> Mu
         pairs = zip(predictor.groups, predictor.candidates, strict=True)
         rules = tuple(Rule(gathered.when(group), names[h]) for group, h in pairs)
         return DecisionList(rules=rules, candidates=listed(predictor.candidates), seen={})
-    voting, voters = predictor.votes.any(axis=0), []
+    voting, voters = predictor.votes.sum(axis=0) > 0, []
     for group in np.flatnonzero(voting.any(axis=1)).tolist():
         votes = predictor.votes[:, group].T.tolist()
         by_name = {names[h]: tuple(votes[h]) for h in np.flatnonzero(voting[group])}

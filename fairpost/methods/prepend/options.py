@@ -55,6 +55,10 @@ class PrependOptions(UsingOptions, ClassOptions, FitOptions):
         super().check()
         if not (self.using or self.subgroup):
             raise FairpostError("prepend needs groups. Name them with --using COL or --subgroup.")
+        if self.score and self.candidate:
+            raise FairpostError(
+                "--score and --candidate clash. Name the score as one more --candidate."
+            )
         if self.method == "experts" and not self.key:
             raise FairpostError(
                 "--method experts decides by lottery. Name what identifies a row with --key COL."

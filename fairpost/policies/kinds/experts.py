@@ -5,8 +5,8 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
+from fairpost.policies.frame import Frame
 from fairpost.policies.multigroup import Multigroup
-from fairpost.policies.policy import PolicyDefinition
 from fairpost.policies.rules import Choice, ensure
 from fairpost.policies.when import When, in_words, place_rows
 from fairpost.tables.arrays import Floats, Ints
@@ -30,7 +30,7 @@ class Experts(Multigroup, frozen=True, tag="experts"):
     def groups(self) -> list[When]:
         return [voter.when for voter in self.voters]
 
-    def check(self, policy: PolicyDefinition) -> None:
+    def check(self, policy: Frame) -> None:
         self.check_using((name for voter in self.voters for name in voter.votes), policy)
         ensure(policy.key, "experts need a key")
         ensure(len(self.voters) * len(self.candidates) <= MAX_EXPERTS, "it has too many experts")
@@ -47,7 +47,7 @@ class Experts(Multigroup, frozen=True, tag="experts"):
                 votes[:, group, place[name]] = by_stage
         return votes
 
-    def choose(self, batch: Batch, policy: PolicyDefinition) -> Choice:
+    def choose(self, batch: Batch, policy: Frame) -> Choice:
         cell, group_of = place_rows(self.groups(), batch)
         shares = mixed_chances(self._votes(), group_of).T.take(cell, axis=1)
         predictions, unseen = self.predictions(batch, policy), self.unseen(batch)
@@ -59,7 +59,7 @@ class Experts(Multigroup, frozen=True, tag="experts"):
         # Dividing makes the chance exactly 1 where the candidates agree.
         return Choice(chances=chances / chances.sum(axis=0), unseen=unseen)
 
-    def describe(self, policy: PolicyDefinition) -> list[str]:
+    def describe(self, policy: Frame) -> list[str]:
         votes, names = self._votes()[:, :-1], list(self.candidates)
         shares = (votes / votes.sum(axis=(1, 2), keepdims=True)).mean(axis=0)
         lines = [

@@ -235,6 +235,18 @@ def test_saved_experts_decide_by_key_and_lose_what_the_report_expects(tmp_path, 
     assert (decisions(unseen) >= 0.9).all()
 
 
+@pytest.mark.parametrize("options", [{"epsilon": 0.01}, {"method": "experts", "key": "id"}])
+def test_rows_are_held_out_only_for_a_report_unless_they_choose_the_policy(monkeypatch, options):
+    refits, without = [], losses.GroupLosses.without
+    monkeypatch.setattr(
+        losses.GroupLosses, "without", lambda *given: refits.append(1) or without(*given)
+    )
+    result = fit(people(500), **options)
+    assert result.policy and not refits
+    assert result.report.table("loss").records()[1]["on"] == "held out"
+    assert len(refits) == 5
+
+
 def test_giving_up_a_rare_class_is_a_finding():
     table = people()
     table["label"] = table.id % 20 == 0
@@ -256,6 +268,7 @@ def test_no_rule_is_made_from_under_ten_rows():
         ({"using": ()}, "needs groups"),
         ({"using": "id"}, "too many different values"),
         ({"method": "experts"}, "--key"),
+        ({"score": "m_a"}, "clash"),
         ({"epsilon": "-1"}, "--epsilon cannot be"),
         ({"epsilon": "nan"}, "--epsilon cannot be"),
         ({"candidate": "label"}, "cannot read the label"),

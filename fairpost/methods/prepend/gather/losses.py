@@ -174,6 +174,6 @@ def _count(
     columns: dict[str, Any] = axes if weights is None else {**axes, WEIGHT: weights}
     # Many candidates may come from one column, which is then quicker to hash than their losses.
     sources = {h.column: h for h in task.candidates}.values()
-    identity = [labels, *(h.source(batch, task.roles) for h in sources), *columns.values()]
+    identity = [labels, *(h.source(batch, task.frame) for h in sources), *columns.values()]
     sample = sampler.draw(batch, columns | losses, among=counted, identity=identity)
     return _Summed(_narrowed(tally), largest, most_cells), sample

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from fairpost.methods.prepend.options import PrependOptions
 from fairpost.pipeline.inputs import allowed_columns, find_roles, require_right_way
 from fairpost.pipeline.threshold import require_on_scale
 from fairpost.policies.candidates import MAX_CANDIDATES, SUREST, Above, Candidate, Probability
+from fairpost.policies.frame import Frame
 from fairpost.tables.arrays import Mask
 from fairpost.tables.batch import Batch
 from fairpost.tables.classes import Classes
@@ -29,9 +31,24 @@ class PredictionTask:
     candidates: Sequence[Candidate]
     own: int | None  # the candidate that is the user's one model, unchanged
 
-    @property
+    @cached_property
+    def frame(self) -> Frame:
+        """What the candidates need of a policy, before there is one."""
+        scores, classes = self.roles.scores, self.roles.classes
+        return Frame(
+            method="prepend",
+            settings={},
+            classes=classes,
+            scores=scores,
+            using=(),
+            bins={},
+            key=(),
+            seed=0,
+        )
+
+    @cached_property
     def names(self) -> list[str]:
-        return [candidate.name(self.roles) for candidate in self.candidates]
+        return [candidate.name(self.frame) for candidate in self.candidates]
 
     def labels(self, batch: Batch) -> tuple[Any, Mask]:
         """Each row's class or amount, and whether it has one: [rows] each."""
@@ -45,7 +62,7 @@ class PredictionTask:
         """An array [rows] for each candidate; meaningless on rows with no label."""
         label = self.labels(batch)[0]
         with np.errstate(over="ignore", invalid="ignore"):
-            return [self._loss(h.predict(batch, self.roles), label) for h in self.candidates]
+            return [self._loss(h.predict(batch, self.frame), label) for h in self.candidates]
 
     def _loss(self, predicted: Any, label: Any) -> Any:
         if self.loss == "zero-one":
@@ -57,14 +74,21 @@ class PredictionTask:
 
 
 def find_task(source: Source, options: PrependOptions) -> PredictionTask:
-    task = _of_columns(source, options) if options.candidate else _of_score(source, options)
-    cut = {h.scores(task.roles): None for h in task.candidates if isinstance(h, Above)}
+    label = options.label or "label"
+    labels = first_values(source.head(label), label) if source.has(label) else set()
+    amounts = len(labels) > 2 and all(map(looks_numeric, labels))
+    kind = "regression" if amounts and options.loss in ("squared", "absolute") else None
+    task = (
+        _of_columns(source, options, kind, labels)
+        if options.candidate
+        else _of_score(source, options, kind)
+    )
+    cut = {h.scores(task.frame): None for h in task.candidates if isinstance(h, Above)}
     require_on_scale(source, list(cut), options.threshold)
     return task
 
 
-def _of_score(source: Source, options: PrependOptions) -> PredictionTask:
-    task = "regression" if _asks_for_amounts(source, options) else None
+def _of_score(source: Source, options: PrependOptions, task: str | None) -> PredictionTask:
     found = find_roles(source, options, needs_score=False, needs_label=True, task=task)
     roles = require_score(source, found)
     loss = _loss(options, roles.classes)
@@ -73,11 +97,9 @@ def _of_score(source: Source, options: PrependOptions) -> PredictionTask:
     return PredictionTask(roles, loss, candidates, 0 if first_is_own else None)
 
 
-def _of_columns(source: Source, options: PrependOptions) -> PredictionTask:
-    if options.score:
-        raise FairpostError(
-            "--score and --candidate clash. Name the score as one more --candidate."
-        )
+def _of_columns(
+    source: Source, options: PrependOptions, task: str | None, labels: set[str]
+) -> PredictionTask:
     named = Roles(None, options.label or "label", options.weight, options.key, None)
     columns = allowed_columns(source, named, options.candidate, [*options.using, *options.group])
     if len(columns) > MAX_CANDIDATES:
@@ -89,8 +111,7 @@ def _of_columns(source: Source, options: PrependOptions) -> PredictionTask:
     words = [
         c for c, seen in zip(columns, values, strict=True) if not any(map(looks_numeric, seen))
     ]
-    task = "regression" if _asks_for_amounts(source, options) else None
-    if task is None and _predicts_classes(source, options, set().union(*values)):
+    if task is None and _predicts_classes(options, labels, set().union(*values)):
         task, words = "multiclass", list(columns)
     # --logits describes the candidates here, and no score.
     roles = find_roles(
@@ -112,23 +133,10 @@ def _of_columns(source: Source, options: PrependOptions) -> PredictionTask:
     return PredictionTask(roles, loss, from_columns(head, columns, roles.classes, loss, cut), None)
 
 
-def _first_labels(source: Source, options: PrependOptions) -> set[str]:
-    label = options.label or "label"
-    return first_values(source.head(label), label) if source.has(label) else set()
-
-
-def _asks_for_amounts(source: Source, options: PrependOptions) -> bool:
-    if options.loss not in ("squared", "absolute"):
-        return False
-    labels = _first_labels(source, options)
-    return len(labels) > 2 and all(map(looks_numeric, labels))
-
-
-def _predicts_classes(source: Source, options: PrependOptions, predicted: set[str]) -> bool:
+def _predicts_classes(options: PrependOptions, labels: set[str], predicted: set[str]) -> bool:
     """Whether there are over two classes, which the label alone leaves open if they are numbers."""
     if options.task or len(predicted) < 3:
         return options.task == "multiclass"
-    labels = _first_labels(source, options)
     if len(labels) < 3 or any("." in value for value in predicted if looks_numeric(value)):
         return False
     if options.loss is None and len(labels) > _FEW and all(map(looks_numeric, labels)):
@@ -163,4 +171,4 @@ def require_candidates_right_way(
     coin = {"squared": 0.25, "log": np.log(2)}.get(task.loss, 0.5)
     best = task.candidates[start]
     if loss > coin and best.column and isinstance(best, Above | Probability):
-        require_right_way(source, task.roles.with_scores(best.scores(task.roles)))
+        require_right_way(source, task.roles.with_scores(best.scores(task.frame)))

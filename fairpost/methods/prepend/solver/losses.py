@@ -68,9 +68,7 @@ class GroupLosses:
     sample: SampledRows
 
     @classmethod
-    def of(
-        cls, groups: OverlappingGroups, by_cell: LossSums, sample: SampledRows
-    ) -> "GroupLosses":
+    def of(cls, groups: OverlappingGroups, by_cell: LossSums, sample: SampledRows) -> "GroupLosses":
         return cls(groups, by_cell, LossSums(groups.total(by_cell.table)), sample)
 
     def without(self, held: Mask) -> "GroupLosses":
