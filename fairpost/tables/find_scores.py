@@ -12,9 +12,7 @@ from fairpost.tables.classes import MAX_CLASSES, Classes, Scores
 from fairpost.tables.source import Source
 
 
-def find_scores(
-    source: Source, specs: Sequence[str], classes: Sequence[str]
-) -> dict[str, str | int]:
+def find_scores(source: Source, specs: Sequence[str], names: Sequence[str]) -> dict[str, str | int]:
     """By class name, its column or its place in a list column; {"": column} for one score.
 
     `names` are those that the user gave to the classes in a list.
@@ -24,11 +22,8 @@ def find_scores(
         if not vectors.is_vector(source.empty().column(column).type):
             return {"": column}
         sizes = vectors.sizes(source.head(column).column(column))
-        count = (
-            int(np.bincount(sizes[sizes > 0].clip(max=MAX_CLASSES + 1)).argmax())
-            if sizes.any()
-            else 2
-        )
+        filled = sizes[sizes > 0].clip(max=MAX_CLASSES + 1)
+        count = int(np.bincount(filled).argmax()) if len(filled) else 2
         if count == 1:
             raise FairpostError(
                 f"{source.name}, column {quote(column)} holds lists of one number. Store the "
