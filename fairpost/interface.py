@@ -43,9 +43,11 @@ def check(data: Data, options: CheckOptions) -> Report:
 @taking(ConstrainOptions)
 def constrain(data: Data, options: ConstrainOptions) -> Result:
     """Fit the best decisions that meet `require`."""
-    from fairpost.methods.constrain import fitting
+    from fairpost.methods.constrain.fit import fit
+    from fairpost.methods.constrain.report import describe
+    from fairpost.pipeline.driver import run_fit
 
-    return Result(fitting.constrain(data, options))
+    return Result(run_fit(data, options, fit, describe))
 
 
 @taking(PostshiftOptions)

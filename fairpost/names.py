@@ -66,6 +66,11 @@ def distinct(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(first.values())
 
 
+def column_sets(groups: Sequence[str]) -> list[tuple[str, ...]]:
+    """Each column, then their intersection."""
+    return [(column,) for column in groups] + ([tuple(groups)] if groups[1:] else [])
+
+
 def find_columns(name: str, header: Sequence[str], place: str) -> list[int]:
     """Every place of the name in the header: one, unless the name is repeated."""
     wanted = canonical(name)

@@ -38,7 +38,7 @@ _SLOTS = (1 + _BANDS) * _STEPS  # for each input: its own steps, then the score'
 
 @dataclass(frozen=True)
 class BlindSpots:
-    """Called on a batch, it marks the unlabelled rows that lie in one."""
+    """Called on a batch, this marks the unlabelled rows that lie in a blind spot."""
 
     plan: TallyPlan
     grid: Grid  # of the score
@@ -57,7 +57,7 @@ class BlindSpots:
         return Categories.numbered(blind, 2)
 
     def marked(self, plan: TallyPlan) -> TallyPlan:
-        """The census with the axis BLIND in all that it counts."""
+        """The same plan, with the axis BLIND in all that it counts."""
         return replace(plan, marks={**plan.marks, BLIND: self})
 
 
@@ -121,7 +121,7 @@ def _score_runs(
 
 
 def _feature_runs(by_slot: Ints, level: float) -> Iterator[Mask]:
-    """[slots] for each input."""
+    """Yields, for each input, the slots [slots] that lie in a run."""
     for labelled, unlabelled in by_slot.transpose(0, 2, 1):
         held, blind = np.flatnonzero(labelled + unlabelled), np.zeros(_SLOTS, bool)
         counts = labelled[held], unlabelled[held]
@@ -158,7 +158,7 @@ def _slots(features: Sequence[Feature], score_bins: Categories, batch: Batch) ->
 def _count(
     plan: TallyPlan, grid: Grid, features: Sequence[Feature], batch: Batch
 ) -> tuple[Tally, Ints]:
-    """The second is [inputs, slots, labelled or not]."""
+    """Counts the rows by group and score bin, and by [inputs, slots, labelled or not]."""
     axes = _axes(plan, grid, batch)
     slots = 2 * _slots(features, axes[SCORE_BIN], batch) + axes[_UNLABELLED].codes[:, None]
     by_slot = np.bincount(slots.ravel(), minlength=_SLOTS * slots.shape[1])

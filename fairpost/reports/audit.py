@@ -15,7 +15,7 @@ from fairpost.metrics.language import ByGroup, Expression, Metric, parse_express
 from fairpost.metrics.plan import metrics_in
 from fairpost.metrics.scopes import scopes_read
 from fairpost.metrics.verdicts import Figure, figure, figures
-from fairpost.names import MANY_COLUMNS, canonical, column_words, shown
+from fairpost.names import MANY_COLUMNS, canonical, column_sets, column_words, shown
 from fairpost.reports.cells import cell_text, number
 from fairpost.reports.model import Cell, Table, Text
 
@@ -31,11 +31,6 @@ class Gap:
     ratio: Figure | None
     earlier: Figure | None
     ends: Sequence[tuple[str, float]]  # the highest and the lowest group, where defined
-
-
-def column_sets(groups: Sequence[str]) -> list[tuple[str, ...]]:
-    """Each column, then their intersection."""
-    return [(column,) for column in groups] + ([tuple(groups)] if groups[1:] else [])
 
 
 def listed_sets(groups: Sequence[str], tallied: LabelledTally) -> list[tuple[str, ...]]:

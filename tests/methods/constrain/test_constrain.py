@@ -9,8 +9,11 @@ import pyarrow as pa
 import pytest
 
 import fairpost as fp
-from fairpost import constrain, corrected, survey, thresholds
+from fairpost import constrain
 from fairpost.errors import FairpostError
+from fairpost.methods.constrain.fit import result as fit_result
+from fairpost.methods.constrain.gather import counting, features
+from fairpost.methods.constrain.solver import thresholds
 
 ODDS = "equalized_odds(sex) <= 0.02"
 PARITY = "demographic_parity(sex) <= 0.05"
@@ -200,7 +203,7 @@ def test_features_beat_the_score_alone_without_reading_sex(adult, sample, key):
 
 def test_the_coarse_tallies_of_a_large_file_lose_little(adult, monkeypatch):
     fine = decided(constrain(adult, require=ODDS, using="sex", key="id"))
-    monkeypatch.setattr(survey, "LARGE", 0)
+    monkeypatch.setattr(counting, "LARGE", 0)
     monkeypatch.setattr(thresholds, "FINE_ROWS", 0)
     monkeypatch.setattr(thresholds, "MAX_SHARES", 3000)
     coarse = decided(constrain(adult, require=ODDS, using="sex", key="id"))
@@ -253,9 +256,12 @@ def test_skipped_rows_do_not_count_toward_a_requirement(adult, options):
 
 
 def test_a_correction_trained_on_a_sample_ends_near_the_limit_in_all_the_rows(adult, monkeypatch):
-    monkeypatch.setattr(corrected, "SAMPLE_ROWS", 1500)
-    rows = decided(constrain(adult, require=PARITY, feature=FEATURES, key="id"))
-    assert 0.04 < parity_gap(rows) <= 0.05 and accuracy(rows) > 0.83
+    monkeypatch.setattr(features, "SAMPLE_ROWS", 1500)
+    # The keys choose the sample, which moves the accuracy by about 0.004 either way.
+    keyed = (adult.assign(id=adult.id + shift) for shift in (0, 100_000, 200_000))
+    fits = [decided(constrain(rows, require=PARITY, feature=FEATURES, key="id")) for rows in keyed]
+    assert all(0.04 < parity_gap(rows) <= 0.05 for rows in fits)
+    assert np.mean([accuracy(rows) for rows in fits]) > 0.83
 
 
 def test_no_harm_knows_which_way_a_compound_figure_harms(sample):
@@ -270,3 +276,17 @@ def test_no_harm_knows_which_way_a_compound_figure_harms(sample):
 def test_a_strict_limit_costs_one_row():
     rows = pd.DataFrame({"score": np.arange(10) / 10 + 0.05, "label": np.arange(10) // 5})
     assert fp.constrain(rows, require="selection_rate < 0.5").rows.decision.sum() == 4
+
+
+@pytest.mark.parametrize("reads", [{"using": "sex"}, {"feature": "age"}])
+def test_the_refits_wait_for_the_report_and_read_no_rows(adult, tmp_path, monkeypatch, reads):
+    refits, refit = [], fit_result.held_out_share
+    monkeypatch.setattr(fit_result, "held_out_share", lambda x: refits.append(x) or refit(x))
+    monkeypatch.setattr(features, "SAMPLE_ROWS", 500)
+    path = tmp_path / "rows.parquet"
+    adult[:2000].to_parquet(path)
+    result = constrain(path, require=PARITY, key="id", **reads)
+    assert result.status == 0 and not refits
+    path.unlink()
+    assert "held_out" in [getattr(section, "key", None) for section in result.report.sections]
+    assert len(refits) == 1

@@ -1,12 +1,24 @@
 """The best two-class decisions under rate constraints (docs/constrain.md).
 
-strata, terms, translate   expressions as functions of the share decided positive
-worst_case                 their bounds over the labels that some rows lack
-sublevel, program          those functions as the rows of a linear program
-relaxation                 the best mixture of choices: the policy with a lottery
-search, descent            the best single choices: the policy without one
-margins, problem           sampling error, quotient objectives, and the solution
-conflicts                  which requirements clash, and by how much
-bins, cells, settle        the choices as score thresholds, and their cut-offs on real draws
-proxy                      the choices as iterates of proxy-Lagrangian training
+A classifier that is best under constraints on its rates is a mixture of thresholds on the score
+(Hardt, Price and Srebro, "Equality of Opportunity in Supervised Learning", 2016). Let `share` be
+the part of each stratum that is decided positive, and each rung one threshold in one cell:
+
+    minimize    objective(share)
+    subject to  excess(share) + margin <= 0      for each requirement
+                share = sum of weight * rung,    with each cell's weights summing to 1
+
+Without a lottery, each weight is 0 or 1.
+
+strata, terms, translate    expressions as functions of the share
+worst_case                  their bounds over the labels that some rows lack
+problem, sublevel, program  the problem above, and the same as the rows of a linear program
+relaxation                  the best mixture of rungs: the policy with a lottery
+search, descent             the best single rungs: the policy without one
+optimize, margins           quotient objectives and ties, and the room left for sampling error
+family, realize             what a policy may be made of, and rules whose real decisions comply
+thresholds, bins, cells     the family of score thresholds
+repair                      its cut-offs, moved to suit the lottery's draws
+corrections, lagrangian     the family of linear corrections to the score
+new_rows, conflicts         what to expect on other rows, and what the requirements cost
 """

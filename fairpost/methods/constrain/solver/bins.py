@@ -8,8 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from fairpost.tables.arrays import Floats
+from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.grid import Distinct, Grid
+
+_CURVE_POINTS = 120
 
 
 @dataclass(frozen=True)
@@ -59,3 +61,35 @@ class ScoreBins:
         half = high / 2 - low / 2
         rounded = round(low + half, 1 - math.floor(math.log10(2 * half))) if half else low
         return rounded if low <= rounded < high else low
+
+
+@dataclass(frozen=True)
+class BinnedRows:
+    """The rows, counted in entries that each lie in one stratum and one score bin."""
+
+    bins: ScoreBins
+    score_bin: Ints  # [entries]
+    stratum: Ints  # [entries]
+    rows: Ints  # [entries]
+    mass: Floats  # [entries]
+
+    def most_accurate(self, label: Ints) -> float:
+        """The best single threshold or, if every `label` [entries] is 2 for none, the median."""
+        if len(self.bins) == 1:
+            return np.inf
+        if (label < 2).any():
+            gain = self.mass * np.array([1, -1, 0])[label]
+            last = int(np.bincount(self.score_bin, gain, len(self.bins)).cumsum()[:-1].argmax())
+        else:
+            reached = np.bincount(self.score_bin, self.mass, len(self.bins)).cumsum()
+            last = int(np.abs(reached[:-1] - reached[-1] / 2).argmin())
+        return self.bins.threshold(last, last + 1)
+
+    def roc_curve(self, negatives: Floats, positives: Floats) -> Floats:
+        """[2, points] fpr and tpr, evenly spaced along the curve, for weights on the strata."""
+        sides = (self.mass * side[self.stratum] for side in (negatives, positives))
+        mass = np.array([np.bincount(self.score_bin, side, len(self.bins)) for side in sides])
+        curve = np.insert(mass[:, ::-1].cumsum(axis=1), 0, 0, axis=1) / mass.sum(axis=1)[:, None]
+        along = curve.sum(axis=0)
+        shown = np.unique(np.searchsorted(along, np.linspace(0, along[-1], _CURVE_POINTS)))
+        return np.take(curve, shown, axis=1)

@@ -6,12 +6,14 @@ them positive: rung 0 is nobody, the last rung everybody.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
 from fairpost.methods.constrain.solver.strata import Ladder, Mixture
+from fairpost.policies.rare import Rare
 from fairpost.tables.arrays import Floats, Ints
 
 
@@ -37,7 +39,17 @@ class Cutoffs:
 
 
 @dataclass(frozen=True)
-class Cell:
+class Pooling:
+    """Which cells get rules of their own, and which are pooled for having too few rows."""
+
+    named: Sequence[tuple[str, ...]]
+    cell: Ints  # [strata] a place among the named cells, or the one past them for the pooled
+    rare: Rare | None
+    rows: int  # in the rare cells together
+
+
+@dataclass(frozen=True)
+class RankedCell:
     strata: Ints  # [k]
     bins: Ints  # [ranks] its occupied score bins, highest first
     entries: Ints  # [n] its entries in the tally
@@ -51,8 +63,8 @@ class Cell:
         size = shape[0] * shape[1]
         return np.bincount(flat, amount[self.entries], size)[:size].reshape(shape).cumsum(0)
 
-    def pinned(self, lowest: int) -> Cell:
-        """With a single rung, which decides positive the score bins from `lowest` up."""
+    def pinned(self, lowest: int) -> RankedCell:
+        """The cell with a single rung, which decides positive the score bins from `lowest` up."""
         rank = np.where(self.bins[self.rank] >= lowest, -1, 0)
         return replace(self, bins=self.bins[:0], rank=rank)
 
@@ -64,7 +76,7 @@ class Cell:
         return Ladder(self.strata, shares, np.zeros(len(shares)))
 
 
-def split(cell: Ints, stratum: Ints, score_bin: Ints) -> list[Cell]:
+def split(cell: Ints, stratum: Ints, score_bin: Ints) -> list[RankedCell]:
     """Sort a tally's entries into cells, which are numbered from 0 with none empty."""
     order = np.argsort(cell, kind="stable")
     bounds = np.searchsorted(cell[order], np.arange(cell.max() + 2))
@@ -73,5 +85,5 @@ def split(cell: Ints, stratum: Ints, score_bin: Ints) -> list[Cell]:
         entries = order[start:stop]
         strata, column = np.unique(stratum[entries], return_inverse=True)
         negated, rank = np.unique(-score_bin[entries], return_inverse=True)
-        cells.append(Cell(strata, -negated, entries, column, rank))
+        cells.append(RankedCell(strata, -negated, entries, column, rank))
     return cells

@@ -8,8 +8,6 @@ is least, and raises the weights of the rows that stay broken: the idea of the F
 heuristic.
 """
 
-from __future__ import annotations
-
 from itertools import combinations, groupby
 
 import numpy as np

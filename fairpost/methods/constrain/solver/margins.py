@@ -5,16 +5,39 @@ A row is a weighted sum of statistics, so its variance follows from each data ro
 thereby correlated as they should be.
 """
 
-from __future__ import annotations
-
+from collections.abc import Callable
+from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
 
+from fairpost.methods.constrain.solver.problem import Problem, Solution
 from fairpost.methods.constrain.solver.program import Program
-from fairpost.methods.constrain.solver.strata import Strata
+from fairpost.methods.constrain.solver.strata import Mixture, Strata
 from fairpost.methods.constrain.solver.terms import Affine
 from fairpost.tables.arrays import Floats, Ints
+
+ROUNDS = 6
+
+
+def with_margins(
+    problem: Problem, solve: Callable[[Problem, Mixture | None], Solution], start: Mixture | None
+) -> Solution:
+    """Solve until the margins, which depend on the policy, cover the policy that they lead to."""
+    bare = replace(problem, confidence=None)
+    solution = solve(bare, start)
+    if problem.confidence is None:
+        return solution
+    program, given = problem.program(), np.zeros(0)
+    owners = [index for index, limit in enumerate(problem.requirements) if limit.on_new_rows]
+    stated = np.flatnonzero(np.isin(program.owner, owners))
+    for attempt in range(ROUNDS):
+        needed = _margins(program, stated, problem.strata, solution.share, problem.confidence)
+        if not solution.feasible or (attempt > 1 and np.all(needed <= given)):
+            break
+        given = np.maximum(1.01 * needed, given if attempt > 1 else 0)
+        solution = replace(solve(bare.padded(given), solution.mixture), exact=False)
+    return solution
 
 
 def standard_error(piece: Affine, strata: Strata, share: Floats, z: float) -> float:
@@ -35,7 +58,7 @@ def standard_error(piece: Affine, strata: Strata, share: Floats, z: float) -> fl
     return float(np.sqrt(variance + (z * step) ** 2))
 
 
-def margins(
+def _margins(
     program: Program, stated: Ints, strata: Strata, share: Floats, confidence: float
 ) -> Floats:
     """Margins within which all the `stated` rows stay together, by Bonferroni's inequality."""

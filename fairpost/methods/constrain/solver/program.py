@@ -14,6 +14,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from fairpost.errors import FairpostError
 from fairpost.methods.constrain.solver import terms
 from fairpost.methods.constrain.solver.strata import Strata
 from fairpost.methods.constrain.solver.sublevel import Sublevel
@@ -21,13 +22,13 @@ from fairpost.methods.constrain.solver.terms import Affine, Geomean, Largest, Su
 from fairpost.tables.arrays import Floats, Ints
 
 MAX_PIECES = 150  # a gap over twelve groups
-MAX_COEFFICIENTS = 30_000_000
+MAX_STRATA, MAX_COEFFICIENTS = 10_000, 30_000_000
+TOO_LARGE = (
+    "the groups and cells are too many for one program: the limit is about 1,900 for "
+    "equalized odds. Use fewer or coarser columns."
+)
 NONE = -1
 ROUNDING = 1e-12  # relative to a row's size
-
-
-class TooLargeError(Exception):
-    """The program would have more than MAX_COEFFICIENTS coefficients."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Program:
 
 
 @dataclass
-class Builder:
+class ProgramBuilder:
     strata: Strata
     rows: list[tuple[Affine, int, int]] = field(default_factory=list)  # piece, defines, owner
     helpers: int = 0
@@ -78,7 +79,7 @@ class Builder:
         self._keep_defined(conditions, NONE)
         self._helper(self._pieces(Largest(tuple(conditions.excesses))))
         if len(self.rows) * len(self.strata) > MAX_COEFFICIENTS:
-            raise TooLargeError
+            raise FairpostError(TOO_LARGE)
         pieces, defines, owner = zip(*self.rows, strict=True)
         offsets = np.zeros(len(pieces))
         gains = np.zeros((len(pieces), len(self.strata)))
@@ -134,7 +135,7 @@ class Builder:
 
 
 def _scales(gains: Floats, links: Floats, defines: Ints) -> tuple[Floats, Floats]:
-    """Of the rows and the helpers: one program may hold a rate and a profit in billions."""
+    """Scales each row and helper, since one program may hold a rate and a profit in billions."""
     direct, units = np.abs(gains).max(axis=1), np.zeros(links.shape[1])
     for index in range(len(units)):
         own = defines == index

@@ -8,8 +8,6 @@ ladder's most promising rung, until none would help: the optimum is that over al
 simplex method ends on a vertex, which mixes at most one more rung for each binding row.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -5,8 +5,6 @@ the choices there. A ladder that mixes rungs has its range cut between them. The
 nodes and moves, never in seconds, so every machine finds the same answer.
 """
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass

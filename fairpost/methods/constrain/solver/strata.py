@@ -13,6 +13,8 @@ import numpy as np
 
 from fairpost.tables.arrays import Floats, Ints
 
+FOLDS = 5
+
 
 @dataclass(frozen=True)
 class Strata:

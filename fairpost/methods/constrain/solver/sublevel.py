@@ -7,8 +7,6 @@
 The last leaves one number, the anchor t, to be searched for outside the linear program.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairpost.methods.constrain.solver.cells import Cell
-from fairpost.methods.constrain.solver.settle import Draws, Settings
-from fairpost.methods.constrain.survey import Survey, stratum_axes
+from fairpost.methods.constrain.gather.counting import stratum_axes
+from fairpost.methods.constrain.gather.score_tally import ScoreTally
+from fairpost.methods.constrain.solver.cells import RankedCell
+from fairpost.methods.constrain.solver.repair import AllowedCutoffs, Draws
 from fairpost.metrics.plan import TallyPlan
 from fairpost.metrics.tally import Tally
 from fairpost.policies import lottery
@@ -19,6 +20,7 @@ from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
 from fairpost.tables.grid import Grid
 from fairpost.tables.keys import fingerprints
+from fairpost.tables.roles import ClassifierRoles
 from fairpost.tables.scan import scan
 from fairpost.tables.source import Source
 
@@ -27,34 +29,37 @@ RUNG, CHANCE = " rung", " chance"
 
 def count_draws(
     source: Source,
-    survey: Survey,
-    using: Sequence[str],
-    values: Sequence[Sequence[str]],
-    cells: list[Cell],
-    allowed: list[Settings],
+    counted: ScoreTally,
     seed: int,
+    cells: list[RankedCell],
+    allowed: list[AllowedCutoffs],
 ) -> list[Draws]:
-    size = len(survey.bins)
+    grid = counted.binned.bins.grid
+    size = len(grid)
     # The lowest bin that each allowed rung decides positive.
     firsts = [
         np.append(size, cell.bins)[own.rungs] for cell, own in zip(cells, allowed, strict=True)
     ]
-    edges = np.array([-np.inf, *survey.bins.grid.cuts, np.inf])
-    work = _Work(
-        survey.plan,
-        survey.bins.grid,
-        using,
-        values,
+    edges = np.array([-np.inf, *grid.cuts, np.inf])
+    reach = np.array([edges[first[[-1, 0]]] for first in firsts]).T
+    rungs = _Lookup.of([1 - (first - 0.5) / (size + 1) for first in firsts])
+    chances = _Lookup.of([own.chances for own in allowed])
+    work = _NearCutoffs(
+        counted.plan,
+        counted.roles,
+        grid,
+        counted.using,
+        counted.pooling.named,
         seed,
-        np.array([edges[first[[-1, 0]]] for first in firsts]).T,
-        _Lookup.of([1 - (first - 0.5) / (size + 1) for first in firsts]),
-        _Lookup.of([own.chances for own in allowed]),
+        reach,
+        rungs,
+        chances,
     )
     tally = scan(source, work)
-    stratum = survey.tallied.tally.twins(tally.axes)
+    stratum = counted.tallied.tally.twins(tally.axes)
     order = np.argsort(stratum, kind="stable")
-    ends = np.searchsorted(stratum[order], np.arange(len(survey.strata) + 1))
-    mass, share = survey.tally.mass, tally.mass / survey.strata.mass[stratum]
+    ends = np.searchsorted(stratum[order], np.arange(len(counted.strata) + 1))
+    mass, share = counted.binned.mass, tally.mass / counted.strata.mass[stratum]
     found = []
     for cell, own in zip(cells, allowed, strict=True):
         entries = np.concatenate([order[ends[index] : ends[index + 1]] for index in cell.strata])
@@ -90,26 +95,24 @@ class _Lookup:
 
 
 @dataclass(frozen=True)
-class _Work:
+class _NearCutoffs:
     plan: TallyPlan
+    roles: ClassifierRoles
     grid: Grid
     using: Sequence[str]
-    values: Sequence[Sequence[str]]
+    named: Sequence[Sequence[str]]
     seed: int
     reach: Floats  # [2, cells] the scores above the first, up to the second, can be moved
     rungs: _Lookup
     chances: _Lookup
 
     def __call__(self, batch: Batch) -> Tally:
-        roles = self.plan.roles
-        assert roles.scores
-        score, cell = roles.scores.ranking(batch), cell_index(batch, self.using, self.values)
-        cell[cell < 0] = len(self.values)  # the rare cells come last, as one
-        axes, weights = stratum_axes(self.plan, batch), roles.weights(batch)
+        roles, (low, high) = self.roles, self.reach
+        score, cell = roles.scores.ranking(batch), cell_index(batch, self.using, self.named)
+        cell[cell < 0] = len(self.named)  # the rare cells come last, as one
+        axes, weights = stratum_axes(self.plan, roles, batch), roles.weights(batch)
         lots = fingerprints(batch, roles.key)
-        near = np.flatnonzero(
-            (self.reach[0].take(cell) < score) & (score <= self.reach[1].take(cell))
-        )
+        near = np.flatnonzero((low.take(cell) < score) & (score <= high.take(cell)))
         cell, depth = cell[near], 1 - self.grid.bins(score[near]) / (len(self.grid) + 1)
         axes = {name: axis[near] for name, axis in axes.items()}
         axes[RUNG] = self.rungs.floor(cell, depth)

@@ -20,6 +20,7 @@ from itertools import islice
 
 import numpy as np
 
+from fairpost.methods.adam import Adam
 from fairpost.methods.constrain.solver.program import NONE, Program
 from fairpost.methods.constrain.solver.strata import Ladder, Mixture
 from fairpost.tables.arrays import Floats, Ints
@@ -37,7 +38,7 @@ SHIFTS = np.linspace(-0.2, 0.2, 41)  # of each iterate's bias
 
 
 @dataclass(frozen=True)
-class Sample:
+class TrainingRows:
     score: Floats  # [rows] standardized
     features: Floats  # [rows, features] standardized or one-hot
     stratum: Ints  # [rows]
@@ -59,13 +60,13 @@ class Iterates:
     cut: Floats  # [rungs] ascending within an iterate
 
     def only(self, kept: Ints) -> Iterates:
-        """`kept` are ascending iterates."""
+        """Only the rungs of the `kept` iterates, which ascend."""
         rungs = np.isin(self.iterate, kept)
         return Iterates(
             self.weights[kept], np.searchsorted(kept, self.iterate[rungs]), self.cut[rungs]
         )
 
-    def positive(self, sample: Sample, size: int) -> Floats:
+    def positive(self, sample: TrainingRows, size: int) -> Floats:
         """[rungs, strata] the mass that each rung decides positive."""
         return np.vstack(
             [
@@ -74,14 +75,14 @@ class Iterates:
             ]
         )
 
-    def chances(self, sample: Sample, mixture: Mixture) -> Floats:
-        """[rows] of a positive decision."""
+    def chances(self, sample: TrainingRows, mixture: Mixture) -> Floats:
+        """[rows] the chance of a positive decision."""
         corrections = sample.features @ self.weights[self.iterate[mixture.rung]].T
         return (sample.score[:, None] + corrections > self.cut[mixture.rung]) @ mixture.weight
 
 
-def ladder(positive: Floats) -> Ladder:
-    """From `Iterates.positive`, whose first rung is everybody."""
+def ladder_of(positive: Floats) -> Ladder:
+    """The ladder for the masses of `Iterates.positive`, whose first rung is everybody."""
     size = positive.shape[1]
     # A stratum too rare for the sample goes as all the rows do.
     shares = np.repeat(positive.sum(axis=1, keepdims=True) / positive[0].sum(), size, axis=1)
@@ -89,7 +90,7 @@ def ladder(positive: Floats) -> Ladder:
     return Ladder(np.arange(size), shares, np.zeros(len(shares)))
 
 
-def uncorrected(sample: Sample) -> Iterates:
+def uncorrected(sample: TrainingRows) -> Iterates:
     """Thresholds on the score alone, from everybody to nobody."""
     scores = np.unique(sample.score)
     between = (scores[1:] + scores[:-1]) / 2
@@ -97,7 +98,7 @@ def uncorrected(sample: Sample) -> Iterates:
     return Iterates(np.zeros((1, sample.features.shape[1])), np.zeros(len(cuts), np.intp), cuts)
 
 
-def train(program: Program, sample: Sample, cut: float) -> Iterates:
+def train(program: Program, sample: TrainingRows, cut: float) -> Iterates:
     """Play each game from the uncorrected score, whose thresholds stay as rungs."""
     plain = uncorrected(sample)
     weights, cuts = [plain.weights[0]], [plain.cut]
@@ -111,7 +112,7 @@ def train(program: Program, sample: Sample, cut: float) -> Iterates:
 
 
 def _play(
-    program: Program, sample: Sample, cut: float, rate: float, inside: float
+    program: Program, sample: TrainingRows, cut: float, rate: float, inside: float
 ) -> Iterator[Floats]:
     """The model after each step: its weights, then its bias."""
     inputs = np.column_stack([sample.features, np.ones(len(sample.score))])
@@ -119,8 +120,8 @@ def _play(
     row_share = sample.mass / np.bincount(sample.stratum, sample.mass)[sample.stratum].clip(1e-300)
     model = np.append(np.zeros(inputs.shape[1] - 1), -cut)
     shrinkage = np.append(np.full(len(model) - 1, RIDGE), 0.0)
-    adam, players = _Adam(np.zeros_like(model), np.zeros_like(model)), None
-    for step in range(1, STEPS + 1):
+    adam, players = Adam(model, momentum=0.9), None
+    for _ in range(STEPS):
         margin = sample.score + inputs @ model
         share = np.bincount(sample.stratum, row_share * (margin > 0), size).astype(np.float64)
         excesses, gains = _linearize(program, share)
@@ -128,9 +129,9 @@ def _play(
         pull = (players.multipliers @ gains)[sample.stratum] * row_share
         slope = (1 - np.tanh(margin / (2 * TEMPERATURE)) ** 2) / (4 * TEMPERATURE)
         gradient = (pull * slope) @ inputs + shrinkage * model
-        model = model - MODEL_RATE * adam.direction(gradient, step)
+        adam.descend(gradient, MODEL_RATE)
         players.update(rate * np.append(0.0, excesses + inside))
-        yield model
+        yield model.copy()
 
 
 def _linearize(program: Program, share: Floats) -> tuple[Floats, Floats]:
@@ -166,14 +167,3 @@ class _SwapRegret:
         self.swaps /= self.swaps.sum(axis=0)
         for _ in range(10):
             self.multipliers = self.swaps @ self.multipliers
-
-
-@dataclass
-class _Adam:
-    mean: Floats
-    square: Floats
-
-    def direction(self, gradient: Floats, step: int) -> Floats:
-        self.mean += 0.1 * (gradient - self.mean)
-        self.square += 0.01 * (gradient**2 - self.square)
-        return self.mean / (1 - 0.9**step) / (np.sqrt(self.square / (1 - 0.99**step)) + 1e-8)

@@ -6,8 +6,6 @@ policies finds the settings that change the fewest decisions. The objective play
 draws for their accuracy would be overfitting.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -17,7 +15,7 @@ from fairpost.methods.constrain.solver.cells import Cutoffs, drawable
 from fairpost.methods.constrain.solver.program import Program
 from fairpost.methods.constrain.solver.search import search
 from fairpost.methods.constrain.solver.strata import Ladder, Strata
-from fairpost.tables.arrays import Floats, Ints
+from fairpost.tables.arrays import Floats, Ints, Mask
 
 ROUNDS = 12
 NODES = 600  # divided by the number of dials
@@ -25,7 +23,7 @@ REACH = 3.0  # a threshold moves past at most this many times the root of its ce
 
 
 @dataclass(frozen=True)
-class Settings:
+class AllowedCutoffs:
     """Where one cell's cut-offs may go: dense near where they are, sparse further off."""
 
     rungs: Ints  # ascending
@@ -49,8 +47,10 @@ class Draws:
         return self.sure + np.bincount(self.column, self.share * won, len(self.strata))
 
 
-def settings(policy: list[Cutoffs], rows_before: list[Floats], density: float) -> list[Settings]:
-    """`density` settings for each e-fold of distance.
+def allowed_cutoffs(
+    policy: list[Cutoffs], rows_before: list[Floats], density: float
+) -> list[AllowedCutoffs]:
+    """Where each cell's cut-offs may go: `density` settings for each e-fold of distance.
 
     `rows_before[cell][rung]` is the number of rows that the rung decides positive.
     """
@@ -64,7 +64,7 @@ def settings(policy: list[Cutoffs], rows_before: list[Floats], density: float) -
             for chance, rows in zip(cutoffs.chances, np.maximum(np.diff(at), 1), strict=False)
         ]
         result.append(
-            Settings(
+            AllowedCutoffs(
                 np.unique(np.append(rungs, cutoffs.rungs)),
                 np.unique(np.concatenate([cutoffs.chances, [1.0], *chances])),
             )
@@ -78,11 +78,11 @@ def _steps(reach: float, density: float) -> Floats:
     return density * np.sinh(np.arange(-count, count + 1) / density)
 
 
-def settle(
+def repair_cutoffs(
     program: Program,
     strata: Strata,
     policy: list[Cutoffs],
-    allowed: list[Settings],
+    allowed: list[AllowedCutoffs],
     draws: list[Draws],
 ) -> tuple[list[Cutoffs], Floats]:
     """The policy as moved, and the share that its decisions give. It may still break a row."""
@@ -105,8 +105,10 @@ def settle(
 
 
 def _tidied(cutoffs: Cutoffs, draws: Draws) -> Cutoffs:
-    """Without a last band that nobody won, or a first that everybody did."""
-    for band, sure in ((-2, 0.0), (0, 1.0)) if len(cutoffs.rungs) > 1 else ():
+    """Drops a last band that nobody won, and makes sure a first band that everybody won."""
+    if len(cutoffs.rungs) == 1:
+        return cutoffs
+    for band, sure in ((-2, 0.0), (0, 1.0)):
         chances = cutoffs.chances.copy()
         chances[band] = sure
         plainer = Cutoffs(cutoffs.rungs, chances)
@@ -121,7 +123,7 @@ def _turned(values: list[float]) -> Cutoffs:
 
 
 def _dials(
-    cutoffs: Cutoffs, allowed: Settings, draws: Draws, strata: Strata
+    cutoffs: Cutoffs, allowed: AllowedCutoffs, draws: Draws, strata: Strata
 ) -> Iterator[tuple[Floats, Ladder]]:
     rungs, chances = cutoffs.rungs.astype(float), cutoffs.chances
     for index, (above, below) in enumerate(zip([1.0, *chances], chances, strict=False)):
@@ -146,7 +148,7 @@ def _dial(
     values: Floats,
     own: float,
     position: Floats | Ints,
-    reached: np.ndarray,
+    reached: Mask,
     draws: Draws,
     strata: Strata,
 ) -> tuple[Floats, Ladder]:

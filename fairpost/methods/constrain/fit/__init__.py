@@ -1,0 +1,125 @@
+"""Count the rows, solve, and decide them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from fairpost.errors import FairpostError
+from fairpost.methods.blind_spots import reads_labels
+from fairpost.methods.constrain.fit.goal import Goal
+from fairpost.methods.constrain.fit.no_harm import with_floors
+from fairpost.methods.constrain.fit.posing import pose
+from fairpost.methods.constrain.fit.result import ConstrainFit
+from fairpost.methods.constrain.fit.sweep import sweep
+from fairpost.methods.constrain.fit.unlabelled import guard
+from fairpost.methods.constrain.gather.counting import tally_scores
+from fairpost.methods.constrain.gather.draws import count_draws
+from fairpost.methods.constrain.gather.features import sample_features
+from fairpost.methods.constrain.gather.score_tally import ScoreTally
+from fairpost.methods.constrain.options import ConstrainOptions
+from fairpost.methods.constrain.solver.family import Family, Optimum
+from fairpost.methods.constrain.solver.program import MAX_STRATA, TOO_LARGE
+from fairpost.methods.constrain.solver.realize import realize
+from fairpost.methods.constrain.solver.thresholds import ThresholdFamily, pin_rare_cells
+from fairpost.metrics.language import parse_expression
+from fairpost.metrics.plan import TallyPlan
+from fairpost.pipeline.deciding import decide_rows
+from fairpost.pipeline.fitting import new_policy
+from fairpost.pipeline.inputs import allowed_columns, find_roles, group_columns, require_right_way
+from fairpost.pipeline.proxies import find_proxies
+from fairpost.pipeline.run import Run
+from fairpost.tables.features import Feature, learn_features
+from fairpost.tables.roles import ClassifierRoles, require_score
+
+
+def fit(run: Run[ConstrainOptions]) -> ConstrainFit:
+    source, options = run.source, run.options
+    goal, roles = Goal.of(options), _binary_roles(run)
+    asked, using = goal.expressions(), allowed_columns(source, roles, options.using, ())
+    groups = group_columns(source, options, asked, using)
+    features = learn_features(source, allowed_columns(source, roles, options.feature, groups))
+    shown = [goal.objective, *(r.left for r in goal.stated), *map(parse_expression, options.metric)]
+    planned = partial(TallyPlan.of, source, roles, min_group_size=options.min_group_size)
+    plan = planned([*asked, *shown], [*groups, *using])
+    # The solver's tally holds only what the goal needs, since each further column splits strata.
+    needed = planned(asked, [*using, *(groups if goal.no_harm or options.skip_invalid else ())])
+    labelled = reads_labels(asked, needed)
+    counted = tally_scores(run, needed, roles, features, using, reads_labels=labelled)
+    if len(counted.strata) > MAX_STRATA:
+        raise FairpostError(TOO_LARGE)
+    goal = with_floors(goal, counted, groups)
+
+    problem, unguarded = pose(goal, counted, options.confidence), None
+    family = _family(run, counted, features)
+    if counted.blind.any():
+        problem, unguarded = guard(goal, counted, family, problem)
+    optimum, bent = pin_rare_cells(Optimum.of(family, problem, lottery=bool(roles.key)))
+    found = ConstrainFit(
+        policy=None,
+        tallied=counted.tallied,
+        groups=counted.plan.columns,
+        shown=shown,
+        goal=goal,
+        counted=counted,
+        optimum=optimum,
+        share=optimum.chosen.share,
+        sweep=[sweep(goal, optimum, limit) for limit in options.limits()],
+        unguarded=unguarded,
+        features=features,
+        bent=bent,
+    )
+    if bent or not optimum.chosen.feasible:
+        return found
+    realized, broken = realize(optimum)
+    if broken:
+        return replace(found, broken=broken)
+
+    aim = "maximize" if goal.maximize else "minimize"
+    policy = new_policy(
+        run,
+        roles,
+        realized.rules,
+        using=using,
+        lottery=realized.rules.lottery,
+        settings={aim: goal.objective.text, "confidence": options.confidence},
+        requirements=[requirement.text for requirement in goal.requirements],
+    )
+    proxies = find_proxies(source, features, groups, roles.key)
+    outcome = decide_rows(run, policy, plan, before=counted.plain, last=True)
+    return replace(
+        found,
+        policy=policy,
+        tallied=outcome.tallied,
+        groups=groups,
+        scores=outcome.scores,
+        share=realized.share,
+        proxies=proxies,
+    )
+
+
+def _family(run: Run[ConstrainOptions], counted: ScoreTally, features: Sequence[Feature]) -> Family:
+    if features:
+        return sample_features(run, counted, features)
+    sign = -1 if counted.roles.scores.lower_is_positive else 1
+    draws = partial(count_draws, run.source, counted, run.options.seed)
+    binned, strata, pooling = counted.binned, counted.strata, counted.pooling
+    return ThresholdFamily(binned, strata, pooling, sign, counted.folds, draws)
+
+
+def _binary_roles(run: Run[ConstrainOptions]) -> ClassifierRoles:
+    options = run.options
+    instead = "For more than two classes use `fairpost postshift`; for amounts, `fairpost regress`."
+    roles = find_roles(run.source, options, needs_score=False)
+    if roles.classes is None or len(roles.classes) != 2:
+        held = f"{len(roles.classes):,} classes" if roles.classes else "amounts"
+        raise FairpostError(
+            f"constrain decides between two classes, and these rows hold {held}. {instead}"
+        )
+    roles = require_score(run.source, roles).with_classes(roles.classes)
+    if roles.label is None and not (options.maximize or options.minimize):
+        raise FairpostError(
+            f'{run.source.name} has no column "label", which the objective accuracy needs. Name it '
+            "with --label, or give another objective, such as --maximize selection_rate."
+        )
+    require_right_way(run.source, roles)
+    return roles

@@ -1,0 +1,82 @@
+"""The requirements that --no-harm stands for."""
+
+import json
+import keyword
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fairpost.errors import FairpostError, quote
+from fairpost.methods.constrain.fit.goal import Goal
+from fairpost.methods.constrain.gather.score_tally import ScoreTally
+from fairpost.metrics.binding import bind, grouping
+from fairpost.metrics.language import (
+    Expression,
+    Metric,
+    Node,
+    Number,
+    Operation,
+    Subset,
+    parse_requirements,
+)
+from fairpost.names import column_sets
+from fairpost.tables.classes import Classes
+
+_HARMS = ("error", "fp", "fn", "fpr", "fnr", "fdr", "false_omission_rate", "churn")
+
+
+def with_floors(goal: Goal, counted: ScoreTally, groups: Sequence[str]) -> Goal:
+    texts = (text for metric in goal.no_harm for text in _floors(metric, counted, groups))
+    return replace(goal, floors=parse_requirements(texts))
+
+
+def benefit(node: Node, classes: Classes) -> int | None:
+    """1 if more is better for a group, -1 if worse, 0 if neither; None if unclear."""
+    match node:
+        case Number() | Metric("count" | "base_rate"):
+            return 0
+        case Metric("selection_rate", of_class):
+            return 1 if classes.index(of_class or classes.positive) in classes.favored else -1
+        case Metric(name):
+            return -1 if name in _HARMS else 1
+        case Subset(inner):
+            return benefit(inner, classes)
+        case Operation("+" | "-" | "*" | "/" | "min" | "max" as operator, operands):
+            signs = [benefit(operand, classes) for operand in operands]
+            if None in signs:
+                return None
+            ways = [sign or 0 for sign in signs]
+            if operator in "-/":
+                ways[1] *= -1
+            if operator in "*/" and any(isinstance(x, Number) and x.value < 0 for x in operands):
+                ways = [-way for way in ways]
+            return None if {1, -1} <= set(ways) else max(ways, key=abs)
+    return None
+
+
+def _floors(metric: Expression, counted: ScoreTally, groups: Sequence[str]) -> Iterator[str]:
+    if not groups:
+        raise FairpostError("--no-harm needs groups to protect. Name their column with --group.")
+    if not (way := benefit(metric.node, counted.roles.classes)):
+        raise FairpostError(
+            f"--no-harm {quote(metric.text)}: which way is harm? Name a plain metric, "
+            "or state each group's limit with --require."
+        )
+    up = way > 0
+    name = metric.text if metric.text.isidentifier() else f"({metric.text})"
+    even, plain = counted.chances.even, counted.masses(counted.plain_share)
+    for columns in column_sets(groups):
+        found = grouping(even, columns)
+        began = bind(metric, even, by=found).values(plain)
+        for group in np.flatnonzero(found.compared & ~np.isnan(began)).tolist():
+            tests = map(_condition, found.columns, found.values[group])
+            limit = (math.floor if up else math.ceil)(round(began[group] * 1e9, 4)) / 1e9
+            yield f"{name}[{' and '.join(tests)}] {'>=' if up else '<='} {limit!r}"
+
+
+def _condition(column: str, value: str) -> str:
+    column_text, value_text = (json.dumps(text, ensure_ascii=False) for text in (column, value))
+    plain = column.isidentifier() and not keyword.iskeyword(column)
+    return f"{column if plain else f'col({column_text})'} == {value_text}"

@@ -1,0 +1,91 @@
+"""A goal as a problem for the solver, or why it cannot be one."""
+
+import numpy as np
+
+from fairpost.errors import FairpostError, quote
+from fairpost.methods.constrain.fit.goal import ACCURACY, Goal, direction, fixed_limit
+from fairpost.methods.constrain.gather.score_tally import ScoreTally
+from fairpost.methods.constrain.solver import terms
+from fairpost.methods.constrain.solver.problem import Limit, Problem
+from fairpost.methods.constrain.solver.sublevel import NotConvexError
+from fairpost.methods.constrain.solver.terms import Affine, Largest, Term
+from fairpost.methods.constrain.solver.translate import Translator
+from fairpost.metrics.binding import bind
+from fairpost.metrics.explain import reason, spoilt_by_some_groups
+from fairpost.metrics.language import Expression, Requirement
+from fairpost.metrics.plan import metrics_in
+
+_STRICTLY = 1e-7  # well above the solver's tolerance
+_NEAREST = {
+    "mcc": "gmean, balanced_accuracy or f1",
+    "macro_f1": "f1, gmean or balanced_accuracy",
+    "gmean": "a floor, such as min(gmean, by=sex) >= 0.7",
+    **{name: f"a floor, such as min({name}, by=sex) >= 0.7" for name in ("precision", "npv", "f1")},
+    **{
+        name: f"a cap, such as max({name}, by=sex) <= 0.3"
+        for name in ("fdr", "false_omission_rate")
+    },
+}
+
+
+def pose(goal: Goal, counted: ScoreTally, confidence: float | None) -> Problem:
+    """The problem has no ladders yet: a family supplies them."""
+    objective = terms.scale(_term(goal.objective, counted), -1.0 if goal.maximize else 1.0)
+    limits = []
+    for requirement in goal.requirements:
+        difference = _term(requirement.difference, counted)
+        excess = excess_of(requirement, difference, difference)
+        limits.append(Limit(excess, on_new_rows=requirement in goal.stated))
+    tiebreak = None
+    if goal.objective.node != ACCURACY.node and counted.tallied.labelled.any():
+        tiebreak = terms.scale(_term(ACCURACY, counted), -1.0)
+    problem = Problem(counted.strata, [], objective, tuple(limits), tiebreak, confidence)
+    # The solver can search for one anchor, and only in a requirement.
+    anchors = 0.0
+    for requirement, limit in zip(goal.requirements, limits, strict=True):
+        anchors += problem.anchors(limit.excess)
+        if anchors > 1:
+            raise _unsolvable(requirement.difference)
+    if problem.anchors(objective, level=None):
+        raise _unsolvable(goal.objective)
+    return problem
+
+
+def excess_of(requirement: Requirement, low: Term, high: Term) -> Term:
+    """At most 0 where the requirement holds for any difference of its sides from low to high."""
+    if requirement.sign == "==":
+        return Largest((high, terms.scale(low, -1.0)))
+    room = (
+        0.0 if "=" in requirement.sign else _STRICTLY * max(1, abs(fixed_limit(requirement) or 0))
+    )
+    return terms.add(high if direction(requirement) > 0 else terms.scale(low, -1.0), Affine(room))
+
+
+def _term(expression: Expression, counted: ScoreTally) -> Term:
+    formula = bind(expression, counted.chances.even)
+    # An uneven policy, under which no rate that can be defined lacks rows and no two coincide.
+    mass = counted.masses(np.random.default_rng(0).uniform(0.25, 0.75, len(counted.strata)))
+    if np.isnan(formula.value(mass)):
+        way_out = "Fit on other rows"
+        if spoilt_by_some_groups(formula, mass):
+            way_out = "Leave small groups out with --min-group-size"
+        raise FairpostError(
+            f"{quote(expression.text)} is undefined whatever the decisions: "
+            f"{reason(formula, mass=mass)}. {way_out}, or use another metric."
+        )
+    try:
+        return Translator(counted.strata, counted.tallied.tally.mass).parts(formula.term)[0]
+    except NotConvexError:
+        raise _unsolvable(expression) from None
+
+
+def _unsolvable(expression: Expression) -> FairpostError:
+    names = [metric.name for metric in metrics_in([expression])]
+    nearest = next(
+        (_NEAREST[name] for name in names if name in _NEAREST),
+        "a cap on a gap, abs or max; a floor on a ratio or min; or sums of rates",
+    )
+    return FairpostError(
+        f"in {quote(expression.text)}: no linear program expresses this, so its optimum is out of "
+        f"reach. The nearest form that works is {nearest}."
+    )

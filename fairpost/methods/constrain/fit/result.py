@@ -1,0 +1,69 @@
+"""What `constrain` found, and the further figures that only its report pays for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fairpost.methods.constrain.fit.goal import Goal, direction
+from fairpost.methods.constrain.fit.sweep import SweepPoint
+from fairpost.methods.constrain.gather.score_tally import ScoreTally
+from fairpost.methods.constrain.solver.family import Optimum
+from fairpost.methods.constrain.solver.new_rows import (
+    chance_of_holding,
+    held_out_share,
+    thinnest_groups,
+    values_of,
+)
+from fairpost.methods.constrain.solver.optimize import best_pure
+from fairpost.methods.constrain.solver.problem import Solution
+from fairpost.metrics.binding import bind
+from fairpost.metrics.proxies import Proxy
+from fairpost.pipeline.fitting import Fit
+from fairpost.tables.arrays import Floats
+from fairpost.tables.features import Feature
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConstrainFit(Fit):
+    goal: Goal
+    counted: ScoreTally
+    optimum: Optimum
+    share: Floats  # [strata] decided positive by the policy or, with none, by the optimum
+    sweep: Sequence[SweepPoint]
+    unguarded: Solution | None  # with blind spots: the best mixture, were they passed over
+    features: Sequence[Feature]
+    proxies: Sequence[Proxy] = ()
+    bent: bool = False  # there is no policy, since a handful of rows would steer it
+    broken: Sequence[int] = ()  # there is no policy, since the draws break these requirements
+
+    @cached_property
+    def held_out(self) -> Floats:
+        """[strata] the share to expect on new rows."""
+        return held_out_share(self.optimum)
+
+    def chance(self, index: int) -> float:
+        """The chance that a stated requirement holds in the population that the rows sample."""
+        counted, requirement = self.counted, self.goal.stated[index]
+
+        def excess(mass: Floats) -> Floats:
+            if self.unguarded:
+                # The solver's own term already takes the missing labels at their worst.
+                term = self.optimum.problem.requirements[index].excess
+                return values_of(term, counted.strata, mass)
+            values: Floats = bind(requirement.difference, counted.chances.even).values(mass)[0]
+            return np.abs(values) if requirement.sign == "==" else direction(requirement) * values
+
+        return chance_of_holding(excess, counted.strata, counted.masses(self.held_out))
+
+    def thinnest(self, index: int) -> list[tuple[str, int]]:
+        """The groups that a requirement compares, with their rows, fewest first."""
+        return thinnest_groups(self.optimum.problem.requirements[index].excess, self.counted.strata)
+
+    @cached_property
+    def lottery_free(self) -> Solution:
+        return best_pure(self.optimum.mixed) if self.optimum.lottery else self.optimum.chosen
+
+    def objective(self, share: Floats) -> float | None:
+        return self.counted.value(self.goal.objective, share)

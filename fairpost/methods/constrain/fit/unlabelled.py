@@ -1,0 +1,115 @@
+"""The problem for rows with blind spots: every figure at its worst."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from fairpost.errors import FairpostError, quote
+from fairpost.methods.blind_spots import selects_by_label
+from fairpost.methods.constrain.fit.goal import Goal
+from fairpost.methods.constrain.fit.posing import excess_of
+from fairpost.methods.constrain.gather.score_tally import ScoreTally, rounded
+from fairpost.methods.constrain.solver import terms
+from fairpost.methods.constrain.solver.family import Family, Optimum
+from fairpost.methods.constrain.solver.problem import Limit, Problem, Solution
+from fairpost.methods.constrain.solver.strata import Statistic
+from fairpost.methods.constrain.solver.sublevel import NotConvexError
+from fairpost.methods.constrain.solver.terms import Affine, Largest, Term
+from fairpost.methods.constrain.solver.translate import Translator
+from fairpost.methods.constrain.solver.worst_case import Bounds, WorstCase
+from fairpost.metrics.binding import bind
+from fairpost.metrics.labelled_tally import LABEL
+from fairpost.metrics.language import Expression, Requirement
+from fairpost.tables.arrays import Floats
+from fairpost.tables.categories import Categories
+
+_MOST_SHARES = 6  # of the blind rows that are each held near the plain threshold, in a tie
+_SLIGHT = 0.01
+
+
+def guard(
+    goal: Goal, counted: ScoreTally, family: Family, problem: Problem
+) -> tuple[Problem, Solution]:
+    """The problem for any labels that the blind rows have, and the best mixture without them."""
+    for expression in goal.expressions():
+        if selects_by_label(expression, counted.plan):
+            raise FairpostError(
+                f"in {quote(expression.text)}: some rows have no label, so the label cannot "
+                "pick out rows. Use a metric that reads it, such as tpr or fpr."
+            )
+    unguarded = Optimum.of(family, problem, lottery=True).mixed
+    stated = zip(goal.requirements, problem.requirements, strict=True)
+    limits = tuple(_limit(*pair, counted, problem, unguarded.share) for pair in stated)
+    guarded = replace(
+        problem,
+        objective=_objective(goal, counted, problem, unguarded.share),
+        requirements=limits,
+        tiebreak=terms.add(problem.tiebreak or Affine(), _departure(counted)),
+    )
+    return guarded, unguarded
+
+
+def at_worst(
+    expression: Expression, high: bool, counted: ScoreTally, share: Floats
+) -> float | None:
+    """The highest or lowest value that the blind rows' labels could give a policy's figure."""
+    try:
+        ends = _bounds(expression, counted)
+    except NotConvexError:
+        return None
+    return rounded(terms.value(ends.high if high else ends.low, counted.strata, share))
+
+
+def _bounds(expression: Expression, counted: ScoreTally, reference: Floats | None = None) -> Bounds:
+    """Its bounds over all the labels that the blind rows could have."""
+    crossed, blind = counted.chances.even, np.repeat(counted.blind, 2)
+    versions = [crossed]
+    for label in (0, 1):
+        labels = Categories.numbered(np.where(blind, label, crossed.tally.codes(LABEL)), 3)
+        tally = replace(crossed.tally, axes={**crossed.tally.axes, LABEL: labels})
+        versions.append(replace(crossed, tally=tally))
+    worst = WorstCase(Translator(counted.strata, counted.tallied.tally.mass), blind, reference)
+    return worst.parts([bind(expression, version).term for version in versions])[0]
+
+
+def _limit(
+    requirement: Requirement, limit: Limit, counted: ScoreTally, problem: Problem, near: Floats
+) -> Limit:
+    for reference in (None, near):
+        with suppress(NotConvexError):
+            ends = _bounds(requirement.difference, counted, reference)
+            excess = excess_of(requirement, ends.low, ends.high)
+            if not limit.on_new_rows:
+                # A floor of --no-harm compares the policy's worst case with the plain threshold's.
+                began = terms.value(excess, counted.strata, counted.plain_share)
+                excess = Largest((limit.excess, terms.add(excess, Affine(-max(0, began)))))
+            if problem.anchors(excess) <= problem.anchors(limit.excess):
+                return replace(limit, excess=excess)
+    raise FairpostError(
+        f"in {quote(requirement.text)}: some rows have no label, and no linear program expresses "
+        "this for every label that they could have. Require its rates one by one, or fit on the "
+        "labelled rows alone."
+    )
+
+
+def _objective(goal: Goal, counted: ScoreTally, problem: Problem, near: Floats) -> Term:
+    """The objective's worst case, where that can be solved for."""
+    for reference in (None, near):
+        with suppress(NotConvexError):
+            ends = _bounds(goal.objective, counted, reference)
+            worst = ends.scaled(-1.0 if goal.maximize else 1.0).high
+            if not problem.anchors(worst, level=None):
+                return worst
+    return problem.objective
+
+
+def _departure(counted: ScoreTally) -> Term:
+    """How far the blind rows are decided from the plain threshold, which settles a tie."""
+    blind, plain = np.flatnonzero(counted.blind), counted.plain_share
+    distances = []
+    for own in np.array_split(blind, min(len(blind), _MOST_SHARES)):
+        share = Statistic(own, np.array([np.zeros(len(own)), np.ones(len(own))]), np.ones(len(own)))
+        moved = Affine(-share.value(counted.strata, plain), {share: 1.0}) * _SLIGHT
+        distances.append(Largest((moved, moved * -1.0)))
+    return terms.add(*distances)

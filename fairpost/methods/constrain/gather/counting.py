@@ -1,0 +1,111 @@
+"""The passes that count the rows by stratum and score bin."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from fairpost.methods.blind_spots import find_blind_spots
+from fairpost.methods.constrain.gather.score_tally import PlainThreshold, ScoreTally
+from fairpost.methods.constrain.options import ConstrainOptions
+from fairpost.methods.constrain.solver.bins import BinnedRows, ScoreBins
+from fairpost.methods.constrain.solver.strata import FOLDS
+from fairpost.metrics.labelled_tally import LABEL, LabelledTally, other_axis
+from fairpost.metrics.plan import TallyPlan
+from fairpost.metrics.tally import Tally
+from fairpost.metrics.terms import SCORE_BIN
+from fairpost.pipeline.fitting import require_rows
+from fairpost.pipeline.run import Run
+from fairpost.pipeline.threshold import require_on_scale
+from fairpost.tables.batch import Batch
+from fairpost.tables.categories import Categories
+from fairpost.tables.classes import Scores
+from fairpost.tables.features import Feature, feature_matrix
+from fairpost.tables.folds import folds, key_units
+from fairpost.tables.grid import Distinct
+from fairpost.tables.keys import fingerprints
+from fairpost.tables.roles import ClassifierRoles
+from fairpost.tables.scan import scan
+
+FOLD = " fold"
+LARGE = 250_000  # rows, past which the tally is kept coarse
+FINE_BINS, COARSE_BINS = 15_000, 1_024
+
+
+def stratum_axes(plan: TallyPlan, roles: ClassifierRoles, batch: Batch) -> dict[str, Categories]:
+    """What tells rows apart for the solver: their groups, label and other decisions."""
+    outcomes = {LABEL: roles.labels(batch)} | {
+        other_axis(column): roles.classes.codes(batch, column, synonyms=synonyms)
+        for column, synonyms in plan.others.items()
+    }
+    numbered = {axis: Categories.numbered(codes, 3) for axis, codes in outcomes.items()}
+    return plan.group_axes(batch) | numbered
+
+
+def tally_scores(
+    run: Run[ConstrainOptions],
+    plan: TallyPlan,
+    roles: ClassifierRoles,
+    features: Sequence[Feature],
+    using: Sequence[str],
+    *,
+    reads_labels: bool,
+) -> ScoreTally:
+    """Two passes: one places the score bins, one counts. Missing labels can take two more."""
+    scores, threshold = roles.scores, run.options.threshold
+    require_on_scale(run.source, [scores], threshold)
+    distinct, rows = scan(run.source, partial(_distinct_scores, scores))
+    sign = -1 if scores.lower_is_positive else 1
+    in_unit = all(0 <= sign * end <= 1 for end in (distinct.low, distinct.high))
+    if threshold is None and (in_unit or scores.logits):
+        threshold = scores.even
+    cut = None
+    if threshold is not None:
+        cut = sign * float(run.source.empty().as_stored(scores.columns[-1], threshold))
+    bins = ScoreBins.of(distinct, FINE_BINS if rows <= LARGE else COARSE_BINS, cut)
+    by_key = bool(roles.key) and rows <= LARGE
+
+    def count(plan: TallyPlan) -> LabelledTally:
+        return plan.finish(
+            (scan(run.source, partial(_count, plan, roles, features, bins, by_key)),)
+        )
+
+    counted = count(plan)
+    require_rows(run, counted, labelled=False)
+    lacking = reads_labels and not counted.labelled.all()
+    if lacking and (spots := find_blind_spots(run.source, plan, bins.grid, using, features)):
+        plan = spots.marked(plan)
+        counted = count(plan)
+    tally = counted.tally
+    axes = [axis for axis in tally.axes if axis not in (SCORE_BIN, FOLD)]
+    tallied = replace(counted, tally=tally.marginal(axes))
+    stratum, fold = tally.groups(axes)[0], tally.codes(FOLD) if by_key else None
+    binned = BinnedRows(bins, tally.codes(SCORE_BIN), stratum, tally.rows, tally.mass)
+    plain = PlainThreshold(scores, binned.most_accurate(tally.codes(LABEL)) if cut is None else cut)
+    return ScoreTally(plan, roles, using, binned, fold, tallied, plain)
+
+
+def _distinct_scores(scores: Scores, batch: Batch) -> tuple[Distinct, int]:
+    return Distinct.of(scores.ranking(batch), FINE_BINS), len(batch)
+
+
+def _count(
+    plan: TallyPlan,
+    roles: ClassifierRoles,
+    features: Sequence[Feature],
+    bins: ScoreBins,
+    by_key: bool,
+    batch: Batch,
+) -> Tally:
+    axes = stratum_axes(plan, roles, batch)
+    axes[SCORE_BIN] = Categories.numbered(bins.grid.bins(roles.scores.ranking(batch)), len(bins))
+    if by_key:
+        fold = folds(key_units(batch, roles.key), FOLDS)
+        axes[FOLD] = Categories.numbered(fold.astype(np.int8), FOLDS)
+    if batch.reading.skip_invalid:
+        # Reading these leaves out the rows that will go undecided for a fault in them.
+        feature_matrix(features, batch)
+        if roles.key:
+            fingerprints(batch, roles.key)
+    return Tally.of(axes, len(batch), weights=roles.weights(batch), skipped=batch.skipped)

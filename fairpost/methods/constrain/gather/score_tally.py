@@ -1,0 +1,99 @@
+"""The rows, counted by stratum and score bin, and any figure under any policy from those counts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
+
+import numpy as np
+
+from fairpost.methods.blind_spots import BLIND
+from fairpost.methods.constrain.solver.bins import BinnedRows
+from fairpost.methods.constrain.solver.cells import Pooling
+from fairpost.methods.constrain.solver.strata import FOLDS, Strata
+from fairpost.metrics.binding import bind
+from fairpost.metrics.chances import ChanceTally
+from fairpost.metrics.labelled_tally import LabelledTally
+from fairpost.metrics.language import Expression
+from fairpost.metrics.plan import TallyPlan
+from fairpost.policies.rare import split_rare
+from fairpost.policies.rules import cells_of
+from fairpost.tables.arrays import Floats, Ints, Mask
+from fairpost.tables.batch import Batch
+from fairpost.tables.classes import Scores
+from fairpost.tables.folds import rows_by_fold
+from fairpost.tables.roles import ClassifierRoles
+
+
+@dataclass(frozen=True)
+class PlainThreshold:
+    """The decisions that a policy is compared with."""
+
+    scores: Scores
+    cut: float  # on the scale of `Scores.ranking`
+
+    def __call__(self, batch: Batch) -> Ints:
+        return (self.scores.ranking(batch) > self.cut).view(np.int8)
+
+
+@dataclass(frozen=True)
+class ScoreTally:
+    plan: TallyPlan
+    roles: ClassifierRoles
+    using: Sequence[str]
+    binned: BinnedRows
+    fold: Ints | None  # [entries of `binned`], in a small file with a key
+    tallied: LabelledTally  # one entry for each stratum
+    plain: PlainThreshold
+
+    @property
+    def blind(self) -> Mask:
+        """[strata]: those that count, and whose labels could be anything."""
+        tally = self.tallied.tally
+        return (tally.mass > 0) & (tally.codes(BLIND) == 1 if BLIND in tally.axes else False)
+
+    @cached_property
+    def strata(self) -> Strata:
+        mass, squares = self.tallied.tally.mass, self.tallied.tally.squares
+        # No statistic reads a stratum whose rows all have weight 0.
+        mass, squares = (np.where(mass > 0, x, 1.0) for x in (mass, squares))
+        return Strata(mass, mass * mass / squares)
+
+    @cached_property
+    def pooling(self) -> Pooling:
+        strata = self.tallied.tally
+        cell, values = cells_of(strata, self.using)
+        rows = np.bincount(cell, strata.rows * (strata.mass > 0))
+        named, rare = split_rare(values, rows)
+        place = np.where(named, np.cumsum(named) - 1, named.sum())
+        return Pooling(list(compress(values, named)), place[cell], rare, int(rows[~named].sum()))
+
+    @cached_property
+    def plain_share(self) -> Floats:
+        """[strata] the share that the plain threshold decides positive."""
+        binned = self.binned
+        positive = binned.mass * (binned.bins.lowest > self.plain.cut)[binned.score_bin]
+        return np.bincount(binned.stratum, positive) / self.strata.mass
+
+    @cached_property
+    def chances(self) -> ChanceTally:
+        return ChanceTally(self.tallied, 2)
+
+    def folds(self) -> Iterator[Floats]:
+        """For each fold, the mass [entries of `binned`] that lies in it."""
+        mass, rows = self.binned.mass, self.binned.rows
+        if self.fold is None:
+            return (mass * (inside / rows) for inside in rows_by_fold(rows, FOLDS))
+        return (mass * (self.fold == fold) for fold in range(FOLDS))
+
+    def masses(self, share: Floats) -> Floats:
+        """[2 * strata] what a policy makes of the masses of `chances.even`."""
+        return self.chances.masses(np.array([1 - share, share]).clip(0, 1))
+
+    def value(self, expression: Expression, share: Floats) -> float | None:
+        return rounded(bind(expression, self.chances.even).value(self.masses(share)))
+
+
+def rounded(value: float) -> float | None:
+    """A figure without the digits that the solver's tolerance blurs; None if it is undefined."""
+    return None if np.isnan(value) else round(value, 8) + 0.0

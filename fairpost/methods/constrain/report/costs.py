@@ -1,0 +1,76 @@
+"""Who pays for the requirements, and how much."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fairpost.methods.constrain.fit.goal import limit_step
+from fairpost.methods.constrain.fit.no_harm import benefit
+from fairpost.methods.constrain.fit.result import ConstrainFit
+from fairpost.methods.constrain.gather.score_tally import rounded
+from fairpost.methods.constrain.report.summary import plain_words
+from fairpost.methods.constrain.solver import conflicts
+from fairpost.metrics.binding import bind, grouping
+from fairpost.metrics.labelled_tally import BEFORE, DECISION
+from fairpost.metrics.language import ByGroup, Expression, walk
+from fairpost.reports.audit import listed_sets
+from fairpost.reports.cells import number
+from fairpost.reports.model import Cell, Table
+
+_MOST_PRICES = 12
+_NOTICEABLE = 1e-3
+
+
+def prices(fit: ConstrainFit) -> list[Table]:
+    """What the objective would gain from loosening each binding requirement, or dropping it."""
+    rows: list[list[Cell]] = []
+    for index in conflicts.binding(fit.optimum.mixed)[:_MOST_PRICES]:
+        requirement = fit.goal.requirements[index]
+        step = limit_step(requirement)
+        gains = conflicts.prices(fit.optimum, index, step)
+        rows.append([requirement.text, step, *map(rounded, gains)])
+    title = f"The price in {fit.goal.objective.text} of each binding requirement"
+    columns = ["requirement", "loosened by", "gains", "dropped, gains"]
+    return [Table("prices", title, columns, rows)] if rows else []
+
+
+def who_pays(fit: ConstrainFit) -> Table:
+    tallied, classes, plain = fit.tallied, fit.counted.roles.classes, plain_words(fit.counted)
+    tally, favorable = tallied.tally, classes.favorable_text
+    now, then = (np.isin(tally.codes(a), classes.favored) for a in (DECISION, BEFORE))
+    change = now * 1 - then
+    rows: list[list[Cell]] = []
+    for columns in [(), *listed_sets(fit.groups, tallied)]:
+        found = grouping(tallied, columns)
+        counts = [found.scope.total(tally.rows * (change == way)) for way in (1, -1)]
+        for name, *figures in zip(found.scope.names, found.rows, *counts, strict=True):
+            rows.append([name or "all rows", *map(int, figures)])
+    title = f"Who gained and lost the favorable decision ({favorable}), against {plain}"
+    return Table("who_pays", title, ["group", "rows", "gained", "lost"], rows)
+
+
+def levelling_down(fit: ConstrainFit) -> Iterator[str]:
+    """A sentence for each gap that narrowed with one group worse off and none better."""
+    goal, tallied = fit.goal, fit.tallied
+    asked = [goal.objective, *(requirement.difference for requirement in goal.stated)]
+    nodes = (node for expression in asked for node in walk(expression.node))
+    compared = {
+        (n.inner, n.columns): n
+        for n in nodes
+        if isinstance(n, ByGroup) and n.operator in ("gap", "ratio")
+    }
+    for node in compared.values():
+        found, metric = grouping(tallied, node.columns), Expression(node.text, node.inner)
+        before, after = (
+            bind(metric, tallied, decision=axis, by=found).values()[found.compared]
+            for axis in (BEFORE, DECISION)
+        )
+        gain = (after - before) * (benefit(node.inner, fit.counted.roles.classes) or 0)
+        if gain.max() < _NOTICEABLE < -gain.min() and np.ptp(after) < np.ptp(before):
+            worst = int(gain.argmin())
+            name = found.scope.names[np.flatnonzero(found.compared)[worst]]
+            yield (
+                f"Levelling down: the gap in {node.text} closed with no group better off. Where "
+                f"{name} it went from {number(before[worst])} to {number(after[worst])}. "
+                f"--no-harm '{node.text}' forbids that."
+            )

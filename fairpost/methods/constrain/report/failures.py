@@ -1,0 +1,101 @@
+"""Why there is no policy, and what would give one."""
+
+import math
+
+from fairpost.methods.constrain.fit.goal import direction, fixed_limit, limit_step
+from fairpost.methods.constrain.fit.result import ConstrainFit
+from fairpost.methods.constrain.report.unlabelled import why_not
+from fairpost.methods.constrain.solver import conflicts
+from fairpost.metrics.language import Requirement
+from fairpost.reports.cells import number
+from fairpost.reports.model import Account, Cell, Table
+from fairpost.tables.features import MIN_ROWS
+
+_MOST_LISTED = 8
+
+
+def explain(fit: ConstrainFit) -> Account:
+    if fit.bent:
+        words = (
+            "No policy was written. The requirements can be met only by bending everyone's "
+            f"decisions to those of under {MIN_ROWS} rows."
+        )
+        return Account([words])
+    return Account(_only_in_expectation(fit)) if fit.broken else _no_solution(fit)
+
+
+def _no_solution(fit: ConstrainFit) -> Account:
+    goal, optimum, confidence = fit.goal, fit.optimum, fit.optimum.problem.confidence
+    conflict = conflicts.smallest_conflict(optimum)
+    texts = [goal.requirements[index].text for index in conflict]
+    kind = "policy" if optimum.lottery or not optimum.mixed.feasible else "policy without a lottery"
+    proven = optimum.chosen.exact and optimum.family.exact and not fit.unguarded
+    sure = f" with confidence {confidence:g}" if confidence else ""
+    what = f"{'; '.join(texts)}{' together' if texts[1:] else ''}{sure}"
+    findings = [
+        f"No {kind} exists that meets {what}."
+        if proven
+        else f"No {kind} was found that meets {what}. The search is bounded, so one may exist."
+    ]
+    if optimum.mixed.feasible:
+        reached = number(fit.objective(optimum.mixed.share) or 0)
+        findings.append(f"A lottery would reach {goal.objective.text} {reached}: pass --key COL.")
+    named = [(name, rows) for index in conflict for name, rows in fit.thinnest(index) if name]
+    if confidence and named:
+        name, rows = min(named, key=lambda pair: pair[1])
+        findings.append(
+            f"The widest margin is for {name}, judged on {rows:,} rows. "
+            "--min-group-size leaves small groups out of comparisons."
+        )
+    table: list[list[Cell]] = []
+    for index in conflict[:_MOST_LISTED]:
+        requirement = goal.requirements[index]
+        slack, another = conflicts.nearest_limit(optimum, conflict, index, limit_step(requirement))
+        nearest = "none" if slack is None else _nearest(requirement, slack)
+        table.append(
+            [requirement.text, nearest + (" (another conflict remains)" if another else "")]
+        )
+    title = "The smallest conflict, and the nearest limit for each if the others stay"
+    findings += why_not(fit)
+    return Account(findings, [Table("conflict", title, ["requirement", "nearest"], table)])
+
+
+def _nearest(requirement: Requirement, slack: float) -> str:
+    """The requirement a little past the very edge, which whole rows can seldom reach."""
+    slack += limit_step(requirement) / 20
+    left, right, limit = requirement.left.text, requirement.right.text, fixed_limit(requirement)
+    digits = 2 - math.floor(math.log10(limit_step(requirement)))
+    if requirement.sign == "==":
+        return f"abs({left} - ({right})) <= {round(slack, digits)!r}"
+    way = direction(requirement)
+    if limit is None:
+        return (
+            f"{left} {requirement.sign} {right} {'+' if way > 0 else '-'} {round(slack, digits)!r}"
+        )
+    return f"{left} {requirement.sign} {round(limit + way * slack, digits)!r}"
+
+
+def _only_in_expectation(fit: ConstrainFit) -> list[str]:
+    """The lottery's chances meet the requirements, and no whole decisions near them do."""
+    goal, reached = fit.goal, number(fit.objective(fit.share) or 0)
+    texts = "; ".join(goal.requirements[index].text for index in fit.broken)
+    findings = [
+        f"No policy was written. {texts} can be met in expectation, at {goal.objective.text} "
+        f"{reached}, but no actual decisions near that optimum were found that meet it."
+    ]
+    coarse: dict[str, int] = {}
+    for index in fit.broken:
+        width = abs(fixed_limit(goal.requirements[index]) or 0)
+        room = min(width, abs(1 - width))
+        coarse |= {name: rows for name, rows in fit.thinnest(index) if name and 0 < rows * room < 1}
+    if not coarse:
+        return [*findings, "Loosen the limit a little, or try another --seed."]
+    fewest = sorted(coarse.items(), key=lambda pair: pair[1])
+    listed = "; ".join(f"{name} ({rows:,})" for name, rows in fewest[:_MOST_LISTED])
+    more = f"; and {len(fewest) - _MOST_LISTED:,} more" if fewest[_MOST_LISTED:] else ""
+    return [
+        *findings,
+        f"These groups have so few rows under a rate that one decision moves it by more than the "
+        f"limit allows: {listed}{more}. Leave small groups out with --min-group-size, or loosen "
+        "the limit.",
+    ]

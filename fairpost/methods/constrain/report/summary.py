@@ -1,0 +1,73 @@
+"""What a fit achieved, in words."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fairpost.methods.constrain.fit.result import ConstrainFit
+from fairpost.methods.constrain.gather.score_tally import ScoreTally
+from fairpost.reports.cells import number, plural
+from fairpost.reports.model import Fact
+from fairpost.tables.features import MIN_ROWS
+
+_NEARLY_ALL = 0.01
+
+
+def plain_words(counted: ScoreTally) -> str:
+    scores, cut = counted.plain.scores, counted.plain.cut
+    return f"{scores.name} {f'< {-cut:g}' if scores.lower_is_positive else f'> {cut:g}'}"
+
+
+def alike(fit: ConstrainFit) -> list[str]:
+    counted = fit.counted
+    shares = fit.share, counted.plain_share
+    positive, began = np.average(shares, axis=1, weights=counted.tallied.tally.mass).tolist()
+    others, name = min(positive, 1 - positive), counted.roles.classes.names[positive > 0.5]
+    if others < 1e-12:
+        return [f'This policy decides everyone alike: every row gets "{name}".']
+    if others < _NEARLY_ALL and 5 * others < min(began, 1 - began):
+        return [f'This policy decides nearly everyone alike: {1 - others:.2%} get "{name}".']
+    return []
+
+
+def achieved(fit: ConstrainFit) -> str:
+    after, before = fit.objective(fit.share), fit.objective(fit.counted.plain_share)
+    count = len(fit.goal.requirements)
+    which = "the requirement" if count == 1 else f"the {count:,} requirements"
+    met = f"meet {which}, with" if count else "have"
+    words = f"The decisions {met} {fit.goal.objective.text} {_shown(after)}"
+    return f"{words}; {plain_words(fit.counted)} gives {_shown(before)}."
+
+
+def _shown(value: float | None) -> str:
+    return "no value" if value is None else number(value)
+
+
+def optima(fit: ConstrainFit) -> list[Fact]:
+    """The optimum with a lottery and, where it was looked for, without."""
+    optimum, features = fit.optimum, fit.features
+    name, mixed = fit.goal.objective.text, fit.objective(optimum.mixed.share)
+    members = f" of {plural(len(optimum.mixed.mixture.rung), 'iterate')}" if features else ""
+    how = "The best mixture" if optimum.lottery else "With --key, the best mixture"
+    facts = [Fact("optimum", mixed, f"{how}{members} has an expected {name} of {_shown(mixed)}.")]
+    if optimum.lottery and not features:
+        return facts
+    pure = fit.lottery_free
+    value = fit.objective(pure.share) if pure.feasible else None
+    what = "single iterate" if features else "policy without a lottery"
+    found = "" if pure.exact else " that was found"
+    words = (
+        f"The best {what}{found} has {_shown(value)}."
+        if pure.feasible
+        else f"No {what} was found that meets the requirements."
+    )
+    return [*facts, Fact("lottery_free", value, words), Fact("lottery_free_proven", pure.exact)]
+
+
+def pooled(fit: ConstrainFit) -> Iterator[str]:
+    if rare := fit.counted.pooling.rare:
+        yield (
+            f"The pooled rule decides {plural(len(rare.sha256), 'cell')} with under "
+            f"{MIN_ROWS} rows. Where a requirement compares so small a group, the others must "
+            f"match it; --min-group-size {MIN_ROWS} leaves it out."
+        )

@@ -1,0 +1,67 @@
+"""What a policy may be made of, and the best policy of that make."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from fairpost.methods.constrain.solver.optimize import NODES, best_mixture, best_pure
+from fairpost.methods.constrain.solver.problem import Problem, Solution
+from fairpost.methods.constrain.solver.program import Program
+from fairpost.methods.constrain.solver.strata import Ladder, Mixture
+from fairpost.policies.kinds.bands import Bands
+from fairpost.policies.kinds.corrections import Corrections
+from fairpost.tables.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Realized:
+    rules: Bands | Corrections
+    share: Floats  # [strata] of the real decisions
+
+
+@dataclass(frozen=True)
+class Choices:
+    ladders: list[Ladder]
+    chances: Callable[[Mixture], Floats]  # [units] of a positive decision
+    realize: Callable[[Mixture, Program], Realized]  # on the real rows, to meet the program
+
+
+class Family(Protocol):
+    """A kind of rules, fitted to units: a tally's entries, or a sample's rows."""
+
+    attempts: int  # at making the real decisions meet the requirements
+    repairs: bool  # it moves its cut-offs to suit the draws
+    exact: bool  # its choices are all the policies of their kind
+    coverage: float  # the share of the file's rows that are in its units
+    stratum: Ints  # [units]
+    mass: Floats  # [units]
+
+    def folds(self) -> Iterator[Floats]:
+        """For each fold, the mass [units] that lies in it."""
+
+    def choices(self, problem: Problem, mass: Floats) -> Choices:
+        """The rungs to choose from, were the units to have this mass."""
+
+
+@dataclass(frozen=True)
+class Optimum:
+    family: Family
+    choices: Choices
+    problem: Problem  # as asked, with the choices' ladders
+    mixed: Solution  # the best with a lottery
+    chosen: Solution  # that, or the best without one
+    lottery: bool
+
+    @classmethod
+    def of(cls, family: Family, problem: Problem, *, lottery: bool) -> Optimum:
+        choices = family.choices(problem, family.mass)
+        problem = replace(problem, ladders=choices.ladders)
+        mixed = best_mixture(problem)
+        return cls(family, choices, problem, mixed, mixed if lottery else best_pure(mixed), lottery)
+
+    def solve(self, problem: Problem, nodes: int = NODES) -> Solution:
+        """Another problem over ladders like these, with a lottery only if this one may hold one."""
+        mixed = best_mixture(problem)
+        return mixed if self.lottery else best_pure(mixed, nodes)

@@ -1,0 +1,67 @@
+"""What to expect of a policy on rows that it was not fitted to."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from fairpost.methods.constrain.solver import terms
+from fairpost.methods.constrain.solver.family import Optimum
+from fairpost.methods.constrain.solver.optimize import NODES
+from fairpost.methods.constrain.solver.strata import FOLDS, Strata
+from fairpost.methods.constrain.solver.terms import Term
+from fairpost.tables.arrays import Floats
+
+_TRACE = 1e-6  # of a wholly held-out stratum stays in the fit, so that its rates are defined
+_DRAWS = 400
+
+
+def held_out_share(optimum: Optimum) -> Floats:
+    """[strata] the share when each fold is decided by the same fit on the other folds."""
+    family, strata = optimum.family, optimum.problem.strata
+    whole = np.bincount(family.stratum, family.mass, len(strata))
+    positive, counted = np.zeros(len(strata)), whole > 0
+    for held in family.folds():
+        mass = family.mass - held
+        mass += _TRACE * held * (np.bincount(family.stratum, mass) == 0)[family.stratum]
+        kept = np.full(len(strata), 1 - 1 / FOLDS)
+        np.divide(np.bincount(family.stratum, mass, len(strata)), whole, out=kept, where=counted)
+        # Masses keep their total, so that a limit on a count means the same.
+        fewer = Strata(
+            strata.mass * kept * whole.sum() / mass.sum(), np.maximum(strata.rows * kept, 1)
+        )
+        problem = replace(optimum.problem, strata=fewer, anchor=optimum.mixed.problem.anchor)
+        choices = family.choices(problem, mass)
+        solution = optimum.solve(replace(problem, ladders=choices.ladders), NODES // FOLDS)
+        decided = held * choices.chances(solution.mixture)
+        positive += np.bincount(family.stratum, decided, len(strata))
+    share = np.divide(positive, whole, out=optimum.chosen.share.copy(), where=counted)
+    # Rows outside a training sample are as good as held out already.
+    return family.coverage * share + (1 - family.coverage) * optimum.chosen.share
+
+
+def chance_of_holding(excess: Callable[[Floats], Floats], strata: Strata, mass: Floats) -> float:
+    """How often `excess` is at most 0, by the Bayesian bootstrap around `mass` [2 * strata]."""
+    row_mass = np.repeat(strata.mass / strata.rows, 2)[:, None]
+    drawn = np.random.default_rng(0).standard_gamma(mass[:, None] / row_mass, (len(mass), _DRAWS))
+    drawn *= row_mass
+    drawn *= mass.sum() / drawn.sum(axis=0)
+    return float(np.mean(excess(drawn) <= 1e-12))
+
+
+def values_of(term: Term, strata: Strata, drawn: Floats) -> Floats:
+    """[draws] the term at each column of masses [2 * strata, draws]."""
+    mass = drawn[::2] + drawn[1::2]
+    share = drawn[1::2] / np.where(mass > 0, mass, 1)
+    cases = zip(mass.T, share.T, strict=True)
+    return np.array([terms.value(term, Strata(m, strata.rows), s) for m, s in cases])
+
+
+def thinnest_groups(term: Term, strata: Strata) -> list[tuple[str, int]]:
+    """The groups that a term reads, with the effective rows under their rates, fewest first."""
+    fewest: dict[str, int] = {}
+    for statistic in terms.statistics(term):
+        counted = 1 if statistic.denominator is None else statistic.denominator > 0
+        rows = round(float((strata.rows[statistic.strata] * counted).sum()))
+        fewest[statistic.group] = min(rows, fewest.get(statistic.group, rows))
+    return sorted(fewest.items(), key=lambda pair: pair[1])

@@ -1,0 +1,118 @@
+"""The best solution to a problem, with a lottery and without.
+
+An objective that is a quotient is minimized by Dinkelbach's iteration: find the policy that is
+furthest inside `objective <= level`, lower the level to that policy's value, and repeat.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from fairpost.methods.constrain.solver import terms
+from fairpost.methods.constrain.solver.margins import with_margins
+from fairpost.methods.constrain.solver.problem import Limit, Problem, Solution
+from fairpost.methods.constrain.solver.program import Program
+from fairpost.methods.constrain.solver.relaxation import TOLERANCE, Relaxation
+from fairpost.methods.constrain.solver.search import search
+from fairpost.methods.constrain.solver.strata import Mixture
+from fairpost.methods.constrain.solver.terms import Affine
+
+LEVELS = 30
+ANCHOR_SHIFTS = 0.004 * np.sinh(np.array(sorted(range(-10, 11), key=abs)) / 2)
+NODES = 2_000  # divided by the number of ladders, since each adds to the cost of a node
+
+Start = TypeVar("Start", bound=Mixture | None)
+Step = Callable[[Problem, Program, Start | Mixture], Solution]
+
+
+def best_mixture(problem: Problem, start: Mixture | None = None) -> Solution:
+    """The best policy with a lottery. `start` only saves time."""
+    if problem.anchor is None and any(problem.anchors(r.excess) for r in problem.requirements):
+        return _search_anchor(problem)
+    return with_margins(problem, lambda padded, near: _optimize(padded, _mix, near), start)
+
+
+def best_pure(mixed: Solution, nodes: int = NODES) -> Solution:
+    """The best policy without a lottery, for the problem that `mixed` solved with one."""
+    if not mixed.feasible:
+        return mixed
+    problem = mixed.problem
+    if problem.anchor is None:
+        solution = _optimize(problem, partial(_choose, nodes), mixed.mixture)
+        return replace(solution, exact=solution.exact and mixed.exact)
+    # Single rungs may fit better around another anchor than the mixture did.
+    step = partial(_choose, nodes // 10)
+    anchored = (replace(problem, anchor=problem.anchor + shift) for shift in ANCHOR_SHIFTS)
+    return _best_of(_optimize(each, step, mixed.mixture) for each in anchored)
+
+
+def _optimize(problem: Problem, step: Step[Start], start: Start) -> Solution:
+    near = None if start is None else start.share(problem.ladders, len(problem.strata))
+    if near is not None and np.isnan(problem.value(near)):
+        near = None
+    best = step(problem, problem.program(near), start)
+    if not best.feasible or np.isnan(problem.value(best.share)):
+        return best
+    for _ in range(0 if terms.convex(problem.objective) else LEVELS):
+        following = step(problem, problem.program(best.share), best.mixture)
+        if not problem.value(following.share) < problem.value(best.share) - TOLERANCE:
+            break
+        best = following if following.feasible else best
+    if problem.tiebreak is None:
+        return best
+    level = problem.value(best.share)
+    keep = terms.add(problem.objective, Affine(-level - TOLERANCE * max(1, abs(level))))
+    second = replace(
+        problem, objective=problem.tiebreak, requirements=(*problem.requirements, Limit(keep))
+    )
+    tied = step(second, second.program(), best.mixture)
+    return replace(best, mixture=tied.mixture, share=tied.share) if tied.feasible else best
+
+
+def _mix(problem: Problem, program: Program, start: Mixture | None) -> Solution:
+    relaxed = Relaxation(program, problem.ladders, start).solve()
+    share = relaxed.mixture.share(problem.ladders, len(problem.strata))
+    return Solution(relaxed.feasible, True, relaxed.mixture, share, problem)
+
+
+def _choose(nodes: int, problem: Problem, program: Program, start: Mixture) -> Solution:
+    last = np.array([len(ladder) - 1 for ladder in problem.ladders])
+    found = search(
+        program, problem.ladders, max(nodes // len(last), 1), [start.centres(), last * 0, last]
+    )
+    mixture = start if found.rungs is None else Mixture.pure(found.rungs)
+    share = mixture.share(problem.ladders, len(problem.strata))
+    return Solution(found.rungs is not None, found.exhaustive, mixture, share, problem)
+
+
+def _search_anchor(problem: Problem) -> Solution:
+    """Try anchors across [0, 1], then ever more finely around the best."""
+    centre, start = 0.5, None
+    for reach, points in [(0.5, 21), (0.05, 11), (0.01, 11), (0.002, 5)]:
+        anchors = np.unique((centre + np.linspace(-reach, reach, points)).clip(0, 1))
+        best = _best_of(best_mixture(replace(problem, anchor=a), start) for a in anchors)
+        centre, start = best.problem.anchor or 0.0, best.mixture
+        if _is_enough(best):
+            break
+    return best
+
+
+def _best_of(solutions: Iterable[Solution]) -> Solution:
+    """The best anchor's solution that is feasible, or else the one that comes nearest."""
+    ranked = []
+    for solution in solutions:
+        problem = solution.problem
+        if solution.feasible:
+            ranked.append((False, problem.value(solution.share), solution))
+        else:
+            ranked.append((True, problem.program().evaluate(solution.share)[0].max(), solution))
+        if _is_enough(solution):
+            break
+    return replace(min(ranked, key=lambda entry: entry[:2])[2], exact=False)
+
+
+def _is_enough(solution: Solution) -> bool:
+    return solution.feasible and solution.problem.objective == Affine()
