@@ -16,7 +16,7 @@ import numpy as np
 from fairpost.names import canonical
 from fairpost.tables.arrays import Ints, Mask
 from fairpost.tables.batch import Batch
-from fairpost.tables.categories import group_by
+from fairpost.tables.categories import group_by, values_at
 from fairpost.tables.features import MIN_ROWS
 
 Cell = tuple[str, ...]  # a value for each of some columns
@@ -50,7 +50,7 @@ def never_seen(batch: Batch, columns: Sequence[str], place: Ints, rare: Rare | N
     rows, digests = np.flatnonzero(unseen), set(rare.sha256)
     axes = [batch.categories(column)[rows] for column in columns]
     group, examples = group_by(axes, len(rows))
-    cells = (tuple(axis.levels[axis.codes[row]] for axis in axes) for row in examples)
+    cells = values_at(axes, examples)
     unseen[rows] = np.array([_digest(rare.salt, cell) not in digests for cell in cells])[group]
     return unseen
 

@@ -15,7 +15,7 @@ from fairpost.policies.frame import Frame
 from fairpost.policies.rare import Rare
 from fairpost.tables.arrays import Floats, Hashes, Ints, Mask
 from fairpost.tables.batch import Batch
-from fairpost.tables.categories import Categories, group_by
+from fairpost.tables.categories import group_by, values_at
 from fairpost.tables.classes import Scores
 from fairpost.tables.features import Feature
 
@@ -83,7 +83,7 @@ def cell_index(batch: Batch, columns: Sequence[str], cells: Sequence[Sequence[st
         return axes[0].lookup([cell[0] for cell in cells])
     places = {tuple(map(canonical, cell)): place for place, cell in enumerate(cells)}
     group, examples = group_by(axes, len(batch))
-    found = [places.get(tuple(map(canonical, cell)), -1) for cell in _values(axes, examples)]
+    found = [places.get(tuple(map(canonical, cell)), -1) for cell in values_at(axes, examples)]
     return np.array(found, np.int32).take(group)
 
 
@@ -91,7 +91,7 @@ def cells_of(tally: Tally, columns: Sequence[str]) -> tuple[Ints, list[tuple[str
     """Each entry's cell [entries], and the cells' values, from a normalized tally."""
     axes = [canonical(column) for column in columns]
     cell, examples = tally.groups(axes)
-    return cell, _values([tally.axes[axis] for axis in axes], examples)
+    return cell, values_at([tally.axes[axis] for axis in axes], examples)
 
 
 def check_cells(columns: Sequence[str], cells: Sequence[Sequence[str]]) -> None:
@@ -107,7 +107,3 @@ def cell_names(
     """With the fallback's name last, where an index of -1 finds it."""
     others = "rare or unseen" if rare else "unseen"
     return [*(describe(columns, cell) for cell in cells), f"{others} values (pooled)"]
-
-
-def _values(axes: Sequence[Categories], rows: Ints) -> list[tuple[str, ...]]:
-    return [tuple(axis.levels[axis.codes[row]] for axis in axes) for row in rows]

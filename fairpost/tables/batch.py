@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, NoReturn
 
 import numpy as np
@@ -60,6 +61,7 @@ class Batch:
         return len(self.table) - len(self)
 
     def only(self, rows: Mask) -> Batch:
+        """The same batch with the other rows left out. Errors still name the file's own lines."""
         kept = np.flatnonzero(rows) if self.kept is None else self.kept[rows]
         return replace(self, kept=kept, _known={})
 
@@ -114,7 +116,7 @@ class Batch:
         return values
 
     def as_spelled(self, columns: Iterable[str]) -> Batch:
-        """These columns, if they are float32, read as their spelling in a CSV would be. Slower."""
+        """A batch that reads these columns, if float32, as their spelling in a CSV. It is slow."""
         known = {}
         for name in (name for name in columns if pa.types.is_float32(self.column(name).type)):
             self.numbers(name)
@@ -223,7 +225,7 @@ def _texts(array: pa.Array) -> list[str]:
 
 def range_names(edges: Sequence[float]) -> list[str]:
     text = [numbers.number_text(edge) for edge in edges]
-    inner = [f"{low} to under {high}" for low, high in zip(text, text[1:], strict=False)]  # noqa: RUF007
+    inner = [f"{low} to under {high}" for low, high in pairwise(text)]
     return [f"under {text[0]}", *inner, f"{text[-1]} and over"]
 
 

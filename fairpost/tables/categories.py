@@ -148,3 +148,8 @@ def group_by(axes: Sequence[Categories], rows: int) -> tuple[Ints, Ints]:
     example = np.empty(size, np.int64)
     example[group] = np.arange(rows)
     return group, example
+
+
+def values_at(axes: Sequence[Categories], rows: Ints) -> list[tuple[str, ...]]:
+    """For each of the rows, its value on every axis."""
+    return [tuple(axis.levels[axis.codes[row]] for axis in axes) for row in rows]

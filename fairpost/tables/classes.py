@@ -68,9 +68,14 @@ class Classes(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
         names = tuple(self.names[code] for code in sorted(codes))
         return Classes(self.names, self.positive, names if names[1:] else names[0], True)
 
+    def find(self, value: str) -> int | None:
+        """The code of the class, however it is spelled."""
+        code = self.spellings().get(canonical(value), len(self))
+        return code if code < len(self) else None
+
     def named_by(self, option: str, value: str) -> int:
         """The code of the class that an option names."""
-        if (code := self.spellings().get(canonical(value), len(self))) == len(self):
+        if (code := self.find(value)) is None:
             hint = suggestion(value, self.names)
             raise FairpostError(f"{option} {quote(value)} is no class. {hint}")
         return code
@@ -87,8 +92,7 @@ class Classes(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
         return codes | {name: code for code, name in enumerate(own)}
 
     def index(self, name: object) -> int:
-        code = self.spellings().get(canonical(str(name)), len(self))
-        if code == len(self):
+        if (code := self.find(str(name))) is None:
             raise FairpostError(f"no class {quote(name)}. {suggestion(str(name), self.names)}")
         return code
 
