@@ -78,8 +78,8 @@ def grouping(
         )
     values = [tuple(x.levels[x.codes[group]] for x in levels) for group in range(len(scope))]
     names = [
-        _joined(within.names[outer], describe(spelled, value) if value else "")
-        for outer, value in zip(owner, values, strict=True)
+        _joined(within.names[part], describe(spelled, value) if value else "")
+        for part, value in zip(owner.tolist(), values, strict=True)
     ]
     scope = scope.named(names)
     rows = scope.total(tally.rows).round().astype(np.int64)

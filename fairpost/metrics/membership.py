@@ -103,6 +103,8 @@ class Scope:
 
     def choose(self, wanted: Mask) -> Scope:
         """Keeps some parts [parts], and numbers them anew in the same order."""
+        if wanted.all():
+            return self
         kept = self._keep(wanted[self.parts])
         names = [self.names[part] for part in np.flatnonzero(wanted).tolist()]
         return replace(kept, parts=(np.cumsum(wanted) - 1)[kept.parts], names=names)
@@ -110,7 +112,8 @@ class Scope:
     def take(self, entries: Ints) -> Scope:
         """The scope over other entries, each of which belongs where the given one of these does."""
         places, triples = self._triples_of(entries)
-        return Scope(places, self.parts[triples], self.weights[triples], len(entries), self.names)
+        taken = np.arange(len(entries))[places]
+        return Scope(taken, self.parts[triples], self.weights[triples], len(entries), self.names)
 
     def cross(self, other: Scope) -> tuple[Scope, Ints, Ints]:
         """One unnamed part for each pair that shares an entry, with the product of the weights.
@@ -154,16 +157,16 @@ class Scope:
             (self.weights == 1).all() and (self.entries[1:] > self.entries[:-1]).all()
         )
 
-    def _triples_of(self, entries: Ints) -> tuple[Ints, Ints]:
+    def _triples_of(self, entries: Ints) -> tuple[Ints | slice, Ints]:
         """For every triple of each of `entries` in turn: the place in `entries`, and the triple."""
-        places = np.arange(len(entries))
         if self._is_partition:
-            return places, entries
+            return slice(None), entries
         counts = self._counts[entries]
         offsets = self._starts[entries] - (np.cumsum(counts) - counts)
-        places = np.repeat(places, counts)
+        places = np.repeat(np.arange(len(entries)), counts)
         return places, offsets[places] + np.arange(len(places))
 
-    def _keep(self, triples: Mask) -> Scope:
+    def _keep(self, kept: Mask) -> Scope:
+        triples = np.flatnonzero(kept)
         entries, parts, weights = self.entries[triples], self.parts[triples], self.weights[triples]
         return Scope(entries, parts, weights, self.size, self.names)
