@@ -52,7 +52,9 @@ class BlindSpots:
         rows = np.flatnonzero(axes.pop(_UNLABELLED).codes)
         slots, blind = _slots(self.features, axes[SCORE_BIN], batch), np.zeros(len(batch), bool)
         if len(rows):
-            blind[rows] = self.blind[self.places.twins({k: v[rows] for k, v in axes.items()})]
+            blind[rows] = self.blind[
+                self.places.match_entries({k: v[rows] for k, v in axes.items()})
+            ]
             blind[rows] |= self.blind_slots[slots[rows]].any(axis=1)
         return Categories.numbered(blind, 2)
 

@@ -22,6 +22,7 @@ from fairpost.methods.constrain.solver.program import MAX_STRATA, TOO_LARGE
 from fairpost.methods.constrain.solver.realize import realize
 from fairpost.methods.constrain.solver.thresholds import ThresholdFamily, pin_rare_cells
 from fairpost.metrics.language import parse_expression
+from fairpost.metrics.minimum import GroupMinimum
 from fairpost.metrics.plan import TallyPlan
 from fairpost.pipeline.deciding import decide_rows
 from fairpost.pipeline.fitting import new_policy
@@ -39,7 +40,7 @@ def fit(run: Run[ConstrainOptions]) -> ConstrainFit:
     groups = group_columns(source, options, asked, using)
     features = learn_features(source, allowed_columns(source, roles, options.feature, groups))
     shown = [goal.objective, *(r.left for r in goal.stated), *map(parse_expression, options.metric)]
-    planned = partial(TallyPlan.of, source, roles, min_group_size=options.min_group_size)
+    planned = partial(TallyPlan.of, source, roles, minimum=GroupMinimum.of(options))
     plan = planned([*asked, *shown], [*groups, *using])
     # The solver's tally holds only what the goal needs, since each further column splits strata.
     needed = planned(asked, [*using, *(groups if goal.no_harm or options.skip_invalid else ())])

@@ -56,7 +56,7 @@ def count_draws(
         chances,
     )
     tally = scan(source, work)
-    stratum = counted.tallied.tally.twins(tally.axes)
+    stratum = counted.tallied.tally.match_entries(tally.axes)
     order = np.argsort(stratum, kind="stable")
     ends = np.searchsorted(stratum[order], np.arange(len(counted.strata) + 1))
     mass, share = counted.binned.mass, tally.mass / counted.strata.mass[stratum]

@@ -50,7 +50,7 @@ class _Reader:
         }
 
     def encoded(self, rules: Corrections, columns: Mapping[str, Any]) -> TrainingRows:
-        stratum = self.strata.twins(columns)
+        stratum = self.strata.match_entries(columns)
         inputs = np.hstack([columns[FEATURES], self.one_hot[stratum]])
         score = standardized(columns[SCORE], rules.mean, rules.scale)
         return TrainingRows(score, inputs, stratum, columns[WEIGHT])
@@ -83,7 +83,9 @@ def sample_features(
     def count_decided(rules: Corrections) -> Floats:
         policy = new_policy(run, roles, rules, using=counted.using, lottery=True)
         tally = scan(source, partial(reader.decided, policy))
-        positive = np.bincount(reader.strata.twins(tally.axes), tally.mass * tally.codes(DECISION))
+        positive = np.bincount(
+            reader.strata.match_entries(tally.axes), tally.mass * tally.codes(DECISION)
+        )
         return positive / counted.strata.mass
 
     return CorrectionFamily(
