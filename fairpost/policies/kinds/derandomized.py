@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from fairpost.policies.policy import PolicyDefinition
+from fairpost.policies.frame import Frame
 from fairpost.policies.rules import Choice, Rules, ensure
-from fairpost.tables.arrays import Floats, Hashes, Ints
+from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
 from fairpost.tables.features import Feature, feature_matrix, feature_names
 from fairpost.tables.keys import chain, group_fingerprints
@@ -21,8 +21,9 @@ class Derandomized(Rules, frozen=True, omit_defaults=True, tag="derandomized"):
     features: tuple[Feature, ...] = ()
     centres: tuple[tuple[float, ...], ...] = ()  # [clusters, width]
 
-    def check(self, policy: PolicyDefinition) -> None:
-        ensure(policy.classes and policy.scores, "derandomized rules need classes and scores")
+    def check(self, policy: Frame) -> None:
+        policy.required_classes()
+        policy.required_scores()
         ensure(policy.key or self.method != "hash", "the hash method needs a key")
         sources = bool(self.cluster) + bool(self.centres)
         ensure(sources == (self.method == "cluster"), "clusters come from columns or from centres")
@@ -35,22 +36,23 @@ class Derandomized(Rules, frozen=True, omit_defaults=True, tag="derandomized"):
     def columns(self) -> Sequence[str]:
         return [*self.cluster, *(feature.column for feature in self.features)]
 
-    def choose(self, batch: Batch, policy: PolicyDefinition) -> Choice:
-        assert policy.scores
+    def choose(self, batch: Batch, policy: Frame) -> Choice:
+        scores = policy.required_scores()
         if self.method == "threshold":
-            return Choice(fixed=policy.scores.likeliest(batch))
-        chances = policy.scores.chances(batch)
+            return Choice(fixed=scores.likeliest(batch))
+        chances = scores.chances(batch)
         if self.method == "hash":
             return Choice(chances=chances)
         if self.cluster:
             return Choice(chances=chances, fingerprints=group_fingerprints(batch, self.cluster))
         nearest = nearest_centres(feature_matrix(self.features, batch), np.array(self.centres))
-        return Choice(chances=chances, rule=nearest, fingerprints=_numbered(nearest))
+        lots = chain([nearest.astype(np.uint64)])
+        return Choice(chances=chances, rule=nearest, fingerprints=lots)
 
-    def rule_names(self, policy: PolicyDefinition) -> list[str]:
+    def rule_names(self, policy: Frame) -> list[str]:
         return [f"cluster {number}" for number in range(len(self.centres))] or [self.method]
 
-    def describe(self, policy: PolicyDefinition) -> list[str]:
+    def describe(self, policy: Frame) -> list[str]:
         binary = len(policy.classes or ()) == 2
         if self.method == "threshold":
             return [
@@ -82,10 +84,6 @@ def nearest_centres(points: Floats, centres: Floats) -> Ints:
         tied = distances <= distances.min(axis=1, keepdims=True) + 1e-9
         nearest[start : start + step] = tied.argmax(axis=1)
     return nearest
-
-
-def _numbered(clusters: Ints) -> Hashes:
-    return chain([clusters.astype(np.uint64)])
 
 
 KIND = Derandomized

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import fairpost as fp
-from fairpost.methods.derandomize.solver import bounds
+from fairpost.methods.derandomize.solver import lots
 
 
 def overall(table, **options):
@@ -41,7 +41,7 @@ def test_bounds_by_group_equal_a_plain_computation(sketched, monkeypatch):
     )
     rows["label"], rows["g"] = random.integers(0, 2, n), random.choice(["a", "b"], n)
     if sketched:
-        monkeypatch.setattr(bounds, "EXACT_ROWS", 1000)
+        monkeypatch.setattr(lots, "EXACT_ROWS", 1000)
     table = pa.Table.from_batches(pa.table(rows).to_batches(5000))
     report = fp.derandomize(table, key="id", weight="w", group="g").report
     found = next(

@@ -1,141 +1,87 @@
-"""The masses of the keys, and the bounds that follow from them."""
+"""Each rate of the stochastic classifier beside that of the decisions, with the bounds."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
+from fairpost.methods.derandomize.solver.lots import (
+    BUCKET,
+    BUCKETS,
+    CHANCE,
+    DOUBT,
+    ROUNDING,
+    SIGNED,
+    KeyMasses,
+    Lots,
+)
+from fairpost.metrics.binding import Formula, bind, grouping
+from fairpost.metrics.chances import ChanceTally
 from fairpost.metrics.labelled_tally import LabelledTally
-from fairpost.metrics.tally import Tally
+from fairpost.metrics.language import Expression
 from fairpost.metrics.terms import Rate
-from fairpost.tables.arrays import Floats, Hashes, Ints
+from fairpost.tables.arrays import Floats
 from fairpost.tables.categories import Categories, group_by
 
-EXACT_ROWS = 1 << 20
-_BUCKET, _BUCKETS = " bucket", 1 << 10
 # A count sketch's estimate of V has a relative deviation under sqrt(2 / buckets): allow five.
-_SKETCH_MARGIN = 1 + 5 * (2 / _BUCKETS) ** 0.5
+_SKETCH_MARGIN = 1 + 5 * (2 / BUCKETS) ** 0.5
 _CHEBYSHEV = 1 / 0.05
 
 
-@dataclass(frozen=True)
-class Lots:
-    """Rows, or sums of rows that share their groups, label and key."""
+class Comparison:
+    """Every result has a row for each group of some columns, or with none just one row."""
 
-    axes: Mapping[str, Categories]
-    fingerprints: Hashes  # [rows]
-    deviation: Floats  # [rows, outcomes]: weight * sqrt(f (1 - f))
-    doubt: Floats  # [rows, outcomes]: weight * min(f, 1 - f)
-
-    @classmethod
-    def concatenate(cls, parts: Sequence[Lots]) -> Lots:
-        axes = {a: Categories.concatenate([part.axes[a] for part in parts]) for a in parts[0].axes}
-        columns = zip(*((p.fingerprints, p.deviation, p.doubt) for p in parts), strict=True)
-        return cls(axes, *map(np.concatenate, columns))
-
-    def keys(self) -> Categories:
-        distinct, codes = np.unique(self.fingerprints, return_inverse=True)
-        return Categories.numbered(codes, len(distinct))
-
-    def summed(self) -> Lots:
-        lot, rows = group_by([*self.axes.values(), self.keys()], len(self.fingerprints))
-        axes = {name: axis[rows] for name, axis in self.axes.items()}
-        deviation, doubt = (_sums(lot, x, len(rows)) for x in (self.deviation, self.doubt))
-        return Lots(axes, self.fingerprints[rows], deviation, doubt)
-
-
-@dataclass(frozen=True)
-class Masses:
-    lots: Sequence[Lots]  # batch by batch, and none past EXACT_ROWS
-    sketch: Tally  # the deviations, with a sign and a bucket from each fingerprint
-    few: bool  # whether the keys are clusters, so that summing their rows pays
-
-    @classmethod
-    def of(
-        cls,
-        axes: Mapping[str, Categories],
-        fingerprints: Hashes,
-        chances: Floats,
-        doubt: Floats,
-        weights: Floats | None,
-        few: bool,
-    ) -> Masses:
-        """`chances` and their `doubt`, min(f, 1 - f), are [rows, outcomes]."""
-        deviation = 1 - chances
-        deviation *= chances
-        np.sqrt(deviation, out=deviation)
-        if weights is not None:
-            deviation, doubt = deviation * weights[:, None], doubt * weights[:, None]
-        bucket = Categories.numbered(fingerprints.astype(np.int16) & (_BUCKETS - 1), _BUCKETS)
-        signed = np.copysign(deviation, fingerprints.view(np.float64)[:, None])
-        sketch = Tally.of({**axes, _BUCKET: bucket}, len(chances), sums={"signed": signed})
-        lots = Lots(axes, fingerprints, deviation, doubt)
-        return cls([lots.summed() if few else lots], sketch, few)
-
-    def __len__(self) -> int:
-        return len(self.sketch) + _rows(self.lots)
-
-    @classmethod
-    def merge(cls, parts: Sequence[Masses]) -> Masses:
-        few, whole = parts[0].few, all(part.lots for part in parts)
-        lots = [each for part in parts for each in part.lots] if whole else []
-        if few and lots:
-            lots = [Lots.concatenate(lots).summed()]
-        exact = lots if _rows(lots) <= EXACT_ROWS else []
-        return cls(exact, Tally.merge([part.sketch for part in parts]), few)
-
-
-class Bounds:
-    """For rates whose denominators depend on the groups and the label alone."""
-
-    def __init__(self, masses: Masses, tallied: LabelledTally) -> None:
-        self._tally = tallied.tally
-        self._lots = Lots.concatenate(masses.lots) if masses.lots else None
+    def __init__(self, tallied: LabelledTally, classes: int, masses: KeyMasses) -> None:
+        self._tallied, tally = tallied, tallied.tally
+        chances = tally.sums[CHANCE].T / np.where(tally.mass > 0, tally.mass, 1)
+        if classes == 2:
+            chances = np.vstack([1 - chances, chances]).clip(0)
+        self.stochastic = ChanceTally(tallied, classes).under(chances)
+        self._lots = Lots.concatenate(masses.lots).condensed() if masses.lots else None
         if lots := self._lots:
-            keys, axes, self._deviation = lots.keys(), lots.axes, lots.deviation
+            axes, self._keys, self._deviation = lots.axes, lots.numbered_keys(), lots.deviation
         else:
-            axes, self._deviation = masses.sketch.axes, masses.sketch.sums["signed"]
-            keys = axes[_BUCKET]
-        self._keys = keys if len(keys.levels) < len(keys.codes) else None
-        self._twins = tallied.tally.twins(axes)
+            axes = masses.sketch.axes
+            self._keys, self._deviation = axes[BUCKET], masses.sketch.sums[SIGNED]
+        self._entries = tally.twins(axes)
 
-    @property
-    def exact(self) -> bool:
-        return self._lots is not None
+    def values(self, expression: Expression, columns: Sequence[str]) -> Floats:
+        """[groups, 3]: the stochastic value, the decided one, and how far that is off."""
+        stochastic = _bind(expression, self.stochastic, columns).values()
+        decided = _bind(expression, self._tallied, columns).values()
+        return np.column_stack([stochastic, decided, decided - stochastic])
 
-    def of(self, rate: Rate, outcome: int, doubt: Floats) -> tuple[Floats, Floats]:
-        """[parts] each: the lower bound, and the lottery's 95% bound. `doubt` is per entry."""
-        scope, tally = rate.scope, self._tally
-        part = np.where(rate.denominator, scope.part, -1)[self._twins] + 1
-        deviation = self._deviation[:, outcome]
-        heaviest = self._lots.doubt[:, outcome] if self._lots else None
-        if self._keys:
-            parts = Categories.numbered(part, len(scope) + 1)
-            lot, rows = group_by([parts, self._keys], len(part))
-            part, deviation = part[rows], np.bincount(lot, deviation) * 1.0
-            heaviest = None if heaviest is None else np.bincount(lot, heaviest) * 1.0
-        variance = np.bincount(part, deviation * deviation, len(scope) + 1)[1:]
+    def bounds(self, expression: Expression, outcome: int, columns: Sequence[str]) -> Floats | None:
+        """[groups, 3]: the lower, threshold and lottery bounds of the rate of an outcome.
+
+        Its denominator must depend on the groups and the label alone. None where it is no rate.
+        """
+        rate, tally = _bind(expression, self._tallied, columns).term, self._tallied.tally
+        if not isinstance(rate, Rate):
+            return None
+        scope = rate.scope.where(rate.denominator > 0)
+        lots = scope.take(self._entries)
+        # The rows of one key within one group draw together.
+        groups = Categories.numbered(lots.parts, len(scope))
+        draw, examples = group_by([groups, self._keys[lots.entries]], len(lots.entries))
+        group = lots.parts[examples]
+
+        def by_draw(values: Floats) -> Floats:
+            return np.bincount(draw, values[lots.entries, outcome] * lots.weights) * 1.0
+
+        variance = np.bincount(group, by_draw(self._deviation) ** 2, len(scope)) * 1.0
+        mass, doubt = scope.total(tally.mass), tally.sums[DOUBT]
+        rounding = scope.total(tally.sums.get(ROUNDING, doubt)[:, outcome])
         with np.errstate(invalid="ignore", divide="ignore"):
-            if heaviest is None:
-                # The largest mass is at least the average one.
-                rows_in = scope.total(tally.rows * rate.denominator)
-                lower, variance = (
-                    scope.total(doubt * rate.denominator) / rows_in,
-                    variance * _SKETCH_MARGIN,
-                )
+            if self._lots:
+                heaviest = np.zeros(len(scope))
+                np.maximum.at(heaviest, group, by_draw(self._lots.doubt))
             else:
-                lower = np.zeros(len(scope) + 1)
-                np.maximum.at(lower, part, heaviest)
-                lower = lower[1:]
-            mass = scope.total(tally.mass * rate.denominator)
-            return lower / mass, np.minimum(np.sqrt(_CHEBYSHEV * variance) / mass, 1)
+                # The largest mass is at least the average one.
+                heaviest = scope.total(doubt[:, outcome]) / scope.total(tally.rows)
+                variance *= _SKETCH_MARGIN
+            lottery = np.minimum(np.sqrt(_CHEBYSHEV * variance) / mass, 1)
+            return np.column_stack([heaviest / mass, rounding / mass, lottery])
 
 
-def _rows(lots: Sequence[Lots]) -> int:
-    return sum(len(each.fingerprints) for each in lots)
-
-
-def _sums(lot: Ints, values: Floats, size: int) -> Floats:
-    return np.stack([np.bincount(lot, column, size) for column in values.T], axis=1) * 1.0
+def _bind(expression: Expression, tallied: LabelledTally, columns: Sequence[str]) -> Formula:
+    return bind(expression, tallied, by=grouping(tallied, columns) if columns else None)
