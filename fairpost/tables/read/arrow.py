@@ -11,9 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from fairpost.tables.read.pandas_index import RangeIndex
-from fairpost.tables.read.parts import BATCH_ROWS, FilePart
-
-_BATCH_BYTES = 1 << 24
+from fairpost.tables.read.parts import BATCH_BYTES, BATCH_ROWS, FilePart
 
 
 @dataclass
@@ -21,6 +19,10 @@ class ArrowPart(FilePart):
     is_stream: bool
     compression: str | None = None  # around a whole stream
     _as = " as Arrow"
+
+    @property
+    def extension(self) -> str:
+        return ".arrows" if self.is_stream else ".arrow"
 
     @cached_property
     def _stored(self) -> pa.Schema:
@@ -50,7 +52,7 @@ class ArrowPart(FilePart):
 
     @contextmanager
     def _reader(self, fields: list[int]) -> Iterator[Any]:
-        """Of the fields in these places; all of them, if none is given."""
+        """Reads the fields in these places, or all of them if none is given."""
         options = pa.ipc.IpcReadOptions(included_fields=fields)
         with self.faults():
             if self.is_stream:
@@ -67,10 +69,10 @@ def _evened(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     rows = size = 0
     for batch in batches:
         weight = batch.get_total_buffer_size()
-        step = max(1, min(BATCH_ROWS, len(batch) * _BATCH_BYTES // max(weight, 1)))
+        step = max(1, min(BATCH_ROWS, len(batch) * BATCH_BYTES // max(weight, 1)))
         # Joining dictionaries could reorder their values, or overflow their indices.
         alone = any(map(pa.types.is_dictionary, batch.schema.types))
-        if waiting and (rows + len(batch) > BATCH_ROWS or size + weight > _BATCH_BYTES):
+        if waiting and (rows + len(batch) > BATCH_ROWS or size + weight > BATCH_BYTES):
             yield _joined(waiting)
             waiting, rows, size = [], 0, 0
         if alone or len(batch) > step:

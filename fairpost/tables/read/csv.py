@@ -9,7 +9,6 @@ import os
 import re
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -21,14 +20,13 @@ import pyarrow as pa
 from fairpost.errors import FairpostError, quote
 from fairpost.tables.arrays import Ints
 from fairpost.tables.read.dialect import MAX_LINE_BYTES, Dialect, sniff
-from fairpost.tables.read.parts import FilePart, Part
+from fairpost.tables.read.parts import Part
 from fairpost.tables.read.records import Records, split
 from fairpost.tables.read.swallowing import suspects, swallowing_cell
+from fairpost.tables.read.text import BROKEN_STREAM, TYPED, TextPart
 
-BROKEN_STREAM = "fairpost stopped on an error: these rows are incomplete"
-# Columns that a pass may ask for: each record as it was typed, with its line break. The second
-# name takes the place of the first where quotes are escaped with a backslash.
-TYPED, TYPED_WITH_BACKSLASHES = "\0typed", "\0typed with backslashes"
+# Takes the place of TYPED where quotes are escaped with a backslash.
+TYPED_WITH_BACKSLASHES = "\0typed with backslashes"
 BLOCK_BYTES = 1 << 21
 
 
@@ -41,23 +39,16 @@ class _Block:
 
 
 @dataclass
-class CsvPart(FilePart):
-    encoding: str
-    compression: str | None
-
-    def _as_utf8(self, stream: Any) -> Any:
-        return pa.transcoding_input_stream(stream, self.encoding, "utf-8")
-
+class CsvPart(TextPart):
     def _chunks(self, last: bool) -> Iterator[bytes]:
         """The text in UTF-8. The first chunk is long enough to hold any header."""
-        stream = self.filesystem.open_input_stream(self.path, compression=self.compression)
-        with stream, self._as_utf8(stream) as text:
+        with self._as_utf8() as text:
             yield text.read(MAX_LINE_BYTES)
             yield from iter(lambda: text.read(BLOCK_BYTES), b"")
 
     @cached_property
     def dialect(self) -> Dialect:
-        with self._faults():
+        with self.faults():
             opening = next(self._chunks(last=False))
             text = codecs.getincrementaldecoder("utf-8")().decode(opening)
             if "\0" in text[:1000].lstrip().partition("\n")[0]:
@@ -94,14 +85,11 @@ class CsvPart(FilePart):
             row -= len(block.rows)
         return self._line(block.first_line + block.records.lines_before(int(block.rows[row])))
 
-    def _line(self, number: int) -> str:
-        return f"{self.name}, line {number}"
-
     def _blocks(self, last: bool) -> Iterator[_Block]:
         """Runs of whole, checked records, of about BLOCK_BYTES each."""
         dialect, backslashes = self.dialect, None
         rest, line = b"", dialect.header_line + 1
-        with self._faults():
+        with self.faults():
             chunks = self._chunks(last)
             opening = next(chunks)[dialect.rows_offset :]
             for chunk in chain([opening], chunks, [None]):
@@ -165,9 +153,7 @@ class CsvPart(FilePart):
     def _ragged(self, records: Records, record: int, line: int) -> FairpostError:
         text = records.text(np.array([record]))[0].as_py().rstrip("\r\n")
         if BROKEN_STREAM in text:
-            return FairpostError(
-                f"{self.name}: the command that wrote these rows failed. See its message."
-            )
+            return self._broken()
         return FairpostError(
             f"{self._line(line)}: {quote(text)} has {records.widths[record]} cells and the header "
             f"has {len(self.dialect.header)}. Fix the row, or export the file again if it is cut "
@@ -179,17 +165,6 @@ class CsvPart(FilePart):
             f"{self._line(line)}: the row is longer than the limit of {MAX_LINE_BYTES >> 20} MiB. "
             "Look for a quote that never closes, or use Parquet."
         )
-
-    @contextmanager
-    def _faults(self) -> Iterator[None]:
-        try:
-            with self.faults():
-                yield
-        except UnicodeError as error:
-            raise FairpostError(
-                f"{self.name} is not {self.encoding} text. Name its encoding, such as "
-                "--encoding utf-16 or --encoding windows-1252, or save it as UTF-8 CSV."
-            ) from error
 
 
 class Rewound(io.RawIOBase):
@@ -219,9 +194,8 @@ class StreamPart(CsvPart):
 
     def __post_init__(self) -> None:
         self._digest = self.stream.digest = hashlib.sha256()
-        self._text = self._as_utf8(
-            pa.input_stream(pa.PythonFile(self.stream, "r"), self.compression)
-        )
+        unpacked = pa.input_stream(pa.PythonFile(self.stream, "r"), self.compression)
+        self._text = pa.transcoding_input_stream(unpacked, self.encoding, "utf-8")
         self._spool: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
 
     @cached_property

@@ -108,7 +108,7 @@ def _compression(head: bytes) -> str | None:
 
 
 def _unpacked(head: bytes, compression: str) -> bytes:
-    """Empty where it is damaged, which the reader will say."""
+    """A damaged head unpacks to nothing, and the reader will then say why."""
     with suppress(pa.ArrowException, OSError):
         return pa.input_stream(pa.BufferReader(head), compression).read(_HEAD)
     return b""

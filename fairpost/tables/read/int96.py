@@ -11,14 +11,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fairpost.tables.arrays import Ints
+from fairpost.tables.arrays import Ints, leaves
 from fairpost.tables.read.parts import BATCH_ROWS
+
+
+def int96_leaves(metadata: Any) -> dict[int, str]:
+    """The path of each INT96 column, by its place in a row group."""
+    columns = map(metadata.schema.column, range(metadata.num_columns))
+    return {place: leaf.path for place, leaf in enumerate(columns) if leaf.physical_type == "INT96"}
 
 
 def int96_unit(file: Any, metadata: Any) -> str:
     """Microseconds, unless the file has finer digits and all its dates fit nanoseconds."""
-    leaves = map(metadata.schema.column, range(metadata.num_columns))
-    places = [place for place, leaf in enumerate(leaves) if leaf.physical_type == "INT96"]
+    places = list(int96_leaves(metadata))
     if not places or b"org.apache.spark.version" in (metadata.metadata or {}):
         return "us"  # Spark has nothing finer
     unit = "us"
@@ -35,13 +40,5 @@ def _ticks(file: Any, metadata: Any, places: Sequence[int], unit: str) -> Iterat
     parquet = pq.ParquetFile(file, metadata=metadata, coerce_int96_timestamp_unit=unit)
     for group in range(metadata.num_row_groups):
         for batch in parquet.reader.iter_batches(BATCH_ROWS, [group], places):
-            for leaf in _leaves(batch.to_struct_array()):
+            for leaf in leaves(batch.to_struct_array()):
                 yield leaf.drop_null().cast(pa.int64()).to_numpy()
-
-
-def _leaves(array: pa.Array) -> Iterator[pa.Array]:
-    if not pa.types.is_nested(array.type):
-        yield array
-        return
-    for child in array.flatten() if pa.types.is_struct(array.type) else [array.values]:
-        yield from _leaves(child)

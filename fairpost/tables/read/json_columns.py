@@ -7,7 +7,7 @@ numbers mixed with words or whole numbers past 64 bits, is read as text.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +16,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from fairpost.tables.arrays import text_bytes
+from fairpost.tables.arrays import leaves, text_bytes
 
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 # Python writes these three words, though JSON does not have them.
@@ -30,47 +30,47 @@ class BadLine(Exception):
 
 
 @dataclass(frozen=True)
-class Seen:
+class ColumnType:
     """What a column holds in some of the lines."""
 
     kind: pa.DataType
     long_integers: bool = False  # that a float would round
 
     @classmethod
-    def of(cls, column: pa.Array, text: pa.Buffer) -> Seen:
+    def of(cls, column: pa.Array, text: pa.Buffer) -> ColumnType:
         sizes = {pa.int64(): 0.0, pa.float64(): 0.0}
-        for leaf in (leaf for leaf in _leaves(column) if leaf.type in sizes):
+        for leaf in (leaf for leaf in leaves(column) if leaf.type in sizes):
             largest = np.abs(leaf.drop_null().to_numpy() * 1.0).max(initial=0)
             sizes[leaf.type] = max(sizes[leaf.type], largest)
         if sizes[pa.float64()] >= 2**53 and _LONG_INTEGER.search(text):
             return cls(pa.string())
         return cls(_without_dates(column.type), sizes[pa.int64()] >= 2**53)
 
-    def __or__(self, other: Seen) -> Seen:
+    def __or__(self, other: ColumnType) -> ColumnType:
         long_integers = self.long_integers or other.long_integers
         schemas = [pa.schema({"": seen.kind}) for seen in (self, other)]
         with suppress(pa.ArrowException):
             promotion = "default" if long_integers and not self.kind.num_fields else "permissive"
-            return Seen(
+            return ColumnType(
                 pa.unify_schemas(schemas, promote_options=promotion).types[0], long_integers
             )
-        return Seen(pa.string())
+        return ColumnType(pa.string())
 
 
-def survey(lines: pa.Array) -> dict[str, Seen]:
+def column_types(lines: pa.Array) -> dict[str, ColumnType]:
     text = _text(lines)
     if (table := _parse(text, len(lines))) is not None:
-        return {name: Seen.of(table[name], text) for name in table.schema.names}
+        return {name: ColumnType.of(table[name], text) for name in table.schema.names}
     rows, found = members(lines), {}
     for name in dict.fromkeys(name for row in rows for name in row):
         text = _alone(rows, name)
         table = _parse(text, len(rows))
-        found[name] = Seen(pa.string()) if table is None else Seen.of(table[0], text)
+        found[name] = ColumnType(pa.string()) if table is None else ColumnType.of(table[0], text)
     return found
 
 
 def columns(lines: pa.Array, schema: pa.Schema) -> list[pa.Array]:
-    """In the types that `survey` found for all the file's lines."""
+    """The lines' columns, in the types that `column_types` found for the whole file."""
     if (table := _parse(_text(lines), len(lines), schema)) is not None:
         return table.columns
     rows, found = members(lines), []
@@ -81,7 +81,7 @@ def columns(lines: pa.Array, schema: pa.Schema) -> list[pa.Array]:
 
 
 def members(lines: pa.Array) -> list[dict[str, Any]]:
-    """Each line's values, as they were typed. Slow."""
+    """Each line's values as they were typed, parsed slowly and one line at a time."""
     rows = []
     for row, line in enumerate(lines.to_pylist()):
         if "NaN" in line or "Infinity" in line:
@@ -131,16 +131,6 @@ def _as_text(rows: Sequence[dict[str, Any]], name: str) -> pa.Array:
         except msgspec.MsgspecError:
             raise BadLine(row) from None
     return pa.array(cells, pa.string())
-
-
-def _leaves(column: pa.Array) -> Iterator[pa.Array]:
-    if pa.types.is_struct(column.type):
-        for member in column.flatten():
-            yield from _leaves(member)
-    elif pa.types.is_list(column.type):
-        yield from _leaves(column.values)
-    else:
-        yield column
 
 
 def _without_dates(kind: pa.DataType) -> pa.DataType:

@@ -13,14 +13,12 @@ import numpy as np
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote
-from fairpost.tables.arrays import Ints
+from fairpost.tables.arrays import Ints, text_between
 from fairpost.tables.read import json_columns
-from fairpost.tables.read.csv import BROKEN_STREAM
-from fairpost.tables.read.json_columns import BadLine, Seen
-from fairpost.tables.read.parts import FilePart
+from fairpost.tables.read.json_columns import BadLine, ColumnType
+from fairpost.tables.read.text import BROKEN_STREAM, TYPED, TextPart
 
 T = TypeVar("T")
-LINE = "\0line"  # a column that a pass may ask for: each line as it was typed, with its break
 MAX_LINE_BYTES = 1 << 26
 BLOCK_BYTES = 1 << 22
 _THREADS = 8
@@ -33,14 +31,13 @@ class _Block:
 
 
 @dataclass
-class JsonLinesPart(FilePart):
-    encoding: str
-    compression: str | None
+class JsonLinesPart(TextPart):
+    extension = ".jsonl"
 
     @cached_property
     def schema(self) -> pa.Schema:
-        seen: dict[str, Seen] = {}
-        for found in self._each_block(json_columns.survey):
+        seen: dict[str, ColumnType] = {}
+        for found in self._each_block(json_columns.column_types):
             seen |= {name: seen.get(name, column) | column for name, column in found.items()}
         if not seen:
             raise FairpostError(f"{self.name} has no columns: every object in it is empty.")
@@ -48,17 +45,17 @@ class JsonLinesPart(FilePart):
 
     def read(self, columns: Collection[str] | None, last: bool) -> Iterator[pa.RecordBatch]:
         schema = pa.schema(map(self.schema.field, self.chosen(columns) or [0]))
-        return self._each_block(partial(_batch, schema, columns is not None and LINE in columns))
+        return self._each_block(partial(_batch, schema, columns is not None and TYPED in columns))
 
     def place(self, row: int) -> str:
         for block in self._blocks():
             if row < len(block.lines):
                 break
             row -= len(block.lines)
-        return f"{self.name}, line {block.numbers[row]}"
+        return self._line(block.numbers[row])
 
     def _each_block(self, parse: Callable[[pa.Array], T]) -> Iterator[T]:
-        """In order. Parsing is most of a pass, so a few blocks are parsed at once."""
+        """Parses the blocks in order. That is most of a pass, so a few are parsed at once."""
 
         def run(block: _Block) -> T:
             try:
@@ -80,8 +77,7 @@ class JsonLinesPart(FilePart):
         first = 1
         for text in self._whole_lines():
             bounds = np.append(0, np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1)
-            buffers = pa.py_buffer(bounds.astype(np.int32)), pa.py_buffer(text)
-            lines = pa.StringArray.from_buffers(len(bounds) - 1, *buffers)
+            lines = text_between(text, bounds)
             block = _Block(lines, np.arange(first, first + len(lines)))
             first += len(lines)
             if pc.starts_with(lines, "{").false_count:
@@ -95,35 +91,25 @@ class JsonLinesPart(FilePart):
 
     def _whole_lines(self) -> Iterator[bytes]:
         """UTF-8 that ends with a line break."""
-        try:
-            with (
-                self.faults(),
-                self.filesystem.open_input_stream(self.path, self.compression) as stream,
-            ):
-                text, rest = pa.transcoding_input_stream(stream, self.encoding, "utf-8"), b""
-                while chunk := text.read(BLOCK_BYTES) or (rest and b"\n"):
-                    whole, end, rest = (rest + chunk).rpartition(b"\n")
-                    if len(rest) > MAX_LINE_BYTES:
-                        raise FairpostError(
-                            f"{self.name}: a line is longer than the limit of "
-                            f"{MAX_LINE_BYTES >> 20} MiB. Put each row's object on its own line."
-                        )
-                    if not whole.isascii():
-                        whole.decode()
-                    yield whole + end
-        except UnicodeError as error:
-            raise FairpostError(
-                f"{self.name} is not {self.encoding} text. Name its encoding with --encoding."
-            ) from error
+        with self.faults(), self._as_utf8() as text:
+            rest = b""
+            while chunk := text.read(BLOCK_BYTES) or (rest and b"\n"):
+                whole, end, rest = (rest + chunk).rpartition(b"\n")
+                if len(rest) > MAX_LINE_BYTES:
+                    raise FairpostError(
+                        f"{self.name}: a line is longer than the limit of "
+                        f"{MAX_LINE_BYTES >> 20} MiB. Put each row's object on its own line."
+                    )
+                if not whole.isascii():
+                    whole.decode()
+                yield whole + end
 
     def _bad_line(self, block: _Block, row: int) -> FairpostError:
         line = block.lines[row].as_py().strip()
         if line == BROKEN_STREAM:
-            return FairpostError(
-                f"{self.name}: the command that wrote these rows failed. See its message."
-            )
+            return self._broken()
         return FairpostError(
-            f"{self.name}, line {block.numbers[row]}: {quote(line)} is not one whole JSON object. "
+            f"{self._line(block.numbers[row])}: {quote(line)} is not one whole JSON object. "
             "Put each row on a line of its own, as `jq -c` does, or export the file again if it "
             "is cut short."
         )
@@ -131,4 +117,4 @@ class JsonLinesPart(FilePart):
 
 def _batch(schema: pa.Schema, with_lines: bool, lines: pa.Array) -> pa.RecordBatch:
     batch = pa.record_batch(json_columns.columns(lines, schema), schema=schema)
-    return batch.append_column(LINE, lines) if with_lines else batch
+    return batch.append_column(TYPED, lines) if with_lines else batch

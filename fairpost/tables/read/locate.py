@@ -50,18 +50,13 @@ def find_parts(data: Any, encoding: str) -> tuple[str, list[Part]]:
     if kind == fs.FileType.Directory:
         root, tops = path, [path]
     else:
-        fixed = os.path.dirname(path[: min(path.find(c) % (len(path) + 1) for c in "*?[")])
-        root, tops = fixed, [] if is_address(typed) else sorted(glob.glob(path, recursive=True))
-    parts = [
-        _file(
-            file if is_address(typed) else os.path.relpath(file),
-            filesystem,
-            file,
-            partition_of(os.path.relpath(file, root)),
-            encoding,
-        )
-        for file in _data_files(filesystem, root, tops, name)
-    ]
+        root = os.path.dirname(path[: min(path.find(c) % (len(path) + 1) for c in "*?[")])
+        tops = [] if is_address(typed) else sorted(glob.glob(path, recursive=True))
+    parts: list[Part] = []
+    for file in _data_files(filesystem, root, tops, name):
+        shown = file if is_address(typed) else os.path.relpath(file)
+        parts.append(file_part(shown, filesystem, file, encoding))
+        parts[-1].partition = partition_of(os.path.relpath(file, root))
     if not parts:
         problem = "holds no data files" if tops else "does not exist"
         raise FairpostError(f"{name} {problem}. Name a file, a folder or a glob.")
@@ -89,9 +84,3 @@ def _data_files(filesystem: Any, root: str, tops: list[str], name: str) -> list[
 
 def _is_hidden(relative: str) -> bool:
     return any(step[0] in "._" and "=" not in step for step in PurePosixPath(relative).parts)
-
-
-def _file(name: str, filesystem: Any, path: str, partition: dict[str, str], encoding: str) -> Part:
-    part = file_part(name, filesystem, path, encoding)
-    part.partition = partition
-    return part

@@ -5,54 +5,58 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fairpost.names import canonical
-from fairpost.tables.read.int96 import int96_unit
+from fairpost.tables.read.int96 import int96_leaves, int96_unit
 from fairpost.tables.read.pandas_index import RangeIndex
-from fairpost.tables.read.parts import BATCH_ROWS, FilePart
+from fairpost.tables.read.parts import BATCH_BYTES, BATCH_ROWS, FilePart
 
-_BATCH_BYTES = 1 << 24
 _SAMPLE_ROWS = 256
 # Under these, text can take far less room in the file than in memory.
 _SHARING = {"PLAIN_DICTIONARY", "RLE_DICTIONARY", "DELTA_BYTE_ARRAY"}
 
 
+class _Footer(NamedTuple):
+    metadata: Any
+    schema: pa.Schema
+    int96_unit: str
+
+
 @dataclass
 class ParquetPart(FilePart):
     _as = " as Parquet"
+    extension = ".parquet"
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_footer"}
 
     @cached_property
-    def _footer(self) -> tuple[Any, pa.Schema, str]:
+    def _footer(self) -> _Footer:
         with self.faults(), self.filesystem.open_input_file(self.path) as file:
             metadata = pq.ParquetFile(file).metadata
             unit = int96_unit(file, metadata)
             parquet = pq.ParquetFile(file, metadata=metadata, coerce_int96_timestamp_unit=unit)
-            return metadata, parquet.schema_arrow, unit
+            return _Footer(metadata, parquet.schema_arrow, unit)
 
     @cached_property
     def _index(self) -> RangeIndex | None:
-        return RangeIndex.find(self._footer[1], lambda: self._footer[0].num_rows)
+        return RangeIndex.find(self._footer.schema, lambda: self._footer.metadata.num_rows)
 
     @property
     def schema(self) -> pa.Schema:
-        return self._index.schema if self._index else self._footer[1]
+        return self._index.schema if self._index else self._footer.schema
 
     @cached_property
     def in_nanoseconds(self) -> Collection[str]:
-        metadata = self._footer[0]
-        leaves = map(metadata.schema.column, range(metadata.num_columns))
-        return {canonical(leaf.path) for leaf in leaves if leaf.physical_type == "INT96"}
+        return set(map(canonical, int96_leaves(self._footer.metadata).values()))
 
     def repetitive(self) -> list[str]:
         """The columns with few values, for which a dictionary is the fastest way in and out."""
-        metadata = self._footer[0]
+        metadata = self._footer.metadata
         if not metadata.num_row_groups:
             return []
         chunks = map(metadata.row_group(0).column, range(metadata.num_columns))
@@ -67,7 +71,7 @@ class ParquetPart(FilePart):
         return self._index.added_to(batches) if self._index else batches
 
     def _stored(self, columns: Collection[str] | None) -> Iterator[pa.RecordBatch]:
-        stored = self._footer[1]
+        stored = self._footer.schema
         fields = [stored.field(place) for place in self.chosen(columns) if place < len(stored)]
         text = {f.name for f in fields if f.type in (pa.string(), pa.large_string())}
         names = None if columns is None else [f.name for f in fields]
@@ -75,21 +79,21 @@ class ParquetPart(FilePart):
             reader = partial(
                 pq.ParquetFile,
                 file,
-                metadata=self._footer[0],
+                metadata=self._footer.metadata,
                 buffer_size=1 << 18,
                 pre_buffer=False,
                 page_checksum_verification=True,
-                coerce_int96_timestamp_unit=self._footer[2],
+                coerce_int96_timestamp_unit=self._footer.int96_unit,
             )
             parquet = reader(read_dictionary=[name for name in self.repetitive() if name in text])
             plain, leaves = reader(), _leaves(parquet, {field.name for field in fields})
             # A reader of the whole file holds on to memory from the row groups it has passed.
             for groups in self._runs_of_row_groups():
-                rows = int(_BATCH_BYTES / _row_bytes(plain, groups, leaves))
+                rows = int(BATCH_BYTES / _row_bytes(plain, groups, leaves))
                 yield from parquet.iter_batches(min(max(rows, 1), BATCH_ROWS), groups, names)
 
     def _runs_of_row_groups(self) -> Iterator[list[int]]:
-        metadata, run, rows = self._footer[0], [], 0
+        metadata, run, rows = self._footer.metadata, [], 0
         for index in range(metadata.num_row_groups):
             run.append(index)
             rows += metadata.row_group(index).num_rows

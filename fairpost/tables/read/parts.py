@@ -14,7 +14,7 @@ import pyarrow as pa
 from fairpost.errors import FairpostError, printable
 from fairpost.names import canonical
 
-BATCH_ROWS = 1 << 17
+BATCH_ROWS, BATCH_BYTES = 1 << 17, 1 << 24
 
 
 @dataclass
@@ -32,6 +32,11 @@ class Part(ABC):
 
     @abstractmethod
     def sha256(self) -> str: ...
+
+    @property
+    def extension(self) -> str:
+        """The extension under which its rows are written in their own format."""
+        return ".csv"
 
     @property
     def decimal_commas(self) -> bool:

@@ -7,6 +7,7 @@ within one a doubled quote stands for itself. Spark writes \\" and \\\\ there in
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,7 @@ NOWHERE: Ints = np.zeros(0, np.int64)
 
 @dataclass(frozen=True)
 class Quoting:
+    data: Bytes
     inside: Mask  # [bytes]: from each opening quote to just before its closing one
     closes_cell: Mask  # [bytes]: the closing quotes that end a cell
     escapes: Ints  # the other quotes and backslashes that are no part of a value
@@ -41,7 +43,11 @@ class Quoting:
         early = np.flatnonzero(closing[:-1] > delimits[1:])
         closing[early] = closing[-1] = False
         escapes = np.sort(np.append(early, escaping[inside[escaping]]))
-        return cls(inside, closing, escapes, np.append(literal, early[~quotes[early + 1]]))
+        return cls(data, inside, closing, escapes, np.append(literal, early[~quotes[early + 1]]))
+
+    @cached_property
+    def unescaped(self) -> Bytes:
+        return np.delete(self.data, self.escapes)
 
 
 def _odd_so_far(flags: Mask) -> Mask:

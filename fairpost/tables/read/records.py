@@ -7,12 +7,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from fairpost.tables.arrays import Ints, Mask
+from fairpost.tables.arrays import Ints, Mask, take_unchecked, text_between
 from fairpost.tables.read.quoting import NOWHERE, QUOTE, Bytes, Quoting
 
 LF, CR = b"\n\r"
@@ -77,15 +76,11 @@ class Records:
             escapes = self.quoting.escapes
             near = escapes[slice(*np.searchsorted(escapes, [starts[0], ends[-1]]))]
             if (np.searchsorted(places, near, side="right") % 2).any():
-                data = self._unescaped
+                data = self.quoting.unescaped
                 places -= np.searchsorted(escapes, places)
         # The odd entries are the gaps between the cells.
-        return pick(text_between(data, places), np.arange(0, len(places), 2, dtype=np.int32))
-
-    @cached_property
-    def _unescaped(self) -> Bytes:
-        assert self.quoting
-        return np.delete(self.data, self.quoting.escapes)
+        cells = np.arange(0, len(places), 2, dtype=np.int32)
+        return take_unchecked(text_between(data, places), cells)
 
     def blank(self) -> Mask:
         """[records]: those with nothing but spaces in their cells."""
@@ -109,20 +104,6 @@ class Records:
         if self.quoting:
             fitting[self.holding(self.quoting.strays)] = False
         return int(fitting.sum())
-
-
-def text_between(data: Any, bounds: Ints) -> pa.Array:
-    """The text from each of the rising bounds to the next, without a copy."""
-    offsets = bounds.astype(np.int32, copy=False) if len(bounds) else np.zeros(1, np.int32)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
-
-
-def pick(texts: pa.Array, places: Ints) -> pa.Array:
-    """`take`, for places that are known to exist."""
-    import pyarrow.compute as pc
-
-    return pc.take(texts, places, boundscheck=False)
 
 
 def split(block: bytes, separator: str, *, backslashes: bool = False) -> Records:

@@ -10,25 +10,25 @@ import pyarrow as pa
 
 from fairpost.errors import FairpostError, printable
 from fairpost.tables.spelling import VIEWS, plain
-from fairpost.tables.write.casting import conform, without_repeats
-from fairpost.tables.write.format import Encoding, Write
+from fairpost.tables.write.casting import conform
+from fairpost.tables.write.format import EncodedFormat, Write
 
 # The start of a message that never comes. A stream that merely stopped would be read as whole.
 _CUT_SHORT = b"\xff\xff\xff\xff\x08\0\0\0"
 
 
 @dataclass(frozen=True)
-class Arrow(Encoding):
+class Arrow(EncodedFormat):
     is_stream: bool = False
     compression: str | None = None  # of the buffers within
 
     def encode_columns(self, columns: Sequence[pa.Array]) -> Any:
         own = [_compacted(column) if column.type in VIEWS else column for column in columns]
-        return conform(own, without_repeats(self.schema))
+        return conform(own, self.written)
 
     @contextmanager
     def writer(self, file: Any) -> Iterator[Write]:
-        schema = without_repeats(self.schema)
+        schema = self.written
         new = pa.ipc.new_stream if self.is_stream else pa.ipc.new_file
         writer = new(file, schema, options=pa.ipc.IpcWriteOptions(compression=self.compression))
 

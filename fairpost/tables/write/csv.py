@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote
 from fairpost.tables.arrays import text_bytes
-from fairpost.tables.read.csv import BROKEN_STREAM
-from fairpost.tables.spelling import as_text, plain, refuse_periods, value_type
+from fairpost.tables.read.text import BROKEN_STREAM
+from fairpost.tables.spelling import as_text, plain, value_type
 from fairpost.tables.write.lines import Lines
 
 
@@ -19,8 +19,8 @@ class Csv(Lines):
     separator: str
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for field in self.schema:
-            refuse_periods(field)
             if pa.types.is_nested(value_type(field.type)):
                 raise FairpostError(
                     f"column {quote(field.name)} holds {field.type}, which CSV cannot. "

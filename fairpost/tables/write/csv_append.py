@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fairpost.tables.arrays import Ints, text_bytes
+from fairpost.tables.arrays import Ints, take_unchecked, text_between, text_bytes
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
-from fairpost.tables.read.csv import TYPED, TYPED_WITH_BACKSLASHES, CsvPart
+from fairpost.tables.read.csv import TYPED_WITH_BACKSLASHES, CsvPart
 from fairpost.tables.read.dialect import Dialect
 from fairpost.tables.read.parts import Part
-from fairpost.tables.read.records import CR, pick, text_between
+from fairpost.tables.read.records import CR
+from fairpost.tables.read.text import TYPED
 from fairpost.tables.source import schema_of
 from fairpost.tables.write.csv import Csv
-from fairpost.tables.write.layout import Layout, spread
+from fairpost.tables.write.layout import Layout, with_skipped_rows
 
 
 def csv_format(
@@ -64,7 +65,7 @@ class AppendedCsv(Csv):
             # A part with no rows, or a pass that decodes every column for another part's sake.
             return super().encode(batch, added)
         from_path = self.schema.names[len(self.dialect.header) : -len(added)]
-        columns = [*map(table.column, from_path), *spread(batch, added)]
+        columns = [*map(table.column, from_path), *with_skipped_rows(batch, added)]
         tails = [self._tails(column, typed == TYPED_WITH_BACKSLASHES) for column in columns]
         return self._compressed(_appended(table.column(typed), tails))
 
@@ -101,4 +102,4 @@ def _appended(records: pa.Array, tails: Sequence[tuple[pa.Array, Ints]]) -> Any:
     for place, (texts, codes) in enumerate(tails, 1):
         order[place::step] = codes.astype(np.int32) + sum(map(len, pieces))
         pieces.append(texts)
-    return text_bytes(pick(pa.concat_arrays(pieces), order))[0].data
+    return text_bytes(take_unchecked(pa.concat_arrays(pieces), order))[0].data

@@ -51,7 +51,7 @@ class Replacement:
         self.file = io.BufferedWriter(_Eager(self._path, "xb", opener=partial(os.open, mode=mode)))
 
     def settle(self) -> None:
-        """All that can fail for want of room."""
+        """Does all that can fail for want of room."""
         self.file.flush()
         copy_access(self._target, self._path)
         os.fsync(self.file.fileno())

@@ -13,7 +13,6 @@ from fairpost.tables.batch import Batch
 from fairpost.tables.read.hive import steps_of
 from fairpost.tables.source import Source
 from fairpost.tables.write.choice import choose_format
-from fairpost.tables.write.extensions import own_extension
 from fairpost.tables.write.format import Format, Write
 from fairpost.tables.write.layout import Layout
 from fairpost.tables.write.output import Output
@@ -30,7 +29,7 @@ class FolderOutput(Output):
         layout.schema(source.schema)  # An added name must be free among the partitions too.
         layout, parts = replace(layout, by_part=True), {}
         for index, part in enumerate(source.parts):
-            name = f"part-{index:05}{own_extension(part)}"
+            name = f"part-{index:05}{part.extension}"
             parts[part.name] = (
                 "/".join([root, *steps_of(part.partition), name]),
                 choose_format(f"{root}/{name}", layout, source.of_part(part)),

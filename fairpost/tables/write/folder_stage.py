@@ -56,9 +56,8 @@ class FolderStage(ExitStack):
         self.callback(self._leave)
         self._mark(_CLAIM, self._token)
         self.filesystem.create_dir(self.path)
-        if self._local:
-            for part in sorted(self._earlier_parts(self._files(self._root)))[:1]:
-                hide_like(f"{self._root}/{part}", self.path)
+        if self._local and (earlier := self._earlier_parts(self._files(self._root))):
+            hide_like(f"{self._root}/{min(earlier)}", self.path)
 
     def _lock(self) -> None:
         try:
@@ -94,14 +93,15 @@ class FolderStage(ExitStack):
     def settle(self) -> None:
         """Find the parts that go and come, and refuse what would lose a file."""
         # Listed before the token is checked: no later run has then made or removed any of these.
-        self._stages = [i.path for i in self._listing(self._root) if _is_stage(i.base_name)]
+        listed = self._listing(self._root)
+        self._stages = [info.path for info in listed if info.base_name.startswith(_STAGING)]
         self._new = sorted(f for f in self._files(self.path) if not f.endswith(".tmp"))
         self._require_ours()
         present = self._files(self._root)
         self._old = sorted(self._earlier_parts(present))
-        for clash in present.difference(self._old).intersection(self._new):
+        if clashes := present.difference(self._old).intersection(self._new):
             raise FairpostError(
-                f"{self._name} holds a file {clash} that fairpost did not write there. "
+                f"{self._name} holds a file {min(clashes)} that fairpost did not write there. "
                 "Move it, or name another folder."
             )
 
@@ -163,10 +163,6 @@ class FolderStage(ExitStack):
 
     def _listing(self, folder: str, *, recursive: bool = False) -> list[Any]:
         return self.filesystem.get_file_info(fs.FileSelector(folder, True, recursive))
-
-
-def _is_stage(name: str) -> bool:
-    return name.startswith(_STAGING)
 
 
 def _folders(files: Collection[str]) -> list[PurePosixPath]:

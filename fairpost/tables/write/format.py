@@ -4,12 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 
 from fairpost.errors import FairpostError
 from fairpost.tables.batch import Batch
+from fairpost.tables.write.casting import without_repeats
 from fairpost.tables.write.layout import Layout
 
 Write = Callable[[Any], object]
@@ -27,7 +29,7 @@ class Format(ABC):
     def encode(self, batch: Batch, added: Sequence[pa.Array]) -> Any:
         """The batch as `writer` takes it. Runs on any thread.
 
-        `added` has no cells for skipped rows; `layout.spread` puts those in.
+        `added` has no cells for skipped rows; `with_skipped_rows` puts those in.
         """
 
     @abstractmethod
@@ -36,11 +38,16 @@ class Format(ABC):
 
 
 @dataclass(frozen=True)
-class Encoding(Format):
+class EncodedFormat(Format):
     """A format that copies nothing, but encodes every column from its values."""
 
     layout: Layout
     schema: pa.Schema  # of the output
+
+    @cached_property
+    def written(self) -> pa.Schema:
+        """The schema as a format with named columns holds it."""
+        return without_repeats(self.schema)
 
     @property
     def decoded(self) -> frozenset[str] | None:

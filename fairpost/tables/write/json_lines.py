@@ -12,13 +12,10 @@ from fairpost.names import canonical
 from fairpost.tables.arrays import text_bytes
 from fairpost.tables.batch import Batch
 from fairpost.tables.read import json_columns
-from fairpost.tables.read.csv import BROKEN_STREAM
-from fairpost.tables.read.json_lines import LINE
+from fairpost.tables.read.text import TYPED
 from fairpost.tables.source import path_columns
-from fairpost.tables.spelling import refuse_periods
-from fairpost.tables.write.casting import without_repeats
-from fairpost.tables.write.json_values import joined, members, objects
-from fairpost.tables.write.layout import spread
+from fairpost.tables.write.json_values import joined, member_pieces, objects
+from fairpost.tables.write.layout import with_skipped_rows
 from fairpost.tables.write.lines import Lines
 
 
@@ -26,35 +23,28 @@ from fairpost.tables.write.lines import Lines
 class JsonLines(Lines):
     appends: bool  # every part is JSON Lines
 
-    def __post_init__(self) -> None:
-        for field in self.schema:
-            refuse_periods(field)
-
     @property
     def decoded(self) -> frozenset[str] | None:
-        return frozenset([LINE]) if self.appends else self.layout.keep
-
-    def broken_line(self) -> str:
-        return BROKEN_STREAM
+        return frozenset([TYPED]) if self.appends else self.layout.keep
 
     def encode(self, batch: Batch, added: Sequence[pa.Array]) -> Any:
         if not len(batch.table):
             return b""
-        if LINE not in batch.table.schema.names:
+        if TYPED not in batch.table.schema.names:
             return super().encode(batch, added)
         from_path = [name for name in path_columns(batch.part) if name in self.schema.names]
-        first, *rest = members(
+        first, *rest = member_pieces(
             [*from_path, *self.schema.names[-len(added) :]],
-            [*map(batch.table.column, from_path), *spread(batch, added)],
+            [*map(batch.table.column, from_path), *with_skipped_rows(batch, added)],
         )
-        lines = pc.ascii_rtrim_whitespace(self._kept(batch.table.column(LINE)))
+        lines = pc.ascii_rtrim_whitespace(self._kept(batch.table.column(TYPED)))
         unclosed = pc.binary_slice(lines.view(pa.binary()), 0, -1).view(pa.string())
         is_empty = pc.ends_with(pc.ascii_rtrim_whitespace(unclosed), "{")
         name = pc.if_else(is_empty, first[1:], first) if is_empty.true_count else first
         return self._compressed(text_bytes(joined(unclosed, name, *rest, "}\n"))[0].data)
 
     def encode_columns(self, columns: Sequence[pa.Array]) -> Any:
-        names = without_repeats(self.schema).names
+        names = self.written.names
         return self._compressed(text_bytes(objects(names, columns, "}\n"))[0].data)
 
     def _kept(self, lines: pa.Array) -> pa.Array:

@@ -11,7 +11,7 @@ from fairpost.tables.arrays import text_bytes
 from fairpost.tables.spelling import TEXT, as_text, plain, valid_text
 
 
-def members(names: Sequence[str], columns: Sequence[pa.Array]) -> list[str | pa.Array]:
+def member_pieces(names: Sequence[str], columns: Sequence[pa.Array]) -> list[str | pa.Array]:
     """The pieces of `,"name":value` for each column, for `joined`."""
     return [
         piece
@@ -21,7 +21,7 @@ def members(names: Sequence[str], columns: Sequence[pa.Array]) -> list[str | pa.
 
 
 def objects(names: Sequence[str], columns: Sequence[pa.Array], end: str = "}") -> pa.Array:
-    first, *rest = members(names, columns)
+    first, *rest = member_pieces(names, columns)
     return joined("{" + first[1:], *rest, end)
 
 

@@ -35,10 +35,10 @@ class Layout:
         kept = [f for f in stored if self.keep is None or canonical(f.name) in self.keep]
         types = {name: conversion.type for name, conversion in self.converted.items()}
         kept = [f.with_type(types.get(canonical(f.name), f.type)) for f in kept]
-        for clash in {canonical(f.name) for f in kept} & {canonical(f.name) for f in self.added}:
+        if clashes := {canonical(f.name) for f in kept} & {canonical(f.name) for f in self.added}:
             raise FairpostError(
-                f"the input already has a column {quote(clash)}. Give the new one another name "
-                "with --as NAME."
+                f"the input already has a column {quote(min(clashes))}. Give the new one another "
+                "name with --as NAME."
             )
         # pandas' own note on the columns holds only while they are all there.
         return pa.schema([*kept, *self.added], stored.metadata if self.keep is None else None)
@@ -54,7 +54,7 @@ class Layout:
             else column
             for name, column in zip(names, table.columns, strict=True)
         ]
-        return [*columns, *spread(batch, added)]
+        return [*columns, *with_skipped_rows(batch, added)]
 
 
 def _places(names: Sequence[str], batch: Batch) -> list[int]:
@@ -72,7 +72,7 @@ def _places(names: Sequence[str], batch: Batch) -> list[int]:
     return places
 
 
-def spread(batch: Batch, added: Sequence[pa.Array]) -> Sequence[pa.Array]:
+def with_skipped_rows(batch: Batch, added: Sequence[pa.Array]) -> Sequence[pa.Array]:
     """The added columns with an empty cell for each row that --skip-invalid left out."""
     if batch.kept is None:
         return added

@@ -1,6 +1,5 @@
 """What the formats with a line of text for each row share."""
 
-from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -8,19 +7,25 @@ from typing import Any
 
 import pyarrow as pa
 
-from fairpost.tables.write.format import Encoding, Write
+from fairpost.tables.read.text import BROKEN_STREAM
+from fairpost.tables.spelling import refuse_periods
+from fairpost.tables.write.format import EncodedFormat, Write
 
 
 @dataclass(frozen=True)
-class Lines(Encoding):
+class Lines(EncodedFormat):
     compression: str | None
+
+    def __post_init__(self) -> None:
+        for field in self.schema:
+            refuse_periods(field)
 
     def header(self) -> Any:
         return self._compressed(b"")
 
-    @abstractmethod
     def broken_line(self) -> str:
         """A last line with which no reader takes the rows as whole."""
+        return BROKEN_STREAM
 
     def _compressed(self, lines: Any) -> Any:
         # Both codecs allow a file to be a run of members, so each batch is compressed alone.

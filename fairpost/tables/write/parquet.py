@@ -7,20 +7,24 @@ from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from fairpost.tables.read.parquet import ParquetPart
 from fairpost.tables.read.parts import Part
 from fairpost.tables.source import path_columns
 from fairpost.tables.write.casting import conform, with_dictionaries, without_repeats
-from fairpost.tables.write.format import Encoding, Format, Write
+from fairpost.tables.write.format import EncodedFormat, Format, Write
 from fairpost.tables.write.layout import Layout
-from fairpost.tables.write.parquet_metadata import arrow_entry, describing
-from fairpost.tables.write.parquet_types import refuse_unstorable, storable, storable_schema
+from fairpost.tables.write.parquet_metadata import arrow_entry, rewritten_metadata
+from fairpost.tables.write.parquet_types import (
+    parquet_writer,
+    refuse_unstorable,
+    storable,
+    storable_schema,
+)
 
 
 @dataclass(frozen=True)
-class Parquet(Encoding):
+class Parquet(EncodedFormat):
     repetitive: Sequence[str]  # the columns that are worth a dictionary
 
     def encode_columns(self, columns: Sequence[pa.Array]) -> Any:
@@ -28,21 +32,13 @@ class Parquet(Encoding):
 
     @cached_property
     def _carried(self) -> pa.Schema:
-        return with_dictionaries(storable_schema(without_repeats(self.schema)), self.repetitive)
+        return with_dictionaries(storable_schema(self.written), self.repetitive)
 
     @contextmanager
     def writer(self, file: Any) -> Iterator[Write]:
-        writer = pq.ParquetWriter(
-            file,
-            self._carried,
-            use_dictionary=list(self.repetitive),
-            write_batch_size=1 << 14,
-            data_page_version="1.0",  # which every reader reads
-            store_schema=False,
-        )
+        writer = parquet_writer(file, self._carried, use_dictionary=list(self.repetitive))
         metadata = self.schema.metadata or {}
-        arrow = arrow_entry(without_repeats(self.schema), metadata)
-        writer.add_key_value_metadata(metadata | arrow)
+        writer.add_key_value_metadata(metadata | arrow_entry(self.written, metadata))
         with writer:
             yield lambda batch: writer.write_batch(batch) if len(batch) else None
 
@@ -60,5 +56,5 @@ def parquet_format(layout: Layout, schema: pa.Schema, parts: Sequence[Part]) -> 
     # A column whose type was widened to fit the other parts is described anew.
     types = dict(zip(schema.names, schema.types, strict=True))
     stored = [field.name for field in first.schema if types.get(field.name) in (None, field.type)]
-    metadata = describing(without_repeats(schema), first.schema.metadata or {}, stored)
+    metadata = rewritten_metadata(without_repeats(schema), first.schema.metadata or {}, stored)
     return Parquet(layout, schema.with_metadata(metadata), [*few, *path_columns(first), *added])

@@ -16,7 +16,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from fairpost.names import canonical, find_column
 from fairpost.tables.batch import Batch
@@ -24,10 +23,11 @@ from fairpost.tables.read.parquet import ParquetPart
 from fairpost.tables.source import schema_of
 from fairpost.tables.write.casting import conform, with_dictionaries
 from fairpost.tables.write.format import Format, Write
-from fairpost.tables.write.layout import Layout, spread
+from fairpost.tables.write.layout import Layout, with_skipped_rows
 from fairpost.tables.write.parquet_chunks import ChunkWriter
 from fairpost.tables.write.parquet_footer import Column, Footer
-from fairpost.tables.write.parquet_metadata import arrow_entry, arrow_fields, describing
+from fairpost.tables.write.parquet_metadata import arrow_entry, arrow_fields, rewritten_metadata
+from fairpost.tables.write.parquet_types import parquet_writer
 
 _MAX_GROUP_ROWS = 1 << 26  # Arrow writes no larger row group
 
@@ -52,7 +52,7 @@ class ParquetCopy(Format):
     def encode(self, batch: Batch, added: Sequence[pa.Array]) -> tuple[str, pa.RecordBatch]:
         names, part = batch.table.schema.names, batch.part.name
         derived = [batch.table.column(find_column(name, names, part)) for name in self._derived]
-        return part, conform([*derived, *spread(batch, added)], self.encoded)
+        return part, conform([*derived, *with_skipped_rows(batch, added)], self.encoded)
 
     @contextmanager
     def writer(self, file: Any) -> Iterator[Write]:
@@ -133,7 +133,7 @@ def _writer(footer: Footer) -> tuple[bytes, list[int]]:
 
 
 def _metadata(footer: Footer, schema: pa.Schema) -> dict[bytes, bytes]:
-    metadata = describing(schema, footer.metadata, footer.places())
+    metadata = rewritten_metadata(schema, footer.metadata, footer.places())
     # As the writer gave them, which is not always as they are read here.
     if not (given := arrow_fields(footer.metadata)):
         return metadata
@@ -144,15 +144,8 @@ def _metadata(footer: Footer, schema: pa.Schema) -> dict[bytes, bytes]:
 def _encode(schema: pa.Schema, groups: Sequence[pa.Table], indexed: bool = False) -> Any:
     """A Parquet file in memory with these row groups."""
     file = pa.BufferOutputStream()
-    with pq.ParquetWriter(
-        file,
-        schema,
-        use_dictionary=[field.name for field in schema if not pa.types.is_floating(field.type)],
-        write_page_index=indexed,
-        write_batch_size=1 << 14,
-        data_page_version="1.0",  # which every reader reads
-        store_schema=False,
-    ) as writer:
+    few = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    with parquet_writer(file, schema, use_dictionary=few, write_page_index=indexed) as writer:
         for rows in groups:
             writer.write_table(rows, len(rows))
     return pa.BufferReader(file.getvalue())
@@ -173,8 +166,8 @@ class _Copying:
 
     def add(self, encoded: tuple[str, pa.RecordBatch]) -> None:
         name, batch = encoded
-        if not self._part or name != self._part.name:
-            self._open(self.format.parts[name])
+        if (part := self.format.parts[name]) is not self._part:
+            self._open(part)
         self._held.append(batch)
         rows, ready = pa.Table.from_batches(self._held), []
         while self._groups and len(rows) >= self._groups[0].num_rows:
@@ -184,7 +177,7 @@ class _Copying:
         self._held = rows.to_batches()
         if ready:
             self._wait()
-            self._busy = self.thread.submit(self._write, ready)
+            self._busy = self.thread.submit(self._write, part, ready)
 
     def finish(self) -> None:
         self._close()
@@ -208,8 +201,7 @@ class _Copying:
         if self._busy:
             self._busy.result()
 
-    def _write(self, ready: Sequence[tuple[Any, pa.Table]]) -> None:
-        assert self._part
+    def _write(self, part: ParquetPart, ready: Sequence[tuple[Any, pa.Table]]) -> None:
         indexed = any(chunk.offset_index_offset for chunk in ready[0][0].columns)
         memory = _encode(self.format.encoded, [rows for _, rows in ready], indexed)
         new = Footer.read(memory)
@@ -225,4 +217,4 @@ class _Copying:
             try:
                 self.chunks.row_group(group, chunks, moved)
             except EOFError as error:
-                raise self._part.damaged("its footer points outside it") from error
+                raise part.damaged("its footer points outside it") from error

@@ -27,7 +27,7 @@ _TYPES = {  # Spark's name, Avro's, and the pandas_type
 }
 
 
-def describing(
+def rewritten_metadata(
     schema: pa.Schema, metadata: Mapping[bytes, bytes], stored: Collection[str]
 ) -> dict[bytes, bytes]:
     """The input's metadata, made true of an output with this schema.

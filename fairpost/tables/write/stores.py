@@ -78,7 +78,7 @@ def write_text(filesystem: Any, path: str, text: str = "") -> None:
 
 
 def read_text(filesystem: Any, path: str) -> str:
-    """Empty if there is no such file."""
+    """A file that does not exist reads as empty."""
     try:
         with filesystem.open_input_stream(path) as file:
             return file.read().decode(errors="replace")

@@ -58,7 +58,7 @@ def _attempts(roles: Roles) -> dict[str, _Attempt]:
 
 
 def _converted(how: _Attempt, batch: Batch) -> Any:
-    """Of all rows, the skipped ones too."""
+    """Converts all of the batch's rows, the skipped ones too."""
     reading = replace(batch.reading, skip_invalid=True)
     return how(replace(batch, reading=reading, kept=None, _known={}))
 
