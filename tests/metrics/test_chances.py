@@ -62,8 +62,17 @@ def test_groups_keep_their_sizes(classes):
         assert max(exclusion.share for exclusion in left_out) == pytest.approx(49 / 160)
 
 
-@pytest.mark.parametrize(("min_group_size", "gap"), [(50, 0), (21, 0), (20, 0.5)])
-def test_a_small_group_is_left_out_of_a_stochastic_gap(min_group_size, gap):
+@pytest.mark.parametrize(
+    ("option", "minimum", "gap"),
+    [
+        ("size", 50, 0),
+        ("size", 21, 0),
+        ("size", 20, 0.5),
+        ("share", 0.01, 0),
+        ("share", 0.009, 0.5),
+    ],
+)
+def test_a_small_group_is_left_out_of_a_stochastic_gap(option, minimum, gap):
     rows = pa.table(
         {
             "id": range(2020),
@@ -72,5 +81,5 @@ def test_a_small_group_is_left_out_of_a_stochastic_gap(min_group_size, gap):
         }
     )
     text = "gap(selection_rate, by=g)"
-    result = fairpost.derandomize(rows, key="id", metric=text, min_group_size=min_group_size)
+    result = fairpost.derandomize(rows, key="id", metric=text, **{f"min_group_{option}": minimum})
     assert result.report.before[text].value == pytest.approx(gap)

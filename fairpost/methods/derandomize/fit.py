@@ -10,6 +10,7 @@ from fairpost.methods.derandomize.solver.bounds import Comparison
 from fairpost.methods.derandomize.solver.clusters import cluster_centres
 from fairpost.methods.derandomize.solver.lots import KeyMasses
 from fairpost.metrics.language import parse_expression
+from fairpost.metrics.minimum import GroupMinimum
 from fairpost.metrics.plan import TallyPlan
 from fairpost.metrics.proxies import Proxy
 from fairpost.pipeline.deciding import decide_rows
@@ -49,7 +50,7 @@ def fit(run: Run[DerandomizeOptions]) -> DerandomizeFit:
         rules = Derandomized("cluster", (), features, tuple(map(tuple, centres.tolist())))
     proxies = find_proxies(source, features, groups, roles.key)
     policy = new_policy(run, roles, rules, lottery=options.method == "hash")
-    plan = TallyPlan.of(source, roles, expressions, groups, options.min_group_size)
+    plan = TallyPlan.of(source, roles, expressions, groups, GroupMinimum.of(options))
     counter = ChanceCounter(plan, roles, clustered=options.method == "cluster")
     outcome = decide_rows(run, policy, plan, counter=counter, last=True)
     return DerandomizeFit(

@@ -33,12 +33,11 @@ def test_the_bound_holds_for_95_percent_of_seeds(sample):
     assert len({row["decided"] for row in found}) > 20
 
 
-@pytest.mark.parametrize("sketched", [False, True])
-def test_bounds_by_group_equal_a_plain_computation(sketched, monkeypatch):
+@pytest.mark.parametrize(("repeated", "sketched"), [(True, False), (True, True), (False, False)])
+def test_bounds_by_group_equal_a_plain_computation(repeated, sketched, monkeypatch):
     random, n = np.random.default_rng(0), 20_000
-    rows = pd.DataFrame(
-        {"id": random.zipf(1.3, n), "score": random.random(n), "w": random.random(n)}
-    )
+    keys = random.zipf(1.3, n) if repeated else np.arange(n)
+    rows = pd.DataFrame({"id": keys, "score": random.random(n), "w": random.random(n)})
     rows["label"], rows["g"] = random.integers(0, 2, n), random.choice(["a", "b"], n)
     if sketched:
         monkeypatch.setattr(lots, "EXACT_ROWS", 1000)

@@ -42,7 +42,7 @@ class Comparison:
         else:
             axes = masses.sketch.axes
             self._keys, self._deviation = axes[BUCKET], masses.sketch.sums[SIGNED]
-        self._entries = tally.twins(axes)
+        self._entries = tally.match_entries(axes)
 
     def values(self, expression: Expression, columns: Sequence[str]) -> Floats:
         """[groups, 3]: the stochastic value, the decided one, and how far that is off."""
