@@ -28,6 +28,7 @@ from fairpost.methods.prepend.solver.validation import (
 )
 from fairpost.metrics.conditions import parse_condition, tests
 from fairpost.metrics.language import parse_expression
+from fairpost.metrics.minimum import GroupMinimum
 from fairpost.metrics.plan import TallyPlan
 from fairpost.pipeline.deciding import decide_rows
 from fairpost.pipeline.fitting import Fit, new_policy
@@ -83,7 +84,7 @@ def fit(run: Run[PrependOptions]) -> PrependFit:
     if task.loss != "zero-one":
         roles = replace(roles, classes=None, indicator=roles.classes)
     groups = group_columns(source, options, expressions)
-    plan = TallyPlan.of(source, roles, expressions, groups, options.min_group_size)
+    plan = TallyPlan.of(source, roles, expressions, groups, GroupMinimum.of(options))
 
     families = GroupFamilies(using, subgroups, min(options.depth, len(using)))
     gathered = gather_losses(source, task, families)

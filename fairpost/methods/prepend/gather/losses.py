@@ -124,7 +124,7 @@ def _placed(sample: Sample, cells: Tally, candidates: int) -> SampledRows:
     """The sampled rows, each with the number of its cell."""
     loss = np.stack([sample[f"loss {h}"] for h in range(candidates)], dtype=np.float64)
     weight = sample.columns.get(WEIGHT, np.ones(len(sample)))
-    return SampledRows(cells.twins(sample.columns).astype(np.intp), weight, loss)
+    return SampledRows(cells.match_entries(sample.columns).astype(np.intp), weight, loss)
 
 
 @dataclass(frozen=True)
