@@ -1,15 +1,27 @@
 """The judging of --require, which `check` and `apply` share so that they cannot differ."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from fairpost.commands.options import GateOptions
+from fairpost.errors import FairpostError, quote
+from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.idle import refuse_idle
 from fairpost.metrics.intervals import Intervals
-from fairpost.metrics.labelled_tally import LabelledTally
+from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.metrics.language import Requirement
+from fairpost.metrics.plan import metrics_in
 from fairpost.metrics.verdicts import Verdict, judge
-from fairpost.pipeline.direction import Origin, direction_doubt, require_with_labels
+from fairpost.pipeline.direction import against_labels, failing_figure_if_reversed, favorable_doubt
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What is known of where the judged decisions come from."""
+
+    scored: bool  # the rows have a score
+    if_reversed: str | None  # the way out where they oppose the labels; None if that is meant
+    unexplained: bool = False  # they are a column whose meaning the user has not stated
 
 
 def judge_gate(
@@ -23,7 +35,7 @@ def judge_gate(
     if tallied.classes:  # their number narrows some ranges
         refuse_idle(options.require, gate=True, classes=len(tallied.classes))
     if origin.if_reversed:
-        require_with_labels([r.difference for r in requirements], tallied, origin.if_reversed)
+        _require_with_labels(requirements, tallied, origin.if_reversed)
     rows, cut_short = tallied.rows + tallied.tally.skipped, None
     if options.expect_rows not in (None, rows):
         cut_short = f"there are {rows:,} rows and --expect-rows is {options.expect_rows:,}"
@@ -37,7 +49,41 @@ def judge_gate(
             max_excluded=options.max_excluded,
         )
         if verdict.outcome == "pass":
-            doubt = cut_short or direction_doubt(requirement, tallied, origin)
+            doubt = cut_short
+            if not doubt and (origin.scored or tallied.label is not None):
+                doubt = favorable_doubt(requirement, tallied)
+            if not doubt and origin.unexplained:
+                doubt = _meaning_doubt(requirement, tallied)
             verdict = replace(verdict, outcome="unsure", reason=doubt) if doubt else verdict
         verdicts.append(verdict)
     return verdicts
+
+
+def _meaning_doubt(requirement: Requirement, tallied: LabelledTally) -> str | None:
+    """Why a requirement is in doubt where only the unfavorable decision has labels.
+
+    That is how a lender's approvals look when they are misread as predicted defaults, and such
+    labels cannot show that the decisions run against them.
+    """
+    classes, only = tallied.classes, tallied.only_labelled_decision(DECISION)
+    if classes is None or len(classes) != 2 or only is None or only in classes.favored:
+        return None
+    if (figure := failing_figure_if_reversed(requirement, tallied)) is None:
+        return None
+    name, other = classes.names[only], classes.names[1 - only]
+    return (
+        f"only rows decided {quote(name)} have labels, as if that were the approval, and then it "
+        f"fails at {figure:.4g}. Say which with --decision-means {name}={other} or {name}={name}"
+    )
+
+
+def _require_with_labels(
+    requirements: Sequence[Requirement], tallied: LabelledTally, way_out: str
+) -> None:
+    """Refuse the decisions that the requirements judge, if they plainly run against the labels."""
+    asked = metrics_in(requirement.difference for requirement in requirements)
+    metrics = (metric for metric in asked if CATALOGUE[metric.name].needs_decision)
+    for column in dict.fromkeys(metric.of_column for metric in metrics):
+        if problem := against_labels(tallied, column):
+            advice = "Recode that column, or check --decision-means." if column else way_out
+            raise FairpostError(f"{problem} {advice}")

@@ -18,19 +18,21 @@ from fairpost.pipeline.threshold import require_on_scale
 from fairpost.reports.model import Fact
 from fairpost.tables.batch import Batch
 from fairpost.tables.numbers import number_text
-from fairpost.tables.roles import Roles
+from fairpost.tables.roles import Roles, ScoredRoles, require_score
 from fairpost.tables.scan import scan
 from fairpost.tables.source import Source
+
+_OTHER_SCALE = "Fix the row or, for scores on another scale, pass --threshold T or --logits."
 
 
 @dataclass(frozen=True)
 class Judged:
-    """A column, the score against a threshold or, with neither, the model's own decisions."""
+    """The decisions in a column or, in rows with neither that nor a score, none."""
 
     roles: Roles
-    column: str | None
-    threshold: float | None
+    column: str | None = None
     meanings: Mapping[str, str] = field(default_factory=dict)  # by canonical value
+    threshold: float | None = None
     at_median: bool = False  # the threshold is the rows' median score
 
     @classmethod
@@ -50,15 +52,19 @@ class Judged:
         roles = find_roles(
             reading_as(source, [column or ""], stated),
             options,
-            needs_score=by_threshold,
+            needs_score=False,
             outcomes=[column] if column else [],
             task="binary" if by_threshold else None,
         )
-        if by_threshold and len(roles.classes or ()) != 2:
-            raise FairpostError("--threshold needs a task with two classes.")
-        if roles.scores:
-            require_on_scale(source, [roles.scores], options.threshold, gate=True)
-        return cls(roles, column, options.threshold, completed(stated, roles.classes))
+        if by_threshold:
+            scored = require_score(source, roles)
+            if len(scored.classes or ()) != 2:
+                raise FairpostError("--threshold needs a task with two classes.")
+            require_on_scale(source, [scored.scores], options.threshold, gate=True)
+            return JudgedScore(scored, threshold=options.threshold)
+        if roles.scores and not column:
+            return JudgedScore(roles.with_scores(roles.scores))
+        return cls(roles, column, completed(stated, roles.classes))
 
     @property
     def is_stated(self) -> bool:
@@ -90,41 +96,11 @@ class Judged:
             options.refuse_unused(name, f"no {reader} reads the score. {way_out}")
 
     def decisions(self, batch: Batch) -> Any:
-        classes, scores = self.roles.classes, self.roles.scores
-        if self.column and classes:
-            return classes.codes(batch, self.column)
-        if self.column:
-            return batch.numbers(self.column, optional=True)
-        assert scores
-        if self.threshold is not None:
-            return scores.beyond(batch, self.threshold)
-        if classes and scores.width == 1 and not scores.logits and len(batch):
-            outside = np.abs(scores.raw(batch) - 0.5) > 0.5001
-            if outside.any():
-                way_out = (
-                    "Fix the row or, for scores on another scale, pass --threshold T or --logits."
-                )
-                batch.reject(scores.columns[0], outside, "is not a probability", way_out)
-        return scores.likeliest(batch) if classes else scores.raw(batch)
+        column, classes = self.column or "decision", self.roles.classes
+        return classes.codes(batch, column) if classes else batch.numbers(column, optional=True)
 
     def fact(self) -> Fact:
-        scores = self.roles.scores
-        if self.column:
-            return Fact("decisions", self.column, f"Judged: the column {quote(self.column)}.")
-        assert scores
-        if self.at_median:
-            side = "below" if scores.lower_is_positive else "above"
-            rule = f"the score is {side} the median of all rows, {self.threshold:.10g}"
-            return Fact("median", self.threshold, f"Judged: positive where {rule}.")
-        rule = f"{scores.name} {'<' if scores.lower_is_positive else '>'} "
-        if self.threshold is not None:
-            rule += number_text(self.threshold)
-            return Fact("decisions", rule, f"Judged: positive where {rule}.")
-        rule = (
-            "the likeliest class" if scores.width > 2 else f"positive where {rule}{scores.even:g}"
-        )
-        rule = rule if self.roles.classes else f"the predictions in {quote(scores.columns[0])}"
-        return Fact("decisions", rule, f"Judged: the model's own decisions, {rule}.")
+        return Fact("decisions", self.column, f"Judged: the column {quote(self.column)}.")
 
     def count(self, source: Source, plan: TallyPlan, *, decisions: bool = True) -> LabelledTally:
         """The last pass over the rows."""
@@ -136,9 +112,44 @@ class Judged:
             spelled = source.head(self.column).outcomes(self.column).present()
             if not set(map(canonical, spelled)) <= classes.spellings(synonyms=False).keys():
                 plan = replace(plan, others=dict.fromkeys(plan.others, True))
-        work = partial(_count, self, plan) if decisions else plan.count
+        work = partial(self._count, plan) if decisions else plan.count
         return plan.finish(scan(source, work, last=True))
 
+    def _count(self, plan: TallyPlan, batch: Batch) -> Counted:
+        return plan.count(batch, {DECISION: self.decisions(batch)})
 
-def _count(judged: Judged, plan: TallyPlan, batch: Batch) -> Counted:
-    return plan.count(batch, {DECISION: judged.decisions(batch)})
+
+@dataclass(frozen=True)
+class JudgedScore(Judged):
+    """The score against a threshold or, with none, the model's own decisions."""
+
+    roles: ScoredRoles
+
+    def decisions(self, batch: Batch) -> Any:
+        classes, scores = self.roles.classes, self.roles.scores
+        if self.threshold is not None:
+            return scores.beyond(batch, self.threshold)
+        if classes is None:
+            return scores.raw(batch)
+        if scores.width == 1 and not scores.logits:
+            outside = np.abs(scores.raw(batch) - 0.5) > 0.5001
+            if outside.any():
+                batch.reject(scores.columns[0], outside, "is not a probability", _OTHER_SCALE)
+        return scores.likeliest(batch)
+
+    def fact(self) -> Fact:
+        scores = self.roles.scores
+        sign, side = ("<", "below") if scores.lower_is_positive else (">", "above")
+        if self.at_median:
+            rule = f"the score is {side} the median of all rows, {self.threshold:.10g}"
+            return Fact("median", self.threshold, f"Judged: positive where {rule}.")
+        if self.threshold is not None:
+            rule = f"{scores.name} {sign} {number_text(self.threshold)}"
+            return Fact("decisions", rule, f"Judged: positive where {rule}.")
+        if self.roles.classes is None:
+            rule = f"the predictions in {quote(scores.columns[0])}"
+        elif scores.width > 2:
+            rule = "the likeliest class"
+        else:
+            rule = f"positive where {scores.name} {sign} {scores.even:g}"
+        return Fact("decisions", rule, f"Judged: the model's own decisions, {rule}.")

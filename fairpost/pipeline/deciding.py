@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -45,18 +46,6 @@ class Outcome:
     extra: Any  # whatever else a custom counter gathered
 
 
-@dataclass(frozen=True)
-class Counting:
-    """The usual counter: the decisions and, for a fit, those that they replace."""
-
-    plan: TallyPlan
-    before: Callable[[Batch], Any] | None = None
-
-    def __call__(self, batch: Batch, decided: Decided) -> tuple[Counted, None]:
-        earlier = {BEFORE: self.before(batch)} if self.before else {}
-        return self.plan.count(batch, {DECISION: decided.decisions, **earlier}), None
-
-
 def decide_rows(
     run: Run[RunOptions],
     policy: PolicyDefinition,
@@ -76,13 +65,11 @@ def decide_rows(
     """
     options = run.options.part(RowOptions)
     profiled = policy.method != "derandomize" and bool(policy.scores and policy.scores.width == 1)
-    counter = counter or Counting(plan, before)
-    work = _Work(policy, counter, options.explain, unseen, profiled, screen)
-    sample = work.write(run.source.empty())[0]
-    names = _added_names(policy, options)
+    counter = counter or partial(_count, plan, before)
+    work = _Decider(policy, counter, options.as_, options.explain, unseen, profiled, screen)
     fields = [
         pa.field(name, pa.string() if pa.types.is_dictionary(column.type) else column.type)
-        for name, column in zip(names, sample, strict=True)
+        for name, column in work.columns(work.decide(run.source.empty())[0]).items()
     ]
     output = run.output(fields, plan.roles)
     with output.opened() if output else nullcontext():
@@ -100,45 +87,49 @@ def decide_rows(
         return outcome
 
 
-def _added_names(policy: PolicyDefinition, options: RowOptions) -> list[str]:
-    if not options.explain:
-        return [options.as_]
-    chances = (
-        f"{options.as_}_p_{name}" for name in (policy.classes.names if policy.classes else ())
-    )
-    return [options.as_, f"{options.as_}_rule", *chances]
+def _count(
+    plan: TallyPlan, before: Callable[[Batch], Any] | None, batch: Batch, decided: Decided
+) -> tuple[Counted, None]:
+    earlier = {BEFORE: before(batch)} if before else {}
+    return plan.count(batch, {DECISION: decided.decisions, **earlier}), None
 
 
 @dataclass(frozen=True)
-class _Work:
+class _Decider:
+    """The work on each batch."""
+
     policy: PolicyDefinition
     counter: Counter
+    name: str  # of the column of decisions
     explain: bool
     unseen: str | None
-    profiled: bool
+    profiled: bool  # whether to take the scores' histogram
     screen: Callable[[Batch], None] | None
 
     def count(self, batch: Batch) -> tuple[Any, ...]:
-        return self._decide(batch)[1]
+        return self.decide(batch)[1]
 
     def write(self, batch: Batch) -> tuple[Sequence[pa.Array], tuple[Any, ...]]:
-        decided, result = self._decide(batch)
-        classes = self.policy.classes
-        added = [classes.array(decided.decisions) if classes else pa.array(decided.decisions)]
-        if self.explain:
-            # The number comes first so that no spreadsheet takes a group value for a formula.
-            names = self.policy.rules.rule_names(self.policy)
-            numbered = [f"rule {number}: {name}" for number, name in enumerate(names, 1)]
-            rule = (
-                decided.choice.rule
-                if decided.choice.rule is not None
-                else np.zeros(len(batch), int)
-            )
-            added.append(text_array(rule % len(names), numbered))
-            added += map(pa.array, decided.chances(len(classes))) if classes else []
-        return added, result
+        decided, result = self.decide(batch)
+        return list(self.columns(decided).values()), result
 
-    def _decide(self, batch: Batch) -> tuple[Decided, tuple[Any, ...]]:
+    def columns(self, decided: Decided) -> dict[str, pa.Array]:
+        """The columns to add to the rows, by name."""
+        classes, decisions = self.policy.classes, decided.decisions
+        added = {self.name: classes.array(decisions) if classes else pa.array(decisions)}
+        if not self.explain:
+            return added
+        # The number comes first so that no spreadsheet takes a group value for a formula.
+        names = self.policy.rules.rule_names(self.policy)
+        numbered = [f"rule {number}: {name}" for number, name in enumerate(names, 1)]
+        rule = np.zeros(len(decisions), int) if decided.choice.rule is None else decided.choice.rule
+        added[f"{self.name}_rule"] = text_array(rule % len(names), numbered)
+        if classes:
+            for name, chances in zip(classes.names, decided.chances(len(classes)), strict=True):
+                added[f"{self.name}_p_{name}"] = pa.array(chances)
+        return added
+
+    def decide(self, batch: Batch) -> tuple[Decided, tuple[Any, ...]]:
         if self.screen:
             self.screen(batch)
         scores = self.policy.scores

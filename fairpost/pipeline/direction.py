@@ -1,24 +1,21 @@
 """Guards against judging decisions the wrong way round."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
 from fairpost.metrics.binding import bind
-from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.labelled_tally import DECISION, LABEL, LabelledTally, other_axis
 from fairpost.metrics.language import (
     ByGroup,
-    Expression,
     Metric,
     Node,
     Operation,
     Requirement,
     Subset,
 )
-from fairpost.metrics.plan import metrics_in
 from fairpost.metrics.verdicts import holds
 from fairpost.tables.arrays import Floats
 
@@ -28,28 +25,12 @@ _BEYOND_CHANCE = 9.55
 _ODDS_RATIO = 0.8
 
 
-@dataclass(frozen=True)
-class Origin:
-    """What is known of where the judged decisions come from."""
-
-    scored: bool  # the rows have a score
-    if_reversed: str | None  # the way out where they oppose the labels; None if that is meant
-    unexplained: bool = False  # they are a column whose meaning the user has not stated
-
-
-def direction_doubt(requirement: Requirement, tallied: LabelledTally, origin: Origin) -> str | None:
-    """Why a requirement that holds may do so only because it is read the wrong way round."""
-    predicted = origin.scored or tallied.label is not None
-    doubt = _favorable_doubt(requirement, tallied) if predicted else None
-    return doubt or (_meaning_doubt(requirement, tallied) if origin.unexplained else None)
-
-
-def _favorable_doubt(requirement: Requirement, tallied: LabelledTally) -> str | None:
-    """For a favorable class that was only taken to be the positive one."""
+def favorable_doubt(requirement: Requirement, tallied: LabelledTally) -> str | None:
+    """Why a requirement may hold only because the positive class was taken to be the good one."""
     classes = tallied.classes
     if classes is None or not classes.favorable_is_assumed:
         return None
-    if (figure := _failing_figure_if_reversed(requirement, tallied)) is None:
+    if (figure := failing_figure_if_reversed(requirement, tallied)) is None:
         return None
     return (
         f"it holds if {quote(classes.positive)} is good for the person, and otherwise fails at "
@@ -57,25 +38,7 @@ def _favorable_doubt(requirement: Requirement, tallied: LabelledTally) -> str | 
     )
 
 
-def _meaning_doubt(requirement: Requirement, tallied: LabelledTally) -> str | None:
-    """For a column in which only the unfavorable decision has labels.
-
-    That is how a lender's approvals look when they are misread as predicted defaults, and such
-    labels cannot show that the decisions run against them.
-    """
-    classes, only = tallied.classes, tallied.only_labelled_decision(DECISION)
-    if classes is None or len(classes) != 2 or only is None or only in classes.favored:
-        return None
-    if (figure := _failing_figure_if_reversed(requirement, tallied)) is None:
-        return None
-    name, other = classes.names[only], classes.names[1 - only]
-    return (
-        f"only rows decided {quote(name)} have labels, as if that were the approval, and then it "
-        f"fails at {figure:.4g}. Say which with --decision-means {name}={other} or {name}={name}"
-    )
-
-
-def _failing_figure_if_reversed(requirement: Requirement, tallied: LabelledTally) -> float | None:
+def failing_figure_if_reversed(requirement: Requirement, tallied: LabelledTally) -> float | None:
     """The left side of a comparison of groups, if it fails where the other classes are good."""
     classes = tallied.classes
     if classes is None or not _compares(requirement):
@@ -89,9 +52,9 @@ def _failing_figure_if_reversed(requirement: Requirement, tallied: LabelledTally
 
 
 def require_favorable(requirements: Iterable[Requirement], tallied: LabelledTally) -> None:
-    """For a fit, whose requirements all hold."""
+    """Refuse a fit whose requirements, which all hold, leave such a doubt."""
     for requirement in requirements:
-        if doubt := _favorable_doubt(requirement, tallied):
+        if doubt := favorable_doubt(requirement, tallied):
             raise FairpostError(f"in {quote(requirement.text)}: {doubt}.")
 
 
@@ -115,17 +78,6 @@ def _favorable_scopes(
         case Operation(_, operands):
             for operand in operands:
                 yield from _favorable_scopes(operand, scope)
-
-
-def require_with_labels(
-    expressions: Iterable[Expression], tallied: LabelledTally, way_out: str
-) -> None:
-    """Refuse the decisions that the expressions judge, if they plainly run against the labels."""
-    metrics = (m for m in metrics_in(expressions) if CATALOGUE[m.name].needs_decision)
-    for column in dict.fromkeys(metric.of_column for metric in metrics):
-        if problem := against_labels(tallied, column):
-            advice = "Recode that column, or check --decision-means." if column else way_out
-            raise FairpostError(f"{problem} {advice}")
 
 
 def against_labels(

@@ -8,7 +8,7 @@ from fairpost.reports.model import Section
 from fairpost.reports.proxies import proxy_findings, proxy_tables
 from fairpost.tables.batch import Batch
 from fairpost.tables.features import Feature, feature_matrix, feature_names
-from fairpost.tables.sample import Sample
+from fairpost.tables.sample import Sample, Sampler
 from fairpost.tables.scan import scan
 from fairpost.tables.source import Source
 
@@ -22,7 +22,7 @@ def find_proxies(
     names = feature_names(features)
     if not (names and groups):
         return []
-    sample = scan(source, partial(_sample, features, groups, key)).spread()
+    sample = scan(source, partial(_sample, features, groups, Sampler(_ROWS, key))).spread()
     found = (strongest_proxy(sample[""], names, column, sample[column]) for column in groups)
     return [proxy for proxy in found if proxy]
 
@@ -35,7 +35,7 @@ def proxy_report(
 
 
 def _sample(
-    features: Sequence[Feature], groups: Sequence[str], key: Sequence[str], batch: Batch
+    features: Sequence[Feature], groups: Sequence[str], sampler: Sampler, batch: Batch
 ) -> Sample:
     columns = {column: batch.categories(column) for column in groups}
-    return Sample.of({"": feature_matrix(features, batch), **columns}, _ROWS, batch, key)
+    return sampler.draw(batch, {"": feature_matrix(features, batch), **columns})

@@ -45,11 +45,12 @@ def alike(*values: float) -> list[str]:
 
 
 def figure_parts(figure: Figure, beside: float | None = None) -> tuple[str, str]:
-    """A defined figure's value and its interval, if any, to the same digits.
+    """A figure's value and its interval, if any, to the same digits.
 
     These also tell the value from the one that it stands `beside`.
     """
-    assert figure.value is not None
+    if figure.value is None:
+        return UNDEFINED, ""
     ends = [end for end in (figure.low, figure.high) if end is not None]
     value, *texts = alike(figure.value, *ends, *([] if beside is None else [beside]))
     if not ends:
@@ -62,8 +63,6 @@ def cell_text(cell: Cell) -> str:
     match cell:
         case None:
             return ""
-        case Figure(None):
-            return UNDEFINED
         case Figure():
             return " ".join(figure_parts(cell)).strip()
         case float():

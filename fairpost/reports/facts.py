@@ -9,7 +9,6 @@ from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.names import canonical
 from fairpost.reports.cells import plural
 from fairpost.reports.model import Fact
-from fairpost.tables.categories import Categories
 from fairpost.tables.numbers import ABSENT
 
 _MERGES_SHOWN = 5
@@ -19,11 +18,9 @@ def judged_facts(name: str, tallied: LabelledTally, groups: Sequence[str]) -> li
     tally = tallied.tally
     unlabelled = int(tally.rows[~tallied.labelled].sum())
     undecided = int(tally.rows[tallied.undecided(DECISION)].sum()) if DECISION in tally.axes else 0
-    no_group = {c: int(tally.rows[_empty(tally.axes[canonical(c)])].sum()) for c in groups}
-    any_empty = np.zeros(len(tally), bool)
-    for column in groups:
-        any_empty |= _empty(tally.axes[canonical(column)])
-    ungrouped = int(tally.rows[any_empty].sum())
+    empty = {column: tally.axes[canonical(column)].lookup([""]) == 0 for column in groups}
+    no_group = {column: int(tally.rows[entries].sum()) for column, entries in empty.items()}
+    ungrouped = int(tally.rows[np.any([*empty.values()], axis=0)].sum()) if groups else 0
     counts = [f"{unlabelled:,} with no label"]
     counts += [f"{ungrouped:,} with no group"] if groups else []
     counts += [f"{undecided:,} with no decision"] if undecided else []
@@ -45,10 +42,6 @@ def judged_facts(name: str, tallied: LabelledTally, groups: Sequence[str]) -> li
         Fact("groups_like_missing", *_like_missing(tallied, groups)),
         Fact("merged_spellings", tallied.merged, _merges(tallied)),
     ]
-
-
-def _empty(axis: Categories) -> np.ndarray:
-    return axis.lookup([""]) == 0
 
 
 def _like_missing(tallied: LabelledTally, groups: Sequence[str]) -> tuple[list[str], str]:
@@ -80,8 +73,5 @@ def _class_facts(tallied: LabelledTally) -> list[Fact]:
 def _merges(tallied: LabelledTally) -> str:
     merges = [f"{c}: {listing(same)}" for c, values in tallied.merged.items() for same in values]
     more = f"; and {len(merges) - _MERGES_SHOWN:,} more" if merges[_MERGES_SHOWN:] else ""
-    return (
-        f"Spellings merged into one value: {'; '.join(merges[:_MERGES_SHOWN])}{more}."
-        if merges
-        else ""
-    )
+    listed = "; ".join(merges[:_MERGES_SHOWN])
+    return f"Spellings merged into one value: {listed}{more}." if merges else ""

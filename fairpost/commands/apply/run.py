@@ -11,7 +11,7 @@ from fairpost.commands.apply.guards import BrokenBudget, Guard, is_clear_miss, w
 from fairpost.commands.apply.measuring import Applied, CountingNewRows, measured_roles
 from fairpost.commands.apply.options import ApplyOptions
 from fairpost.commands.apply.report import describe, warnings
-from fairpost.commands.gate import judge_gate
+from fairpost.commands.gate import Origin, judge_gate
 from fairpost.commands.unused import refuse_idle_bins
 from fairpost.errors import FairpostError, Status
 from fairpost.metrics.binding import bind
@@ -25,7 +25,6 @@ from fairpost.names import canonical
 from fairpost.options.kinds import FileName
 from fairpost.pipeline.deciding import Outcome, decide_rows
 from fairpost.pipeline.delivery import Finished, start
-from fairpost.pipeline.direction import Origin
 from fairpost.pipeline.inputs import group_columns
 from fairpost.pipeline.run import Run
 from fairpost.policies.policy import PolicyDefinition

@@ -5,7 +5,7 @@ from typing import Any
 
 from fairpost.commands.check.options import CheckOptions
 from fairpost.commands.check.report import describe
-from fairpost.commands.gate import judge_gate
+from fairpost.commands.gate import Origin, judge_gate
 from fairpost.commands.judging import Judged
 from fairpost.commands.unused import reads_decision, reads_score, refuse_idle_grouping
 from fairpost.errors import FairpostError
@@ -16,7 +16,6 @@ from fairpost.metrics.minimum import GroupMinimum
 from fairpost.metrics.plan import TallyPlan
 from fairpost.metrics.verdicts import status_of
 from fairpost.pipeline.delivery import start
-from fairpost.pipeline.direction import Origin
 from fairpost.pipeline.inputs import group_columns
 from fairpost.reports.assembly import Measured, assemble
 from fairpost.reports.audit import Audit

@@ -9,14 +9,14 @@ from fairpost.tables.arrays import Floats
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
 from fairpost.tables.grid import Distinct, Grid
-from fairpost.tables.roles import Roles
+from fairpost.tables.roles import ScoredRoles
 from fairpost.tables.scan import scan
 from fairpost.tables.source import Source
 
 _BINS = 1 << 12
 
 
-def median_score(source: Source, roles: Roles) -> float:
+def median_score(source: Source, roles: ScoredRoles) -> float:
     """Three passes. With weights, the median of the rows written that many times."""
     grid = scan(source, partial(_distinct, roles)).grid()
     masses = np.cumsum(scan(source, partial(_masses, roles, grid)))
@@ -35,21 +35,16 @@ def _middle(cumulative: Floats, half: float) -> list[int]:
     return np.searchsorted(cumulative, ends).clip(max=len(cumulative) - 1).tolist()
 
 
-def _scores(roles: Roles, batch: Batch) -> Floats:
-    assert roles.scores
-    return roles.scores.raw(batch)
+def _distinct(roles: ScoredRoles, batch: Batch) -> Distinct:
+    return Distinct.of(roles.scores.raw(batch), _BINS)
 
 
-def _distinct(roles: Roles, batch: Batch) -> Distinct:
-    return Distinct.of(_scores(roles, batch), _BINS)
+def _masses(roles: ScoredRoles, grid: Grid, batch: Batch) -> Floats:
+    return np.bincount(grid.bins(roles.scores.raw(batch)), roles.weights(batch), len(grid)) * 1.0
 
 
-def _masses(roles: Roles, grid: Grid, batch: Batch) -> Floats:
-    return np.bincount(grid.bins(_scores(roles, batch)), roles.weights(batch), len(grid)) * 1.0
-
-
-def _inside(roles: Roles, grid: Grid, first: int, last: int, batch: Batch) -> Tally:
-    scores, weights = _scores(roles, batch), roles.weights(batch)
+def _inside(roles: ScoredRoles, grid: Grid, first: int, last: int, batch: Batch) -> Tally:
+    scores, weights = roles.scores.raw(batch), roles.weights(batch)
     bins = grid.bins(scores)
     rows = (bins >= first) & (bins <= last)
     values, codes = np.unique(scores[rows], return_inverse=True)

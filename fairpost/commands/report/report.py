@@ -1,11 +1,11 @@
 """What `report` says."""
 
 from fairpost.commands.judging import Judged
+from fairpost.commands.report.impact import Impact
 from fairpost.commands.report.options import ReportOptions
 from fairpost.pipeline.direction import against_labels
 from fairpost.reports.assembly import Measured
 from fairpost.reports.diagnosis import diagnosis
-from fairpost.reports.impact import Impact
 from fairpost.reports.model import Account, Fact, Section
 
 

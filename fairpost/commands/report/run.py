@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from fairpost.commands.judging import Judged
+from fairpost.commands.judging import Judged, JudgedScore
 from fairpost.commands.report.median import median_score
 from fairpost.commands.report.options import ReportOptions
 from fairpost.commands.report.report import describe
@@ -40,7 +40,7 @@ def report(data: Any, options: ReportOptions) -> Report:
         warning = None if judged.column else wrong_way(source, judged.roles)
         tallied = judged.count(source, plan)
         if options.suppress:
-            from fairpost.reports.suppression import suppressed  # which imports SciPy
+            from fairpost.commands.report.suppression import suppressed  # imports SciPy
 
             tallied = suppressed(tallied, groups, expressions, options.suppress)
         audit = Audit(tallied, groups, Intervals(options.level), suppress=options.suppress)
@@ -67,6 +67,7 @@ def _judged(source: Source, options: ReportOptions) -> Judged:
         )
     if not options.impact or roles.scores.width > 2:
         return judged
+    scored = roles.with_scores(roles.scores)
     if roles.classes is None:
-        roles = replace(roles, label=None, classes=Classes(("0", "1"), "1", "1"))
-    return Judged(roles, None, median_score(source, roles), at_median=True)
+        scored = replace(scored, label=None, classes=Classes(("0", "1"), "1", "1"))
+    return JudgedScore(scored, threshold=median_score(source, scored), at_median=True)

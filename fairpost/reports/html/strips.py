@@ -73,15 +73,14 @@ def _points(title: str, series: list[list[Figure | None]]) -> Panel:
     figures = [figure for column in series for figure in column if figure]
     axis = Axis.covering((end for f in figures for end in (f.low, f.value, f.high)), steps=3)
     marks = [
-        [_point(index, figure, axis) for index, figure in enumerate(row) if figure]
+        [_point(i, f.value, f, axis) for i, f in enumerate(row) if f and f.value is not None]
         for row in zip(*series, strict=True)
     ]
     return Panel(title, axis, marks)
 
 
-def _point(series: int, figure: Figure, axis: Axis) -> Mark:
-    assert figure.value is not None
-    place = axis.place(figure.value)
+def _point(series: int, value: float, figure: Figure, axis: Axis) -> Mark:
+    place = axis.place(value)
     if figure.low is None and figure.high is None:
         return Mark(series, place, place, place, cell_text(figure))
     start = axis.place(-math.inf if figure.low is None else figure.low)

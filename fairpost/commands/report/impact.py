@@ -1,7 +1,7 @@
 """The adverse-impact tables of hiring and lending audits. They give figures, not a verdict."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -9,17 +9,19 @@ import numpy as np
 
 from fairpost.errors import FairpostError, quote, suggestion
 from fairpost.metrics.binding import Grouping, bind, grouping
+from fairpost.metrics.labelled_tally import DECISION
 from fairpost.metrics.language import parse_expression
-from fairpost.metrics.terms import Rate
 from fairpost.metrics.verdicts import Figure, figures
 from fairpost.names import canonical, column_words
 from fairpost.reports.audit import Audit, group_cells, listed_sets
 from fairpost.reports.cells import number, plural
-from fairpost.reports.model import Cell, Table
+from fairpost.reports.model import Table
 from fairpost.tables.arrays import Mask
+from fairpost.tables.classes import Classes
 
 FOUR_FIFTHS = Fraction(4, 5)
 _REASONS_SHOWN = 3
+_COMPARISON = ("impact ratio", "Fisher p", "mark")
 
 
 @dataclass(frozen=True)
@@ -41,31 +43,26 @@ class Impact:
         below = sum(ratio < FOUR_FIFTHS for ratio, _, _ in ratios)
         return (
             f"The lowest impact ratio is {number(float(lowest))}, counting the class "
-            f"{self._favorable}: {group}, against {reference}. {below} of "
+            f"{self._classes.favorable_text}: {group}, against {reference}. {below} of "
             f"{plural(len(ratios), 'ratio')} below four fifths."
         ), tables
 
     @property
-    def _favorable(self) -> str:
-        assert self.audit.tallied.classes
-        return self.audit.tallied.classes.favorable_text
+    def _classes(self) -> Classes:
+        if self.audit.tallied.classes is None:
+            raise FairpostError("--impact counts classes, and these decisions are amounts.")
+        return self.audit.tallied.classes
 
     def _table(
         self, columns: tuple[str, ...]
     ) -> tuple[Table, list[tuple[Fraction, str, str]], str]:
         """The table, its ratios with the two groups of each, and why there are none, if so."""
-        tallied = self.audit.tallied
-        if tallied.classes is None:
-            raise FairpostError("--impact counts classes, and these decisions are amounts.")
+        tallied, tally, classes = self.audit.tallied, self.audit.tallied.tally, self._classes
+        sides = np.isin(tally.codes(DECISION), classes.favored), ~tallied.undecided(DECISION)
         groups = grouping(tallied, columns)
         formula = bind(parse_expression("favorable_rate"), tallied, by=groups)
-        term, tally = formula.term, tallied.tally
-        assert isinstance(term, Rate)
-        favored, decided, top, bottom = (
-            term.scope.total(side * per_entry)
-            for per_entry in (tally.rows, tally.mass)
-            for side in (term.numerator, term.denominator)
-        )
+        favored, decided = (groups.scope.total(side * tally.rows) for side in sides)
+        top, bottom = (groups.scope.total(side * tally.mass) for side in sides)
         rates = [Fraction(t) / Fraction(b or 1) for t, b in zip(top, bottom, strict=True)]
         compared = groups.compared & (bottom > 0)
         reference = self._reference(groups, compared, rates)
@@ -98,25 +95,16 @@ class Impact:
                 chance = _fisher(favored[[group, reference]], decided[[group, reference]])
                 row += [float(ratio), chance, _mark(ratio)]
                 ratios.append((ratio, groups.scope.names[group], groups.scope.names[reference]))
-        header = [
-            *groups.columns,
-            "rows",
-            "favorable",
-            self.rate,
-            "impact ratio",
-            "Fisher p",
-            "mark",
-        ]
+        header = [*groups.columns, "rows", "favorable", self.rate, *_COMPARISON]
         by = column_words(groups.columns)
         notes = [
-            f"{self.rate.capitalize()} = share decided {self._favorable}, the favorable class. "
-            "Impact ratio = that rate / the reference group's. Fisher p = two-sided exact test "
-            "against the reference, on unweighted rows.",
+            f"{self.rate.capitalize()} = share decided {classes.favorable_text}, the favorable "
+            "class. Impact ratio = that rate / the reference group's. Fisher p = two-sided exact "
+            "test against the reference, on unweighted rows.",
             f"Rows with an unknown group: {int(groups.rows[groups.unknown].sum()):,}.",
         ]
-        table_rows: Sequence[Sequence[Cell]] = rows
         key = f"impact:{','.join(columns)}"
-        return Table(key, f"Impact by {by}", header, table_rows, notes, len(columns)), ratios, why
+        return Table(key, f"Impact by {by}", header, rows, notes, len(columns)), ratios, why
 
     def _no_ratio(
         self,
@@ -143,8 +131,8 @@ class Impact:
         if any(rates[group] for group in np.flatnonzero(compared).tolist()):
             return f"the {self.rate} of the reference, {groups.scope.names[reference]}, is 0"
         return (
-            f"nobody in the compared groups is decided {self._favorable}, the favorable class, "
-            f"so every {self.rate} is 0"
+            f"nobody in the compared groups is decided {self._classes.favorable_text}, the "
+            f"favorable class, so every {self.rate} is 0"
         )
 
     def _reference(self, groups: Grouping, compared: Mask, rates: list[Fraction]) -> int | None:

@@ -14,7 +14,6 @@ from fairpost.metrics.membership import Scope
 from fairpost.metrics.plan import metrics_in
 from fairpost.metrics.scopes import scopes_read
 from fairpost.reports.audit import CLASSES_BY_GROUP, listed_sets
-from fairpost.reports.model import Fact
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.categories import Categories, group_by
 
@@ -48,14 +47,6 @@ def suppressed(
         return np.isin(found, shown) | (scope.total(tally.rows) == 0)
 
     return replace(tallied, published=published)
-
-
-def suppression_fact(smallest: int) -> Fact:
-    words = (
-        f"Suppressed: the figures of groups and subsets under {smallest:,} rows, and any others "
-        "from which those could be worked out. Gaps and ratios leave out every suppressed group."
-    )
-    return Fact("suppress", smallest, words)
 
 
 def _members(atoms: Scope, rows: Floats) -> sparse.csr_array:
