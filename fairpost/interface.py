@@ -71,9 +71,11 @@ def prepend(data: Data, options: PrependOptions) -> Result:
 @taking(RegressOptions)
 def regress(data: Data, options: RegressOptions) -> Result:
     """Explain why a regression's error differs between groups, and fit a correction."""
-    from fairpost.methods.regress import run
+    from fairpost.methods.regress.fit import fit
+    from fairpost.methods.regress.report import describe
+    from fairpost.pipeline.driver import run_fit
 
-    return Result(run.regress(data, options))
+    return Result(run_fit(data, options, fit, describe))
 
 
 @taking(DerandomizeOptions)

@@ -6,7 +6,8 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from fairpost.policies.policy import PolicyDefinition
+from fairpost.policies.frame import Frame
+from fairpost.policies.kinds.linear import CLIPPED
 from fairpost.policies.rules import Choice, Rules, ensure
 from fairpost.tables.arrays import Floats
 from fairpost.tables.batch import Batch
@@ -34,7 +35,7 @@ class Network(Rules, frozen=True, tag="network"):
     intercept: float
     clip: bool  # to the range from 0 to 1
 
-    def check(self, policy: PolicyDefinition) -> None:
+    def check(self, policy: Frame) -> None:
         ensure(not (policy.classes or policy.using), "a network has no classes and no cells")
         ensure(bool(policy.scores) == bool(self.score), "the score needs a mean and a scale")
         ensure(not self.score or self.score.values is None, "the score is a number")
@@ -44,7 +45,7 @@ class Network(Rules, frozen=True, tag="network"):
     def inputs(self) -> Sequence[Feature]:
         return self.features
 
-    def choose(self, batch: Batch, policy: PolicyDefinition) -> Choice:
+    def choose(self, batch: Batch, policy: Frame) -> Choice:
         features = self.features
         if self.score and policy.scores:
             features += (msgspec.structs.replace(self.score, column=policy.scores.columns[0]),)
@@ -57,13 +58,13 @@ class Network(Rules, frozen=True, tag="network"):
                 predictions += unit.output * np.maximum(summed + unit.offset, 0)
         return Choice(fixed=predictions.clip(0, 1) if self.clip else predictions)
 
-    def rule_names(self, policy: PolicyDefinition) -> list[str]:
+    def rule_names(self, policy: Frame) -> list[str]:
         return ["network"]
 
-    def describe(self, policy: PolicyDefinition) -> list[str]:
+    def describe(self, policy: Frame) -> list[str]:
         inputs = len(self.units[0].weights)
         lines = [f"A network with {inputs} inputs and {len(self.units)} hidden units predicts."]
-        return lines + ["The result is kept from 0 to 1."] * self.clip
+        return [*lines, CLIPPED] if self.clip else lines
 
 
 def network_inputs(features: Sequence[Feature], batch: Batch) -> Floats:

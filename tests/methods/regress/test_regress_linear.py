@@ -187,7 +187,7 @@ def test_an_impossible_limit_writes_nothing(fairpost, sample, tmp_path):
         ({"minimize": "mae"}, "not mae"),
         ({"require": "bias == 0"}, "equality"),
         ({"group": "g", "strength": 1}, "--strength needs"),
-        ({"group": "g", "ridge": float("nan")}, "give a number"),
+        ({"group": "g", "ridge": float("nan")}, "Give a finite number"),
         ({"group": "g", "min_group_size": 999}, "undefined"),
         ({"maximize": "mse"}, "without end"),
     ],
@@ -195,3 +195,11 @@ def test_an_impossible_limit_writes_nothing(fairpost, sample, tmp_path):
 def test_wrong_usage_is_refused(options, message):
     with pytest.raises(FairpostError, match=message):
         regress(scored(0), quiet=True, **options)
+
+
+def test_a_spec_of_other_commands_and_the_task_change_nothing(tmp_path):
+    rows, spec = scored(4, binary=True), tmp_path / "shared.toml"
+    spec.write_text('group = ["g"]\npositive = "1"\nfavorable = ["0"]\nthreshold = 0.3\n')
+    expected = predictions(rows, group="g")
+    assert (predictions(rows, spec=spec) == expected).all()
+    assert (predictions(rows, group="g", task="regression") == expected).all()

@@ -8,6 +8,7 @@ import pytest
 from scipy.special import log_softmax
 
 from fairpost import FairpostError, Status, apply, regress
+from fairpost.methods.regress.solver import adversarial
 from fairpost.methods.regress.solver.adversarial import ADVERSARY_DECAY, GAIN, Examples, Game
 from fairpost.methods.regress.solver.perceptron import Perceptron
 
@@ -129,14 +130,14 @@ def test_the_saved_weights_predict_as_documented_in_any_batch(fairpost, sample, 
 
 
 def test_a_requirement_picks_the_strength_on_held_out_rows(crime, monkeypatch):
-    monkeypatch.setattr("fairpost.methods.regress.network.STRENGTHS", (0.0, 4.0))
+    monkeypatch.setattr("fairpost.methods.regress.fit.network.STRENGTHS", (0.0, 4.0))
     result = fitted(crime, require=f"{GAP} <= 0.012")
     assert result.report.verdicts[0].outcome == "pass"
     sweep = result.report.table("sweep").records()
     weakest = min(row["strength"] for row in sweep if row["gap in mse"].value <= 0.012)
     assert 0 < weakest < 4
     assert f"strength {weakest:g} " in result.report.findings[1]
-    monkeypatch.setattr("fairpost.methods.regress.network.STRENGTHS", (0.0,))
+    monkeypatch.setattr("fairpost.methods.regress.fit.network.STRENGTHS", (0.0,))
     refused = fitted(crime, require=f"{GAP} <= 0.012")
     assert refused.report.status == Status.FAILED
     assert "held-out" in refused.report.findings[0]
@@ -148,7 +149,7 @@ def test_a_feature_that_is_the_group_is_named_first(crime):
 
 
 def test_a_sample_of_repeated_rows_with_no_score_and_a_0_1_label(monkeypatch):
-    monkeypatch.setattr("fairpost.methods.regress.network.SAMPLE_ROWS", 3000)
+    monkeypatch.setattr("fairpost.methods.regress.gather.sample.SAMPLE_ROWS", 3000)
     random = np.random.default_rng(0)
     x = random.integers(3, size=20_000)
     label = (random.random(len(x)) < x / 2) * 1
@@ -163,3 +164,16 @@ def test_a_sample_of_repeated_rows_with_no_score_and_a_0_1_label(monkeypatch):
 def test_a_network_has_no_cells(crime):
     with pytest.raises(FairpostError, match="--feature"):
         fitted(crime, using="group")
+
+
+def test_the_adversary_sees_only_the_compared_groups(crime, monkeypatch):
+    seen = []
+
+    def train(examples, *arguments, **keywords):
+        seen.append(np.bincount(examples.groups + 1).tolist())
+        return adversarial.train(examples, *arguments, **keywords)
+
+    monkeypatch.setattr("fairpost.methods.regress.fit.network.train", train)
+    groups = ["a", " A", "b", "b", "b", None, "b"] * 40 + ["c"] * 5
+    fitted(crime[:285].assign(group=groups), min_group_size=6)
+    assert seen == [[45, 80, 160]]

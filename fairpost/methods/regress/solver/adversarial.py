@@ -15,11 +15,13 @@ sees only that. Without it the strength barely moves the gap.
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from fairpost.methods.regress.solver.perceptron import Adam, Perceptron, Reals
+from fairpost.methods.adam import Adam
+from fairpost.methods.regress.solver.perceptron import Perceptron, Reals
+from fairpost.policies.kinds.network import WEIGHT_DECIMALS, Unit
 from fairpost.tables.arrays import Floats, Ints
 
 Adversary = Literal["cenet", "wasserstein"]
@@ -29,6 +31,7 @@ ADVERSARY_WIDTH = 16
 BATCH_ROWS = 256
 EPOCHS, FEWEST_STEPS, MOST_STEPS = 40, 1000, 4000
 RATE, ADVERSARY_RATE = 2e-3, 1e-2
+MOMENTUM = 0.5  # low, because the other players keep moving
 ADVERSARY_DECAY = 1e-3
 # A Gaussian prior on the weights: its pull grows with the inputs and fades with the rows.
 DECAY_PER_INPUT = 3.0
@@ -40,7 +43,7 @@ GAIN: dict[Adversary, float] = {"cenet": 4.0, "wasserstein": 0.25}
 @dataclass(frozen=True)
 class Examples:
     inputs: Reals  # [rows, inputs], standardized
-    labels: Reals  # [rows, 1], standardized
+    labels: Reals  # [rows, 1], standardized before a Game sees them
     groups: Ints  # [rows], counted from 0; -1 for rows left out of comparisons
 
     def take(self, rows: Ints) -> "Examples":
@@ -104,10 +107,20 @@ def train(
     *,
     adversary: Adversary,
     strength: float,
-    limits: tuple[float, float],
+    clip: bool,
     seed: int,
-) -> Perceptron:
-    """Play the game by simultaneous gradient steps, on batches drawn in proportion to weight."""
+) -> tuple[tuple[Unit, ...], float]:
+    """Play the game by simultaneous gradient steps, on batches drawn in proportion to weight.
+
+    Returns the network's hidden units and its intercept, in the label's own unit.
+    """
+    mean = float(np.average(examples.labels[:, 0], weights=weights))
+    scale = float(np.average((examples.labels[:, 0] - mean) ** 2, weights=weights)) ** 0.5
+    unit = scale or 1.0
+    # The groups that have rows here are counted from 0 again, and -1 stays.
+    groups = np.unique(np.append(examples.groups, -1), return_inverse=True)[1][:-1] - 1
+    labels = ((examples.labels - mean) / unit).astype(np.float32)
+    examples = Examples(examples.inputs, labels, groups)
     generator = np.random.default_rng(seed)
     chances = weights / weights.sum()
     rows, inputs = examples.inputs.shape
@@ -117,7 +130,7 @@ def train(
         strength if len(shares) > 1 else 0.0,
         decay=float(DECAY_PER_INPUT * inputs * (chances @ chances)),
         shares=shares,
-        limits=limits,
+        limits=(-mean / unit, (1 - mean) / unit) if clip else (-np.inf, np.inf),
         network=Perceptron.random([inputs, REPRESENTATION_WIDTH, 1], generator),
         joint_head=Perceptron.random(
             [REPRESENTATION_WIDTH + 1, ADVERSARY_WIDTH, len(shares)], generator
@@ -125,7 +138,7 @@ def train(
         error_head=Perceptron.random([1, len(shares)], generator),
     )
     heads = game.joint_head, game.error_head
-    players = [Adam(player.parameters) for player in (game.network, *heads)]
+    players = [Adam(player.parameters, MOMENTUM) for player in (game.network, *heads)]
     rates = RATE, ADVERSARY_RATE, ADVERSARY_RATE
     steps = min(max(EPOCHS * rows // BATCH_ROWS, FEWEST_STEPS), MOST_STEPS)
     for step, batch in enumerate(generator.choice(rows, (steps, BATCH_ROWS), p=chances)):
@@ -137,4 +150,11 @@ def train(
         if adversary == "wasserstein":
             for head in heads:
                 head.make_lipschitz()
-    return game.network
+    (inward, offsets), (outward, intercept) = game.network.layers
+    outputs = (float(f"{scale * output:.7g}") for output in outward[:, 0])
+    units = map(Unit, map(tuple, _rounded(inward.T)), _rounded(offsets), outputs)
+    return tuple(units), mean + scale * float(intercept[0])
+
+
+def _rounded(weights: Reals) -> Any:
+    return (weights.astype(np.float64).round(WEIGHT_DECIMALS) + 0.0).tolist()

@@ -11,24 +11,17 @@ The method of multipliers (`smoothing.py`) finds a local optimum. That is the gl
 the problem is convex, as with max(mse). A gap is not convex, so several starts are tried.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from fairpost.errors import FairpostError
-from fairpost.methods.regress.solver.moments import (
-    AFFINE,
-    FEATURES,
-    Coefficients,
-    Coordinates,
-    Moments,
-)
+from fairpost.methods.regress.solver.moments import AFFINE, FEATURES, Coefficients, Coordinates
+from fairpost.methods.regress.solver.problem import Limit, Problem
 from fairpost.methods.regress.solver.smoothing import Smooth, Smoother, combined, constant
-from fairpost.metrics.terms import Scope, Term
-from fairpost.tables.arrays import Floats, Ints
+from fairpost.tables.arrays import Floats
 
 TIE = 1e-3
 # What a broken limit costs, per unit of its sides, in units of the objective.
@@ -45,26 +38,6 @@ STIFFNESSES = np.minimum(3.0 ** np.arange(2, 22), 1e5)
 NUDGE = 0.1  # per unit of a broken limit
 RADII = (1, 3, 2, 5, 1, 3, 8, 0.5)  # of the restarts from the best fit, two for each
 RESTART_BUDGET = 200  # restarts times coordinates
-
-
-@dataclass(frozen=True)
-class Limit:
-    """left + margin <= right, in every part."""
-
-    left: Term
-    right: Term | Floats  # or fixed values [parts]
-    margin: float = 0.0
-
-
-@dataclass(frozen=True)
-class Problem:
-    moments: Moments
-    mass: Floats  # [tally entries], of the tally that the terms are bound to
-    entries: Ints  # [tally entries]: the entry of the moments that each lies in
-    objective: Term
-    limits: Sequence[Limit]
-    ridge: float
-    pooled: Floats = field(default_factory=lambda: np.zeros(2))  # for the cells that are not free
 
 
 @dataclass(frozen=True)
@@ -91,6 +64,18 @@ class Solution:
     def feasible(self) -> bool:
         return self.excess < 2 * MARGIN
 
+    def turned(self, way: tuple[int, int]) -> "Solution":
+        """Where all ways to add error to a cell are equally good, add it in this one."""
+        best_fit, kept = self.judge.coordinates.least_squares(), self
+        for shift in range(0, 2 * len(self.coefficients.affine), 2):
+            cell, point = slice(shift, shift + 2), kept.point.copy()
+            distance = np.linalg.norm(point[cell] - best_fit[cell])
+            point[cell] = best_fit[cell] + np.multiply(way, distance)
+            other = Solution(self.judge, point)
+            if other.cost <= kept.cost + ROUNDING and other.excess <= kept.excess + ROUNDING:
+                kept = other
+        return kept
+
 
 def solve(problem: Problem, *, restarts: bool, near: Coefficients | None = None) -> Solution:
     """The optimum that the best fit, or else `near`, leads to; or a better one from `restarts`."""
@@ -107,7 +92,7 @@ def solve(problem: Problem, *, restarts: bool, near: Coefficients | None = None)
     start = coordinates.point(near) if near else best_fit
     best = _descend(new_cost(), start, STIFFNESSES)
     further = [sign * step for step in (RADII * steps.T).T for sign in (1, -1)]
-    for step in further[: restarts * RESTART_BUDGET // len(best_fit)]:
+    for step in further[: RESTART_BUDGET // len(best_fit) if restarts else 0]:
         # Stiff from the outset, or every start would slide back into the same basin.
         other = _descend(new_cost(), best_fit + step, STIFFNESSES[3:])
         if (not other.feasible, other.cost + 1e-5) < (not best.feasible, best.cost):
@@ -117,26 +102,12 @@ def solve(problem: Problem, *, restarts: bool, near: Coefficients | None = None)
     return best
 
 
-def turned(solution: Solution, way: tuple[int, int]) -> Solution:
-    """Where all ways to add error to a cell are equally good, add it in this one."""
-    best_fit = solution.judge.coordinates.least_squares()
-    for shift in range(0, 2 * len(solution.coefficients.affine), 2):
-        cell, point = slice(shift, shift + 2), solution.point.copy()
-        point[cell] = best_fit[cell] + np.multiply(
-            way, np.linalg.norm(point[cell] - best_fit[cell])
-        )
-        other = Solution(solution.judge, point)
-        if other.cost <= solution.cost + ROUNDING and other.excess <= solution.excess + ROUNDING:
-            solution = other
-    return solution
-
-
 class _Cost:
     """The objective plus the price of broken limits, each in its size at the probe."""
 
     def __init__(self, problem: Problem, coordinates: Coordinates, probe: Floats) -> None:
         self.problem, self.coordinates = problem, coordinates
-        self.smoother = Smoother(problem.mass, problem.entries)
+        self.smoother = Smoother(problem.tallied.tally.mass, problem.examples)
         self._sums = problem.moments.errors(coordinates.coefficients(probe))[0]
         self.objective = self.smoother.of(problem.objective)
         self.unit = self._size(self.objective)
@@ -204,21 +175,20 @@ def _descend(cost: _Cost, point: Floats, stiffnesses: Floats) -> Solution:
     return Solution(cost, point)
 
 
-def without_harm(
-    problem: Problem, coefficients: Coefficients, groups: Sequence[Scope]
-) -> Coefficients:
+def without_harm(problem: Problem, coefficients: Coefficients) -> Coefficients:
     """As much of a correction as leaves no group worse off, where the solver fell just short.
 
-    A group's error is convex, so it is no worse anywhere between no correction and a safe one.
+    The problem's limits must all be those of `Problem.sparing`. A group's error is convex, so it
+    is no worse anywhere between no correction and a safe one.
     """
-    if not groups:
+    if not problem.limits:
         return coefficients
-    moments = problem.moments
-    entry = np.unique(problem.entries, return_index=True)[1]
+    smoother = Smoother(problem.tallied.tally.mass, problem.examples)
+    spared = [smoother.of(limit.left) for limit in problem.limits]
 
     def errors(correction: Coefficients) -> Floats:
-        squared = moments.errors(correction)[0][1]
-        return np.concatenate([np.bincount(s.part[entry] + 1, squared)[1:] for s in groups])
+        sums = problem.moments.errors(correction)[0]
+        return np.concatenate([mse(sums)[0] for mse in spared])
 
     allowed = errors(coefficients.scaled(0)) * (1 + ROUNDING)
     smaller = (coefficients.scaled(share) for share in (1, 0.9999, 0.999, 0.99, 0.9, 0.5, 0.1, 0))

@@ -15,12 +15,36 @@ from functools import cached_property
 import numpy as np
 
 from fairpost.tables.arrays import Floats, Ints, Mask
+from fairpost.tables.features import MIN_ROWS
 
 ONE, ERROR = 0, 1
 AFFINE = slice(2, 4)
 FEATURES = slice(4, None)
 # A relative variance under this is rounding, and its direction is left alone.
 FLAT = 1e-10
+
+
+def terms_of(
+    scores: Floats,
+    centre: float,
+    features: Floats,
+    labels: Floats,
+    weights: Floats | None,
+    unclipped: Floats | None,
+) -> Floats:
+    """[terms, rows], times the root of the weight; 0 for a row with no label.
+
+    `unclipped` are the predictions [rows] of the correction whose clipped rows are held still.
+    """
+    terms = np.empty((FEATURES.start + features.shape[1], len(scores)))
+    terms[ONE], terms[ERROR], terms[FEATURES] = 1, scores - labels, features.T
+    terms[AFFINE][0], terms[AFFINE][1] = 1, scores - centre
+    if unclipped is not None:
+        clipped = (unclipped < 0) | (unclipped > 1)
+        terms[ERROR, clipped] = (unclipped.clip(0, 1) - labels)[clipped]
+        terms[AFFINE.start :, clipped] = 0
+    terms[:, np.isnan(labels)] = 0
+    return terms if weights is None else terms * np.sqrt(weights)
 
 
 def summed_products(terms: Floats, entries: Ints, count: int) -> Floats:
@@ -45,7 +69,12 @@ class Coefficients:
 class Moments:
     products: Floats  # [entries, terms, terms]
     cells: Ints  # [entries]
-    free: Mask  # [cells]: has enough rows for a correction of its own
+    rows: Floats  # [cells]: those with a label
+
+    @cached_property
+    def free(self) -> Mask:
+        """[cells]: those that have enough rows for a correction of their own."""
+        return self.rows >= MIN_ROWS
 
     @cached_property
     def weights(self) -> Floats:

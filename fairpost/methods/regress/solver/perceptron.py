@@ -1,4 +1,4 @@
-"""A small multilayer perceptron with hand-written gradients, and the Adam optimizer."""
+"""A small multilayer perceptron with hand-written gradients."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -66,23 +66,3 @@ class Perceptron:
         # Units that are 1-Lipschitz stay so under a sum whose absolute weights add up to one.
         for depth, (weights, _) in enumerate(self.layers):
             weights /= np.maximum(1, np.linalg.norm(weights, ord=1 if depth else 2, axis=0))
-
-
-class Adam:
-    """Kingma and Ba's optimizer, with the short memory that adversarial training needs."""
-
-    MOMENTUM = 0.5
-    MEMORY = 0.99
-
-    def __init__(self, parameters: Reals) -> None:
-        self.parameters = parameters
-        self.mean = np.zeros_like(parameters)
-        self.square = np.zeros_like(parameters)
-        self.steps = 0
-
-    def descend(self, gradient: Reals, rate: float) -> None:
-        self.steps += 1
-        self.mean += (1 - self.MOMENTUM) * (gradient - self.mean)
-        self.square += (1 - self.MEMORY) * (gradient * gradient - self.square)
-        rate *= (1 - self.MEMORY**self.steps) ** 0.5 / (1 - self.MOMENTUM**self.steps)
-        self.parameters -= rate * self.mean / (np.sqrt(self.square) + 1e-8)

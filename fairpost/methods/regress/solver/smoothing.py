@@ -113,18 +113,19 @@ class Smoother:
     """Turns terms bound to a tally into functions of the coarser entries of the moments."""
 
     mass: Floats  # [tally entries]
-    entries: Ints  # [tally entries]: the entry of the moments that each lies in
+    examples: Ints  # [entries of the moments]: a tally entry in each, whose groups it shares
     kinks: list[Largest] = field(default_factory=list)
 
     def of(self, term: Term) -> Smooth:
-        if not any(isinstance(leaf, Rate) and leaf.summed in _ROWS for leaf in walk(term)):
-            return constant(evaluate(term, self.mass))
-        if isinstance(term, Apply):
-            return self._applied(term.operator, term.operands)
-        if isinstance(term, Across):
-            return self._across(term.operator, self.of(term.inner), term.owner)
-        assert isinstance(term, Rate)
-        return self._rate(term)
+        if any(isinstance(leaf, Rate) and leaf.summed in _ROWS for leaf in walk(term)):
+            match term:
+                case Apply():
+                    return self._applied(term.operator, term.operands)
+                case Across():
+                    return self._across(term.operator, self.of(term.inner), term.owner)
+                case Rate():
+                    return self._rate(term)
+        return constant(evaluate(term, self.mass))
 
     def largest(self, operands: Sequence[Smooth], owner: Ints) -> Largest:
         self.kinks.append(Largest(operands, np.tile(owner, len(operands))))
@@ -134,17 +135,16 @@ class Smoother:
         return _negated(self.largest([_negated(operand) for operand in operands], owner))
 
     def _rate(self, term: Rate) -> Smooth:
-        row, parts = _ROWS[term.summed], np.zeros(self.entries.max() + 1, np.intp)
-        parts[self.entries] = term.scope.part + 1  # 0 for the entries in no part
+        row, scope = _ROWS[term.summed], term.scope.take(self.examples)
         weights = term.scope.total(term.denominator * self.mass)
 
         def function(sums: Floats) -> tuple[Floats, Pullback]:
             def pullback(slope: Floats) -> Floats:
                 gradient = np.zeros_like(sums)
-                gradient[row] = np.append(0, slope / weights)[parts]
+                gradient[row] = scope.spread(slope / weights)
                 return gradient
 
-            return np.bincount(parts, sums[row], len(weights) + 1)[1:] / weights, pullback
+            return scope.total(sums[row]) / weights, pullback
 
         return function
 

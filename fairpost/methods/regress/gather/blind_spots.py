@@ -1,15 +1,15 @@
 """An error has no bound, so no requirement on it can be promised for rows in a blind spot."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from fairpost.methods.blind_spots import BLIND, find_blind_spots
-from fairpost.methods.regress.job import Job
+from fairpost.methods.regress.gather.task import RegressTask
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.exclusions import reaches
 from fairpost.metrics.labelled_tally import LabelledTally
-from fairpost.reports.cells import plural
 from fairpost.tables.batch import Batch
 from fairpost.tables.classes import Scores
 from fairpost.tables.grid import Distinct
@@ -18,27 +18,29 @@ from fairpost.tables.scan import scan
 _SCORE_BINS = 4_096
 
 
-def blind_refusal(job: Job, decided: LabelledTally) -> str | None:
-    """Why no policy may be written, if a requirement covers such rows."""
-    if not job.requirements or decided.labelled.all():
+@dataclass(frozen=True)
+class BlindRequirement:
+    text: str
+    rows: int  # those in a blind spot that it covers
+
+
+def blind_requirement(task: RegressTask, decided: LabelledTally) -> BlindRequirement | None:
+    """The first requirement that covers such rows, if any does."""
+    if not task.requirements or decided.labelled.all():
         return None
-    source = job.run.source
-    grid = scan(source, partial(_distinct, job.roles.scores)).grid()
-    spots = find_blind_spots(source, job.plan, grid, job.using, job.features)
+    source = task.run.source
+    grid = scan(source, partial(_distinct, task.plan.roles.scores)).grid()
+    spots = find_blind_spots(source, task.plan, grid, task.using, task.features)
     if spots is None:
         return None
-    plan = spots.marked(job.plan)
+    plan = spots.marked(task.plan)
     tallied = plan.finish(scan(source, plan.count))
     blind = tallied.tally.rows * tallied.tally.codes(BLIND) * (tallied.tally.mass > 0)
-    for requirement in job.requirements:
+    for requirement in task.requirements:
         for metric, reach in reaches(requirement.difference.node, tallied):
             rows = int(reach.scope.total(blind).sum())
             if rows and CATALOGUE[metric.name].needs_label:
-                return (
-                    f"{requirement.text} covers {plural(rows, 'unlabelled row')} in a cell or a "
-                    "run of values with no labels, and those labels could break it. Label a "
-                    "sample of them, fit without them, or limit the requirement to a subset."
-                )
+                return BlindRequirement(requirement.text, rows)
     return None
 
 

@@ -1,0 +1,105 @@
+"""`--method linear`: solve on the moments, decide the real rows, and aim again if they miss."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fairpost.errors import FairpostError, quote
+from fairpost.methods.regress.fit.result import RegressFit, try_policy
+from fairpost.methods.regress.gather.held_out import FOLDS, held_out
+from fairpost.methods.regress.gather.moments import CellMoments, gather_moments
+from fairpost.methods.regress.gather.task import RegressTask
+from fairpost.methods.regress.solver.clipping import despite_clipping
+from fairpost.methods.regress.solver.linear import FLATTEN, STRETCH, Solution, solve, without_harm
+from fairpost.methods.regress.solver.problem import MSE, Limit, Problem, defined, mse_across
+from fairpost.metrics.labelled_tally import LabelledTally
+from fairpost.metrics.plan import metrics_in
+from fairpost.policies.policy import PolicyDefinition
+
+# A solution that misses its limits by less than NEARLY is tried again, aiming further inside.
+RETRIES, NEARLY = 7, 1e-3
+SWEPT_SHARES = (0.9, 0.75, 0.6, 0.45, 0.3, 0.15)
+
+
+def fit_linear(task: RegressTask) -> RegressFit:
+    _check_expressions(task)
+    gathered = gather_moments(task)
+    objective = task.objective or (mse_across("max", task.groups) if task.groups else MSE)
+    required = gathered.problem.posed(objective, task.requirements)
+    # The default objective spares every group, unless the requirements leave no way to.
+    problem = required if task.objective else required.sparing(task.groups)
+    if gathered.rare and not solve(problem, restarts=False).feasible:
+        # The line of all rows breaks a limit in the rare cells, and no correction harms no one.
+        problem = replace(problem, pooled=np.zeros(2))
+    found = None
+    if task.requirements and not task.objective:
+        solution = _solve(gathered, problem, restarts=False)
+        found = _verified(gathered, problem, solution) if solution.feasible else None
+        problem = replace(problem, limits=required.limits)
+    if not (found and found.met):
+        found = _verified(gathered, problem, _solve(gathered, problem, restarts=True))
+    sweep = _sweep(gathered) if task.run.options.sweep else {}
+    return replace(found, rare_cells=int((~problem.moments.free).sum()), sweep=sweep)
+
+
+def _check_expressions(task: RegressTask) -> None:
+    stated = [*filter(None, [task.objective]), *(r.difference for r in task.requirements)]
+    for expression in stated:
+        if any(m.name == "mae" and not m.of_column for m in metrics_in([expression])):
+            raise FairpostError(
+                f"in {quote(expression.text)}: --method linear steers mse, rmse, bias and r2, "
+                "not mae. Report it with --metric."
+            )
+    for requirement in task.requirements:
+        if requirement.sign == "==":
+            raise FairpostError(
+                f"in {quote(requirement.text)}: rounding would break an equality. "
+                "Give it room, as in abs(bias) <= 0.001."
+            )
+
+
+def _solve(gathered: CellMoments, problem: Problem, *, restarts: bool) -> Solution:
+    """`restarts` says whether to start afresh where clipping leaves a limit broken."""
+    task = gathered.task
+    if not (task.objective or task.requirements):
+        return solve(problem, restarts=False)
+    solution = solve(problem, restarts=True)
+    if task.clip:
+        return despite_clipping(solution, gathered.around, restarts=restarts)
+    return solution.turned(STRETCH)
+
+
+def _verified(gathered: CellMoments, problem: Problem, solution: Solution) -> RegressFit:
+    """Decide the real rows, and aim further inside a requirement that they only just break."""
+    task = gathered.task
+    if not task.requirements:
+        # Clipping only lowers a row's error, so what is safe without it is safe with it.
+        return try_policy(task, gathered.policy(without_harm(problem, solution.coefficients)))
+    found = try_policy(task, gathered.policy(solution.coefficients))
+    for _ in range(RETRIES):
+        if found.met or not solution.excess < NEARLY:
+            break
+        problem = problem.tightened(task.requirements, found.tallied)
+        if task.clip:
+            problem = replace(problem, moments=gathered.around(solution.coefficients))
+        solution = solve(problem, restarts=False, near=solution.coefficients)
+        found = try_policy(task, gathered.policy(solution.coefficients))
+    return found
+
+
+def _sweep(gathered: CellMoments) -> dict[float | None, LabelledTally]:
+    task = gathered.task
+    gap = mse_across("gap", task.groups)
+
+    def fitted(rows: CellMoments, limit: float | None) -> PolicyDefinition:
+        term = rows.problem.term(gap)
+        limits = [] if limit is None else [Limit(term, np.array([limit]))]
+        solution = solve(replace(rows.problem, limits=limits), restarts=False)
+        return rows.policy(solution.turned(FLATTEN if task.clip else STRETCH).coefficients)
+
+    # With one policy for every fold, this is its gap on the fitted rows.
+    unlimited = held_out(task, {None: [fitted(gathered, None)] * FOLDS})[None]
+    widest = defined(gap, unlimited).value()
+    limits = [None, *(float(f"{share * widest:.2g}") for share in SWEPT_SHARES)]
+    folds = [gather_moments(task, without=fold) for fold in range(FOLDS)]
+    return held_out(task, {limit: [fitted(fold, limit) for fold in folds] for limit in limits})

@@ -1,0 +1,1 @@
+"""The passes that `regress` makes over the rows."""
