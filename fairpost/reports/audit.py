@@ -16,7 +16,6 @@ from fairpost.metrics.plan import metrics_in
 from fairpost.metrics.scopes import scopes_read
 from fairpost.metrics.verdicts import Figure, figure, figures
 from fairpost.names import MANY_COLUMNS, canonical, column_sets, column_words, shown
-from fairpost.reports.cells import cell_text, number
 from fairpost.reports.model import Cell, Table, Text
 
 CLASSES_BY_GROUP = 4
@@ -104,7 +103,10 @@ class Audit:
     def overall(self, expressions: Sequence[Expression] = ()) -> Table:
         classes, extra = self.tallied.classes, []
         if self.tallied.labelled.any():
-            extra = ["rmse", "r2"] if classes is None else ["base_rate"] * (len(classes) == 2)
+            if classes is None:
+                extra = ["rmse", "r2"]
+            elif len(classes) == 2:
+                extra = ["base_rate"]
         return self.listed([*self.main, *map(parse_expression, extra), *expressions])
 
     def listed(self, expressions: Sequence[Expression]) -> Table:
@@ -121,16 +123,12 @@ class Audit:
         if classes is None or len(classes) == 2:
             return []
         names = ["selection_rate", *(["tpr", "precision"] if self.tallied.labelled.any() else [])]
-        rows: list[list[Cell]] = [
-            [
-                c,
-                *(
-                    self._figure(Expression(n, Metric(n, c)), DECISION, self.intervals)
-                    for n in names
-                ),
-            ]
-            for c in classes.names
-        ]
+        rows: list[list[Cell]] = []
+        for c in classes.names:
+            metrics = (Expression(name, Metric(name, c)) for name in names)
+            rows.append(
+                [c, *(self._figure(metric, DECISION, self.intervals) for metric in metrics)]
+            )
         return [Table("by_class", "By class", ["class", *names], rows, plot=True)]
 
     def by_group(self) -> list[Table | Text]:
@@ -226,58 +224,11 @@ class Audit:
         earlier = ["gap before"] if self.before else []
         return Table(key, title, ["metric", *earlier, "gap", "ratio", "highest", "lowest"], rows)
 
-    def finding(self) -> str:
-        """The gap that the rows show most surely or, with no groups, the overall figures."""
-        defined = [gap for gap in self.gaps if gap.gap.value is not None]
-        if not defined:
-            firsts = list(self.figures(self.main).items())[:2]
-            overall = "; ".join(
-                f"{text} {cell_text(found)}" + (f" ({found.reason})" if found.reason else "")
-                for text, found in firsts
-            )
-            why = self.gaps[0].gap.reason if self.gaps else None
-            return (
-                " ".join(
-                    filter(
-                        None,
-                        [
-                            f"No gap is defined: {why}." if why else "",
-                            f"Overall: {overall}." if overall else "",
-                        ],
-                    )
-                )
-                or "There are no labels to judge the predictions by."
-            )
-        widest = max(defined, key=_clarity)
-        (highest, top), (lowest, bottom) = widest.ends
-        compared = grouping(self.tallied, widest.columns).compared
-        over = "all its groups" if compared.all() else f"{compared.sum():,} of its groups"
-        words = (
-            f"{widest.metric} by {column_words(widest.columns)}: {cell_text(widest.gap)} over "
-            f"{over}, from {number(bottom)} where {lowest} to {number(top)} where {highest}."
-        )
-        if widest.gap.low:
-            return f"The clearest gap is in {words}"
-        return f"No gap is clear of sampling error. The largest is in {words}"
-
-    def formulas(self, expressions: Sequence[Expression] = ()) -> dict[str, str]:
-        used = [*self.main, *map(parse_expression, _plain(self._figures)), *expressions]
-        return formulas_of(used)
-
-
-def _clarity(gap: Gap) -> tuple[float, float]:
-    """How far the gap's interval is from 0, in its own widths; then the gap."""
-    low, high = gap.gap.low or 0, gap.gap.high or np.inf
-    return low / (high - low + 1e-12), gap.gap.value or 0
-
-
-def _plain(texts: dict[str, Figure]) -> list[str]:
-    return [text for text in texts if text in catalogue.CATALOGUE]
-
-
-def formulas_of(expressions: Sequence[Expression]) -> dict[str, str]:
-    listed = {m.name: catalogue.CATALOGUE[m.name].formula for m in metrics_in(expressions)}
-    return listed | {
-        "gap": "the largest group's value less the smallest's",
-        "ratio": "the smallest group's value over the largest's",
-    }
+    def formulas(self, expressions: Sequence[Expression]) -> dict[str, str]:
+        """The formula of each metric in the tables so far, and in these expressions."""
+        plain = (parse_expression(text) for text in self._figures if text in catalogue.CATALOGUE)
+        used = metrics_in([*self.main, *plain, *expressions])
+        return {metric.name: catalogue.CATALOGUE[metric.name].formula for metric in used} | {
+            "gap": "the largest group's value less the smallest's",
+            "ratio": "the smallest group's value over the largest's",
+        }

@@ -1,10 +1,16 @@
 """What `report` says."""
 
+import math
+
 from fairpost.commands.judging import Judged
 from fairpost.commands.report.impact import Impact
 from fairpost.commands.report.options import ReportOptions
+from fairpost.metrics.binding import grouping
+from fairpost.names import column_words
 from fairpost.pipeline.direction import against_labels
 from fairpost.reports.assembly import Measured
+from fairpost.reports.audit import Audit, Gap
+from fairpost.reports.cells import cell_text, number
 from fairpost.reports.diagnosis import diagnosis
 from fairpost.reports.model import Account, Fact, Section
 
@@ -15,7 +21,7 @@ def describe(
     """`wrong_way` is the warning for a judged score that runs against the labels."""
     audit, tallied = measured.audit, measured.audit.tallied
     sections: list[Section] = [audit.overall(measured.shown), *audit.by_class(), *audit.by_group()]
-    findings = [audit.finding()]
+    findings = [_headline(audit)]
     if options.impact:
         rate = "scoring rate" if judged.at_median else "selection rate"
         finding, tables = Impact(audit, rate, options.reference).report()
@@ -29,6 +35,37 @@ def describe(
     elif wrong_way:
         findings.insert(0, wrong_way)
     return Account(findings, sections, [_suppressed(options.suppress)] if options.suppress else [])
+
+
+def _headline(audit: Audit) -> str:
+    """The gap that the rows show most surely or, with no groups, the overall figures."""
+    defined = [gap for gap in audit.gaps if gap.gap.value is not None]
+    if not defined:
+        overall = "; ".join(
+            f"{text} {cell_text(found)}" + (f" ({found.reason})" if found.reason else "")
+            for text, found in audit.figures(audit.main[:2]).items()
+        )
+        if not overall:
+            return "There are no labels to judge the predictions by."
+        why = audit.gaps[0].gap.reason if audit.gaps else None
+        return f"No gap is defined: {why}. Overall: {overall}." if why else f"Overall: {overall}."
+    widest = max(defined, key=_clarity)
+    (highest, top), (lowest, bottom) = widest.ends
+    compared = grouping(audit.tallied, widest.columns).compared
+    over = "all its groups" if compared.all() else f"{compared.sum():,} of its groups"
+    words = (
+        f"{widest.metric} by {column_words(widest.columns)}: {cell_text(widest.gap)} over "
+        f"{over}, from {number(bottom)} where {lowest} to {number(top)} where {highest}."
+    )
+    if widest.gap.low:
+        return f"The clearest gap is in {words}"
+    return f"No gap is clear of sampling error. The largest is in {words}"
+
+
+def _clarity(gap: Gap) -> tuple[float, float]:
+    """How far the gap's interval is from 0, in its own widths; then the gap."""
+    low, high = gap.gap.low or 0, gap.gap.high or math.inf
+    return low / (high - low + 1e-12), gap.gap.value or 0
 
 
 def _suppressed(smallest: int) -> Fact:
