@@ -10,8 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairpost.commands.apply.run import apply
-from fairpost.methods.postshift.run import postshift
+from fairpost import apply, postshift
 
 SAMPLE_DATA = Path(__file__).parents[1] / "sample_data"
 DRAWS = 20

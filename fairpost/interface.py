@@ -53,9 +53,11 @@ def constrain(data: Data, options: ConstrainOptions) -> Result:
 @taking(PostshiftOptions)
 def postshift(data: Data, options: PostshiftOptions) -> Result:
     """Reweigh class probabilities for a metric that is measured on the rows of `oracle`."""
-    from fairpost.methods.postshift import run
+    from fairpost.methods.postshift.fit import fit
+    from fairpost.methods.postshift.report import describe
+    from fairpost.pipeline.driver import run_fit
 
-    return Result(run.postshift(data, options))
+    return Result(run_fit(data, options, fit, describe))
 
 
 @taking(PrependOptions)

@@ -17,7 +17,7 @@ from fairpost.tables.features import Feature, feature_matrix, feature_names
 Bounded = Annotated[float, msgspec.Meta(ge=-1e30, le=1e30)]
 
 
-class Values(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class UsingValues(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """The values that the fit saw in one --using column."""
 
     column: str
@@ -26,12 +26,11 @@ class Values(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
     rare: Rare | None = None  # too rare to be listed
 
     def places(self, batch: Batch) -> Ints:
-        """[rows]: among the weighted values, past them for another that the fit saw, else -1."""
+        """Each row's place among the weighted values, past them if otherwise seen, else -1."""
         place = batch.categories(self.column).lookup(self.weighted + self.others)
         if self.rare:
-            place[(place < 0) & ~never_seen(batch, [self.column], place, self.rare)] = len(
-                self.weighted
-            )
+            is_rare = (place < 0) & ~never_seen(batch, [self.column], place, self.rare)
+            place[is_rare] = len(self.weighted)
         return place
 
 
@@ -43,9 +42,9 @@ class Clusters(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     softness: Annotated[float, msgspec.Meta(ge=1e-30, le=1e30)]
 
     def memberships(self, points: Floats) -> Floats:
-        """[clusters, rows] for points [rows, width].
+        """How far points [rows, width] belong to each cluster [clusters, rows].
 
-        A bell curve made of the four operations, which every machine rounds alike.
+        The bell curve is made of the four operations, which every machine rounds alike.
         """
         distances = np.zeros((len(self.centres), len(points)))
         for values, centres in zip(points.T, np.array(self.centres).T, strict=True):
@@ -58,7 +57,7 @@ class Clusters(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return [self._name(np.array(centre)) for centre in self.centres]
 
     def _name(self, centre: Floats) -> str:
-        """By the two inputs in which the centre stands out most."""
+        """A cluster is named by the two inputs in which its centre stands out most."""
         inputs = [(name, feature) for feature in self.features for name in feature.names()]
         words = []
         for place in np.argsort(-np.abs(centre), kind="stable")[:2]:
@@ -71,10 +70,10 @@ class Clusters(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 @dataclass(frozen=True)
-class Membership:
+class BasisRows:
     """A batch's basis functions, with each column's values in place of their indicators."""
 
-    places: Sequence[Ints]  # per --using column, [rows]: see `Values.places`
+    places: Sequence[Ints]  # per --using column, [rows]: see `UsingValues.places`
     soft: Floats  # [clusters, rows]
 
     def unseen(self) -> Mask | None:
@@ -82,11 +81,10 @@ class Membership:
 
 
 class Basis(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    using: tuple[Values, ...] = ()
+    using: tuple[UsingValues, ...] = ()
     clusters: tuple[Clusters, ...] = ()
 
     def names(self) -> list[str]:
-        """[basis functions]"""
         values = [describe([v.column], [value]) for v in self.using for value in v.weighted]
         return ["all rows", *values, *(name for c in self.clusters for name in c.names())]
 
@@ -104,18 +102,18 @@ class Basis(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
             width = len(feature_names(clusters.features))
             ensure(width and widths == {width}, "a centre needs a value per feature")
 
-    def membership(self, batch: Batch) -> Membership:
+    def evaluate(self, batch: Batch) -> BasisRows:
         places = [values.places(batch) for values in self.using]
         soft = [c.memberships(feature_matrix(c.features, batch)) for c in self.clusters]
-        return Membership(places, np.concatenate([np.empty((0, len(batch))), *soft]))
+        return BasisRows(places, np.concatenate([np.empty((0, len(batch))), *soft]))
 
-    def matrix(self, membership: Membership) -> Floats:
-        """[basis functions, rows]"""
+    def matrix(self, rows: BasisRows) -> Floats:
+        """The value of each basis function on each row [basis functions, rows]."""
         indicators = [
             place == np.arange(len(values.weighted))[:, None]
-            for values, place in zip(self.using, membership.places, strict=True)
+            for values, place in zip(self.using, rows.places, strict=True)
         ]
-        return np.vstack([np.ones(membership.soft.shape[1]), *indicators, membership.soft])
+        return np.vstack([np.ones(rows.soft.shape[1]), *indicators, rows.soft])
 
     def split(self, weights: Floats) -> tuple[Floats, list[Floats], Floats]:
         """Weights [basis functions, ...] as those of all rows, of each column, of the clusters."""

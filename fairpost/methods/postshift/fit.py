@@ -1,120 +1,118 @@
-"""From the two files to rules: the basis, the budget, the search, and its result as plain data."""
+"""`postshift`: reweigh a model's class probabilities for a metric known only through an oracle."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-
-import numpy as np
 
 from fairpost.errors import FairpostError
-from fairpost.methods.postshift.command import oracle_command
+from fairpost.methods.postshift.gather.oracle_command import oracle_command
+from fairpost.methods.postshift.gather.oracle_rows import OracleRows
+from fairpost.methods.postshift.gather.sides import both_sides
+from fairpost.methods.postshift.gather.training import read_training
 from fairpost.methods.postshift.options import PostshiftOptions
-from fairpost.methods.postshift.sides import Side, objective_of
 from fairpost.methods.postshift.solver.basis import soft_clusters, weighted_values
-from fairpost.methods.postshift.solver.choose import (
-    Fit,
-    Problem,
-    fewest_queries,
-    fit_held_out,
-    fit_unseen,
-)
-from fairpost.methods.postshift.solver.rows import Mixture, Rows
-from fairpost.methods.postshift.training import read_training
-from fairpost.methods.postshift.trusted import Trusted
-from fairpost.names import canonical
+from fairpost.methods.postshift.solver.choose import Chosen, choose_held_out, choose_in_sample
+from fairpost.methods.postshift.solver.search import Elicitation, fewest_queries
+from fairpost.metrics.minimum import GroupMinimum
+from fairpost.metrics.plan import TallyPlan
+from fairpost.metrics.proxies import Proxy
+from fairpost.pipeline.deciding import decide_rows
+from fairpost.pipeline.fitting import Fit, new_policy
+from fairpost.pipeline.inputs import allowed_columns, open_source
+from fairpost.pipeline.proxies import find_proxies
+from fairpost.pipeline.run import Run
 from fairpost.policies.basis import Basis
-from fairpost.policies.kinds.plug_in import Member, PlugIn, single_precision
-from fairpost.tables.features import Feature, feature_matrix
+from fairpost.policies.kinds.plug_in import PlugIn
+from fairpost.tables.features import Feature, learn_features
 
 QUERIES, MOST_QUERIES = 500, 5_000
 MAX_BASIS, MAX_FEATURES, MAX_NUMBERS = 100, 1_000, 20_000_000
 # Where diagonal weights are only a rival, and are refitted for each fold, a small sample serves.
 _SAMPLE, _RIVAL_SAMPLE = 50_000, 5_000
+_GOALS = ("maximize", "minimize", "oracle_command")
 
 
-@dataclass(frozen=True)
-class Fitted:
+@dataclass(frozen=True, kw_only=True)
+class PostshiftFit(Fit):
+    options: PostshiftOptions
     rules: PlugIn
-    fit: Fit
-    problem: Problem
+    oracle: OracleRows
+    problem: Elicitation
+    chosen: Chosen
+    proxies: Sequence[Proxy]
+    oracle_proxies: Sequence[Proxy]  # for the groups whose columns only the oracle has
 
 
-def fit_rules(
-    own: Side,
-    trusted: Trusted,
-    using: Sequence[str],
-    features: Sequence[Feature],
-    options: PostshiftOptions,
-) -> Fitted:
-    roles, objective = own.roles, objective_of(options)
-    assert roles.scores
-    scores = trusted.gather(partial(single_precision, roles.scores))
-    basis = _basis(trusted, using, features, options.clusters, len(scores))
-    rows = Rows.of(
-        scores, trusted.gather(lambda b: basis.matrix(basis.membership(b))), trusted.mass
-    )
-    budget = _budget(rows, options)
-    metric_of = objective and trusted.metric_of(objective, -1 if options.minimize else 1)
-    limit = _SAMPLE if options.weights == "diagonal" or not objective else _RIVAL_SAMPLE
-    training, basis = read_training(own.source, roles, basis, limit)
-    problem = Problem(rows, training, options.weights, budget)
-    if metric_of:
-        fit = fit_held_out(metric_of, problem, trusted.blocks(), lottery=bool(roles.key))
+def fit(run: Run[PostshiftOptions]) -> PostshiftFit:
+    options, source = run.options, run.source
+    own, other, using = both_sides(source, open_source(options.oracle, options), options)
+    roles, spared = own.roles, [*own.groups, *other.groups, other.roles.label or ""]
+    features = learn_features(source, allowed_columns(source, roles, options.feature, spared))
+    minimum = GroupMinimum.of(options)
+    plan = TallyPlan.of(source, roles, own.expressions, own.groups, minimum)
+    oracle = OracleRows.read(other, using, features, minimum)
+    objective = None if options.oracle_command else oracle.objective(options.sign)
+    basis = _basis(oracle, using, features, options.clusters)
+    budget = _budget(len(basis.names()), len(roles.classes), options)
+    limit = _RIVAL_SAMPLE if objective and options.weights != "diagonal" else _SAMPLE
+    training, basis = read_training(source, roles, basis, limit)
+    problem = Elicitation(oracle.scored(basis), training, options.weights, budget)
+    if objective:
+        chosen = choose_held_out(objective, problem, oracle.blocks(), lottery=bool(roles.key))
     else:
-        with oracle_command(options, trusted) as metric:
-            fit = fit_unseen(metric, problem, lottery=bool(roles.key))
-    return Fitted(PlugIn(basis, _members(fit.mixture)), fit, problem)
+        with oracle_command(options, oracle) as metric:
+            chosen = choose_in_sample(metric, problem, lottery=bool(roles.key))
+    rules = PlugIn(basis, chosen.mixture.members())
+    goal = next(name for name in _GOALS if getattr(options, name))
+    settings = {goal: options.goal, "weights": options.weights, "chosen": chosen.name}
+    lottery = len(rules.members) > 1
+    policy = new_policy(run, roles, rules, using=using, lottery=lottery, settings=settings)
+    proxies = find_proxies(source, features, own.groups, roles.key)
+    hidden = [group for group in other.groups if group not in own.groups]
+    oracle_proxies = find_proxies(other.source, features, hidden, other.roles.key)
+    outcome = decide_rows(run, policy, plan, before=roles.scores.likeliest, last=True)
+    return PostshiftFit(
+        policy=policy,
+        tallied=outcome.tallied,
+        groups=own.groups,
+        shown=own.expressions,
+        scores=outcome.scores,
+        options=options,
+        rules=rules,
+        oracle=oracle,
+        problem=problem,
+        chosen=chosen,
+        proxies=proxies,
+        oracle_proxies=oracle_proxies,
+    )
 
 
 def _basis(
-    trusted: Trusted,
-    using: Sequence[str],
-    features: Sequence[Feature],
-    count: int | None,
-    classes: int,
+    oracle: OracleRows, using: Sequence[str], features: Sequence[Feature], count: int | None
 ) -> Basis:
-    clusters = soft_clusters(
-        features, trusted.gather(lambda b: feature_matrix(features, b).T).T, count
-    )
-    tally, counts = trusted.tallied.tally, {}
-    for column in using:
-        values = tally.axes[canonical(column)]
-        counts[column] = dict(zip(values.levels, values.counts().tolist(), strict=True))
+    classes, rows = len(oracle.side.roles.classes), len(oracle.order)
+    clusters = soft_clusters(features, oracle.points(features), count)
     room = min(MAX_BASIS, MAX_FEATURES // classes) - len(Basis((), clusters).names())
     if room < 0:
         raise FairpostError(
             f"{classes} classes leave room for {MAX_FEATURES // classes - 1} clusters. "
             "Ask for fewer with --clusters."
         )
-    basis = Basis(weighted_values(counts, room), clusters)
-    if (size := len(basis.names()) * classes) * len(tally) > MAX_NUMBERS:
+    basis = Basis(weighted_values({c: oracle.value_counts(c) for c in using}, room), clusters)
+    if (size := len(basis.names()) * classes) * rows > MAX_NUMBERS:
         raise FairpostError(
-            f"{trusted.source.name}: with these classes and basis functions an oracle holds at "
-            f"most {MAX_NUMBERS // size:,} rows, and it has {len(tally):,}. Sample it."
+            f"{oracle.side.source.name}: with these classes and basis functions an oracle holds at "
+            f"most {MAX_NUMBERS // size:,} rows, and it has {rows:,}. Sample it."
         )
     return basis
 
 
-def _budget(rows: Rows, options: PostshiftOptions) -> int:
-    classes = len(rows.scores)
-    budget = options.max_queries
-    if budget is None:
-        # An expression costs nothing to ask, so it gets a few rounds even with many weights.
-        wanted = 0 if options.oracle_command else 4 * len(rows.basis) * classes**2
-        budget = min(max(wanted, QUERIES), MOST_QUERIES)
+def _budget(functions: int, classes: int, options: PostshiftOptions) -> int:
+    # An expression costs nothing to ask, so it gets a few rounds even with many weights.
+    wanted = 0 if options.oracle_command else 4 * functions * classes**2
+    budget = options.max_queries or min(max(wanted, QUERIES), MOST_QUERIES)
     if budget < (fewest := fewest_queries(classes, options.weights)):
         raise FairpostError(
             f"{budget:,} queries are too few for one round with {classes} classes. "
             f"Pass --max-queries {fewest} or more."
         )
     return budget
-
-
-def _members(mixture: Mixture) -> tuple[Member, ...]:
-    """Rounded, so that the order of additions and the machine leave no trace in the policy."""
-    members = []
-    for share, weights in zip(mixture.shares, mixture.weights, strict=True):
-        rounded = (weights / np.abs(weights).max()).round(9) + 0.0
-        matrices = tuple(tuple(map(tuple, matrix)) for matrix in rounded.tolist())
-        members.append(Member(round(share, 9), matrices))
-    return tuple(members)

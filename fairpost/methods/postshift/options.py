@@ -97,6 +97,11 @@ class PostshiftOptions(ObjectiveOptions, UsingOptions, FeatureOptions, ClassOpti
             ) from None
 
     @property
-    def program(self) -> str:
-        """All that is ever shown of the command: its arguments may hold secrets."""
-        return os.path.basename(self.command_words()[0])
+    def goal(self) -> str:
+        """The expression, or the command's program alone: its arguments may hold secrets."""
+        return self.maximize or self.minimize or os.path.basename(self.command_words()[0])
+
+    @property
+    def sign(self) -> int:
+        """The factor that makes the goal one to maximize."""
+        return -1 if self.minimize else 1

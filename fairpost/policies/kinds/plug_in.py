@@ -11,8 +11,8 @@ import msgspec
 import numpy as np
 
 from fairpost.names import describe
-from fairpost.policies.basis import Basis, Bounded, Membership
-from fairpost.policies.policy import PolicyDefinition
+from fairpost.policies.basis import Basis, BasisRows, Bounded
+from fairpost.policies.frame import Frame
 from fairpost.policies.rules import Chance, Choice, Rules, ensure
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
@@ -33,13 +33,13 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
     basis: Basis
     members: tuple[Member, ...]
 
-    def check(self, policy: PolicyDefinition) -> None:
-        ensure(policy.classes and policy.scores, "plug-in rules need classes and scores")
+    def check(self, policy: Frame) -> None:
+        policy.required_scores()
         self.basis.check(policy.using)
         ensure(1 <= len(self.members) <= MAX_MEMBERS, f"there must be 1 to {MAX_MEMBERS} members")
         ensure(policy.key or len(self.members) == 1, "a mixture needs a key")
         ensure(abs(sum(m.share for m in self.members) - 1) < 1e-6, "the shares must add up to 1")
-        classes = len(policy.classes or ())
+        classes = len(policy.required_classes())
         for member in self.members:
             sizes = {len(part) for matrix in member.weights for part in (matrix, *matrix)}
             ensure(
@@ -50,19 +50,19 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
     def inputs(self) -> Sequence[Feature]:
         return self.basis.features()
 
-    def choose(self, batch: Batch, policy: PolicyDefinition) -> Choice:
-        assert policy.scores
-        scores, membership = single_precision(policy.scores, batch), self.basis.membership(batch)
-        decisions = [self._decide(np.array(m.weights), scores, membership) for m in self.members]
+    def choose(self, batch: Batch, policy: Frame) -> Choice:
+        scores = single_precision(policy.required_scores(), batch)
+        functions = self.basis.evaluate(batch)
+        decisions = [self._decide(np.array(m.weights), scores, functions) for m in self.members]
         if len(decisions) == 1:
-            return Choice(fixed=decisions[0], unseen=membership.unseen())
+            return Choice(fixed=decisions[0], unseen=functions.unseen())
         chances, classes = np.zeros(scores.shape), np.arange(len(scores))[:, None]
         for member, decided in zip(self.members, decisions, strict=True):
             chances += member.share * (decided == classes)
-        return Choice(chances=chances / sum(chances), unseen=membership.unseen())
+        return Choice(chances=chances / sum(chances), unseen=functions.unseen())
 
-    def _decide(self, weights: Floats, scores: Floats, membership: Membership) -> Ints:
-        """[rows]. No matrix product: its rounding depends on the machine and the batch's size."""
+    def _decide(self, weights: Floats, scores: Floats, functions: BasisRows) -> Ints:
+        """Uses no matrix product, whose rounding depends on the machine and the batch's size."""
         # The worth of each later class over the first: [basis functions, outcomes, classes - 1].
         shared, by_column, soft = self.basis.split(weights[..., 1:] - weights[..., :1])
         # [outcomes, classes - 1, values]; unseen and unweighted values are clipped to the zeros.
@@ -70,22 +70,22 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
         decisions, step = np.empty(scores.shape[1], np.int16), _NUMBERS_AT_ONCE // len(scores)
         for start in range(0, len(decisions), step):
             rows = slice(start, start + step)
-            places = [np.add(place[rows], 1, dtype=np.intp) for place in membership.places]
+            places = [np.add(place[rows], 1, dtype=np.intp) for place in functions.places]
             worth = np.zeros(scores[:, rows].shape)
             for outcome, chance in enumerate(scores[:, rows]):
                 weight = shared[outcome][:, None]
                 for table, place in zip(tables, places, strict=True):
                     weight = weight + table[outcome].take(place, axis=1, mode="clip")
-                for matrix, belonging in zip(soft, membership.soft[:, rows], strict=True):
+                for matrix, belonging in zip(soft, functions.soft[:, rows], strict=True):
                     weight = weight + matrix[outcome][:, None] * belonging
                 worth[1:] += weight * chance
             decisions[rows] = worth[1] > 0 if len(worth) == 2 else worth.argmax(axis=0)
         return decisions
 
-    def rule_names(self, policy: PolicyDefinition) -> list[str]:
+    def rule_names(self, policy: Frame) -> list[str]:
         return ["weighted plug-in" if len(self.members) == 1 else "mixture of weighted plug-ins"]
 
-    def describe(self, policy: PolicyDefinition) -> list[str]:
+    def describe(self, policy: Frame) -> list[str]:
         if len(self.members) == 1:
             return self._describe(np.array(self.members[0].weights), policy)
         lines = []
@@ -94,14 +94,13 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
             lines += [f"  {line}" for line in self._describe(np.array(member.weights), policy)]
         return lines
 
-    def _describe(self, weights: Floats, policy: PolicyDefinition) -> list[str]:
-        assert policy.classes and policy.scores
-        names = policy.classes.names
+    def _describe(self, weights: Floats, policy: Frame) -> list[str]:
+        names = policy.required_classes().names
         if not weights[1:].any() and np.array_equal(weights[0], np.eye(len(names))):
             return ["The model's own decision: the likeliest class."]
         cells = math.prod(len(v.weighted) + bool(v.others or v.rare) for v in self.basis.using)
         if len(names) == 2 and not self.basis.clusters and cells <= _CELLS_IN_WORDS:
-            return self._thresholds(weights[..., 1] - weights[..., 0], policy.scores)
+            return self._thresholds(weights[..., 1] - weights[..., 0], policy.required_scores())
         lines = [
             "Decide the class with the most points. A row gets points from each line that it is in."
         ]
@@ -112,15 +111,13 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
         return lines
 
     def _thresholds(self, margins: Floats, scores: Scores) -> list[str]:
-        """`margins` [basis functions, outcomes]: the worth of positive over negative."""
+        """`margins` [basis functions, outcomes] hold the worth of positive over negative."""
         shared, by_column, _ = self.basis.split(margins)
-        options = [
-            [
-                *zip(values.weighted, table, strict=True),
-                *([("any other", 0 * shared)] if values.others or values.rare else []),
-            ]
-            for values, table in zip(self.basis.using, by_column, strict=True)
-        ]
+        options = []
+        for values, table in zip(self.basis.using, by_column, strict=True):
+            options.append(list(zip(values.weighted, table, strict=True)))
+            if values.others or values.rare:
+                options[-1].append(("any other", 0 * shared))
         columns, lines = [values.column for values in self.basis.using], []
         for cell in product(*options):
             margin = shared + sum(own for _, own in cell)

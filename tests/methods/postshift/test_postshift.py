@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 from sklearn.metrics import f1_score, recall_score
 
+from fairpost import postshift
 from fairpost.errors import FairpostError
-from fairpost.methods.postshift.run import postshift
 
 CLASSES = np.array(["ant", "bee", "cat"])
 PRIORS = np.array([[0.7, 0.2, 0.1], [0.1, 0.2, 0.7]])
@@ -193,11 +193,11 @@ def test_a_lottery_needs_a_key(adult, decided):
 
 def test_a_value_that_neither_file_has_is_refused(adult, fairpost):
     rows = pd.read_parquet("fit.parquet")
-    rows.assign(marital=rows.marital.astype(str).mask(rows.index < 5, "Rare")).to_parquet(
-        "fit.parquet"
-    )
+    marital = rows.marital.astype(str).mask(rows.index < 15, "Few").mask(rows.index < 5, "Rare")
+    rows.assign(marital=marital).to_parquet("fit.parquet")
     adult("--maximize", "gmean", "--using", "marital")
-    assert "Rare" in rules()["basis"]["using"][0]["others"]
+    assert "Few" in rules()["basis"]["using"][0]["others"]
+    assert "Rare" not in Path("policy.json").read_text()
     new = "marital,score\n RARE,0.9\nUnheard,0.9\n"
     assert "Unheard" in fairpost("apply", "policy.json", "-", stdin=new, status=2).stderr
     pooled = fairpost("apply", "policy.json", "-", "--unseen", "pooled", stdin=new)
@@ -263,7 +263,9 @@ def test_a_failing_command_ends_the_fit(adult, body, words):
         (lambda rows: rows[rows.label != "bee"], {"maximize": "gmean"}, "undefined.*bee"),
         (lambda rows: rows.drop(columns="region"), {"using": "region"}, 'no column "region"'),
         (lambda rows: rows, {"maximize": "brier"}, "does not depend on the decisions"),
-        (lambda rows: rows, {"minimize": "error"}, "exactly one of"),
+        (lambda rows: rows.assign(g="a"), {"metric": 'accuracy[g == "b"]'}, '"b"'),
+        (lambda rows: rows, {"minimize": "error"}, "not both"),
+        (lambda rows: rows, {"maximize": None}, "exactly one of"),
         (lambda rows: rows, {"max_queries": 5}, "--max-queries 12 or more"),
         (lambda rows: rows, {"maximize": None, "oracle_command": "./absent"}, "cannot be run"),
     ],
@@ -272,6 +274,15 @@ def test_bad_input_is_named(change, options, words):
     rows = shifted(4, 200, PRIORS)
     with pytest.raises(FairpostError, match=words):
         postshift(rows, oracle=change(rows), score="p_*", **{"maximize": "accuracy", **options})
+
+
+def test_an_input_without_labels_takes_its_classes_from_the_oracle():
+    rows = shifted(5, 200, PRIORS)
+    result = postshift(rows.drop(columns="label"), oracle=rows, score="p_*", maximize="accuracy")
+    assert set(result.rows["decision"]) == set(CLASSES)
+    assert result.report.metrics["accuracy"].value == pytest.approx(
+        (result.rows["decision"] == rows.label).mean()
+    )
 
 
 def test_a_weight_counts_as_repeated_rows_and_a_reversed_score_as_the_score(sample):

@@ -13,6 +13,7 @@ row's chances to class j changes the oracle's answer by
     sum_x m(x) (gain_j(x) - sum_k h_k(x) gain_k(x)),    gain_j = sum_b sum_i phi_b p_i W[b, i, j].
 
 That is one linear equation in W for each probe (`elicit`). A round solves them and takes a
-Frank-Wolfe step toward the plug-in rule of the solution (`climb`). The paper keeps W[b] diagonal;
-held-out oracle rows choose between that form, a full matrix and their blend (`choose`).
+Frank-Wolfe step toward the plug-in rule of the solution (`climb`). The paper keeps W[b] diagonal.
+That form, a full matrix and their blend are the candidates (`search`), and held-out oracle rows
+choose among them (`choose`).
 """

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from fairpost.names import reading_order
-from fairpost.policies.basis import Clusters, Values
+from fairpost.policies.basis import Clusters, UsingValues
 from fairpost.tables.arrays import Floats
 from fairpost.tables.features import MIN_ROWS, Feature
 
@@ -13,7 +13,7 @@ _SEPARATE_FEATURES = 4
 _CLUSTERS_EACH, _CLUSTERS_TOGETHER = 4, 8
 
 
-def weighted_values(counts: Mapping[str, Mapping[str, int]], limit: int) -> tuple[Values, ...]:
+def weighted_values(counts: Mapping[str, Mapping[str, int]], limit: int) -> tuple[UsingValues, ...]:
     """Up to `limit` of the commonest values get weights; `counts` is by column and value."""
     ranked = sorted(
         (-rows, column, value)
@@ -26,7 +26,7 @@ def weighted_values(counts: Mapping[str, Mapping[str, int]], limit: int) -> tupl
     for column, values in counts.items():
         ordered = sorted(values, key=reading_order)
         weighted = tuple(value for value in ordered if (column, value) in chosen)
-        found.append(Values(column, weighted, tuple(v for v in ordered if v not in weighted)))
+        found.append(UsingValues(column, weighted, tuple(v for v in ordered if v not in weighted)))
     return tuple(found)
 
 

@@ -6,17 +6,15 @@ boundaries, and it tests better on small oracles. A lottery is still worth havin
 are tied: see `ties`.
 """
 
-from __future__ import annotations
-
 import math
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from fairpost.methods.postshift.solver.elicit import Form
+from fairpost.methods.postshift.solver.elicit import WeightForm
 from fairpost.methods.postshift.solver.oracle import Oracle, OutOfQueriesError
-from fairpost.methods.postshift.solver.rows import Rows
+from fairpost.methods.postshift.solver.rows import ScoredRows
 from fairpost.tables.arrays import Floats
 
 MAX_ROUNDS = 20
@@ -30,13 +28,13 @@ class Round:
     gradient: Floats  # the weights that the round stepped toward
 
 
-def start(oracle: Oracle, rows: Rows) -> Round:
+def start(oracle: Oracle, rows: ScoredRows) -> Round:
     """Round 0: the model's own decisions."""
     weights = rows.normalized(rows.own_weights())
     return Round(weights, oracle(rows.plug_in(weights)), weights)
 
 
-def climb(oracle: Oracle, form: Form, budget: int, gauge: Rows) -> list[Round]:
+def climb(oracle: Oracle, form: WeightForm, budget: int, gauge: ScoredRows) -> list[Round]:
     """The start, and each round until the decisions settle or the budget allows no other.
 
     They settle on the `gauge` rows: on a small oracle, a boundary can move far and pass no row.
@@ -67,7 +65,9 @@ def best(path: list[Round]) -> Round:
     return late if late.value > path[0].value else max(path, key=lambda done: done.value)
 
 
-def _step(oracle: Oracle, rows: Rows, path: list[Round], gradient: Floats, size: float) -> Round:
+def _step(
+    oracle: Oracle, rows: ScoredRows, path: list[Round], gradient: Floats, size: float
+) -> Round:
     """Step toward the gradient, less far if that would give up much of what has been won."""
     here = path[-1]
     won = here.value - path[0].value
@@ -80,7 +80,7 @@ def _step(oracle: Oracle, rows: Rows, path: list[Round], gradient: Floats, size:
     return Round(weights, value, gradient)
 
 
-def _settled(rows: Rows, before: Floats, after: Floats) -> bool:
+def _settled(rows: ScoredRows, before: Floats, after: Floats) -> bool:
     """Whether the two rules differ on few rows, also beside the number of the rarer ones."""
     old, new = rows.plug_in(before), rows.plug_in(after)
     changed = np.abs(new - old).sum(axis=0) @ rows.mass / 2

@@ -1,7 +1,5 @@
 """The optimizer's only view of the metric: chances in, one number out, within a budget."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 
@@ -10,7 +8,7 @@ from xxhash import xxh3_128_intdigest
 
 from fairpost.tables.arrays import Floats
 
-Metric = Callable[[Floats], float]
+BlackBox = Callable[[Floats], float]
 """From chances [classes, rows] to a number, larger being better; NaN where it is undefined."""
 
 
@@ -21,7 +19,7 @@ class OutOfQueriesError(Exception):
 class Oracle:
     """Asks a metric at most `budget` different questions, and none of them twice."""
 
-    def __init__(self, metric: Metric, budget: int) -> None:
+    def __init__(self, metric: BlackBox, budget: int) -> None:
         self._metric = metric
         self._budget = budget
         self._answers: dict[int, float] = {}

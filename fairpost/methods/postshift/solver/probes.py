@@ -5,15 +5,13 @@ that is noisy or coarsely rounded, does not notice them; it gets large probes, w
 decisions of a drawn part of the rows outright. Those draws shape questions and decide no row.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from fairpost.methods.postshift.solver.oracle import Oracle
-from fairpost.methods.postshift.solver.rows import Rows, likeliest
+from fairpost.methods.postshift.solver.rows import ScoredRows, likeliest
 from fairpost.tables.arrays import Floats
 
 
@@ -23,13 +21,13 @@ class Probes:
     stir: float  # the share of each row's chances that is spread over all classes beforehand
     drawn: bool  # whether shares are realized as whole rows
 
-    def stirred(self, rows: Rows, chances: Floats) -> Floats:
+    def stirred(self, rows: ScoredRows, chances: Floats) -> Floats:
         """Chances under which every class is predicted, so that a G-mean has a slope."""
         spread = (rows.scores + 1 / len(chances)) / 2
         return chances + self.stir * (spread - chances)
 
     def around(
-        self, rows: Rows, chances: Floats, directions: Floats, seed: int
+        self, rows: ScoredRows, chances: Floats, directions: Floats, seed: int
     ) -> tuple[Floats, Floats]:
         """The classifier to perturb [classes, rows] and the shares to move [directions, rows]."""
         centre, shares = self.stirred(rows, chances), self.size * directions
@@ -45,7 +43,7 @@ LARGE = Probes(size=0.5, stir=0.2, drawn=True)
 SIZING_QUERIES = 4
 
 
-def choose_probes(oracle: Oracle, rows: Rows) -> Probes:
+def choose_probes(oracle: Oracle, rows: ScoredRows) -> Probes:
     """Small probes if the oracle's answers shrink in proportion to them, else large ones."""
     centre = SMALL.stirred(rows, rows.plug_in(rows.own_weights()))
     value, commonest = oracle(centre), int(np.argmax(centre @ rows.mass))

@@ -2,26 +2,36 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from fairpost.tables.arrays import Floats
+from fairpost.policies.kinds.plug_in import Member
+from fairpost.tables.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
-class Rows:
+class ScoredRows:
     """Scored rows, with nothing that only the oracle may know."""
 
     scores: Floats  # [classes, rows]
     basis: Floats  # [basis functions, rows], within [0, 1]; the first is 1 everywhere
     mass: Floats  # [rows]
+    outcomes: Floats  # [classes, rows]: 1 for a row's label, or its scores where none is known
 
     @classmethod
-    def of(cls, scores: Floats, basis: Floats, mass: Floats) -> Rows:
-        """From probabilities that may add up to 1 only roughly."""
-        return cls(scores / scores.sum(axis=0), basis, mass)
+    def of(cls, scores: Floats, basis: Floats, mass: Floats) -> ScoredRows:
+        """Makes rows without labels, from probabilities that may add up to 1 only roughly."""
+        scores = scores / scores.sum(axis=0)
+        return cls(scores, basis, mass, outcomes=scores)
+
+    def with_labels(self, labels: Ints) -> ScoredRows:
+        """`labels` [rows] are class codes, with one past the last for a row that has none."""
+        classes = np.arange(len(self.scores))[:, None]
+        return replace(
+            self, outcomes=np.where(labels < len(classes), labels == classes, self.scores)
+        )
 
     @cached_property
     def features(self) -> Floats:
@@ -29,7 +39,7 @@ class Rows:
         return (self.basis[:, None] * self.scores).reshape(-1, len(self.mass))
 
     @cached_property
-    def tallied(self) -> Floats:
+    def effective_mass(self) -> Floats:
         """The masses, scaled to add up to the effective number of rows: [rows]."""
         return self.mass * float(self.mass.sum() / (self.mass @ self.mass))
 
@@ -66,10 +76,19 @@ class Mixture:
     weights: tuple[Floats, ...]  # each [basis functions, classes, classes]
     shares: tuple[float, ...] = (1.0,)
 
-    def chances(self, rows: Rows) -> Floats:
-        """[classes, rows]"""
+    def chances(self, rows: ScoredRows) -> Floats:
+        """The chance of each decision on each row [classes, rows]."""
         members = [rows.plug_in(weights) for weights in self.weights]
         return np.average(members, axis=0, weights=self.shares)
+
+    def members(self) -> tuple[Member, ...]:
+        """The rules are rounded, so that the order of additions and the machine leave no trace."""
+        members = []
+        for share, weights in zip(self.shares, self.weights, strict=True):
+            rounded = (weights / np.abs(weights).max()).round(9) + 0.0
+            matrices = tuple(tuple(map(tuple, matrix)) for matrix in rounded.tolist())
+            members.append(Member(round(share, 9), matrices))
+        return tuple(members)
 
 
 def likeliest(values: Floats) -> Floats:

@@ -1,7 +1,5 @@
 """Where many rows share a score, a boundary moves in jumps, and the best lies between two rules."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from itertools import product
 
@@ -9,19 +7,19 @@ import numpy as np
 
 from fairpost.methods.postshift.solver.climb import Round, best
 from fairpost.methods.postshift.solver.oracle import Oracle, OutOfQueriesError
-from fairpost.methods.postshift.solver.rows import Mixture, Rows
+from fairpost.methods.postshift.solver.rows import Mixture, ScoredRows
 from fairpost.tables.arrays import Floats
 
 MAX_MEMBERS = 3
 _MAX_RULES = 8
 
 
-def has_ties(rows: Rows) -> bool:
+def has_ties(rows: ScoredRows) -> bool:
     counts = np.unique(rows.scores[0], return_counts=True)[1]
     return bool(counts.max() >= max(5, counts.sum() / 50))
 
 
-def neighbours(oracle: Oracle, rows: Rows, path: list[Round]) -> list[Floats]:
+def neighbours(oracle: Oracle, rows: ScoredRows, path: list[Round]) -> list[Floats]:
     """The best round, the start and the rules a jump from the last rounds; the best first."""
     around = [
         done.weights + size * (done.gradient - done.weights)
@@ -37,7 +35,7 @@ def neighbours(oracle: Oracle, rows: Rows, path: list[Round]) -> list[Floats]:
     return rules
 
 
-def mix(oracle: Oracle, rows: Rows, rules: list[Floats]) -> Mixture:
+def mix(oracle: Oracle, rows: ScoredRows, rules: list[Floats]) -> Mixture:
     """Frank-Wolfe steps from the first rule toward the others, with a line search."""
     decisions = np.array([rows.plug_in(weights) for weights in rules])  # [rules, classes, rows]
     corners = np.eye(len(rules))

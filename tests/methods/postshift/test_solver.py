@@ -7,17 +7,12 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 from fairpost.methods.postshift.solver.basis import soft_clusters
-from fairpost.methods.postshift.solver.choose import (
-    BLOCKS,
-    Problem,
-    fewest_queries,
-    fit_held_out,
-    fit_unseen,
-)
-from fairpost.methods.postshift.solver.elicit import Diagonal, Full, Training
+from fairpost.methods.postshift.solver.choose import BLOCKS, choose_held_out, choose_in_sample
+from fairpost.methods.postshift.solver.elicit import DiagonalWeights, FullWeights
 from fairpost.methods.postshift.solver.oracle import Oracle
 from fairpost.methods.postshift.solver.probes import LARGE, SMALL, choose_probes
-from fairpost.methods.postshift.solver.rows import Rows
+from fairpost.methods.postshift.solver.rows import ScoredRows
+from fairpost.methods.postshift.solver.search import Elicitation, fewest_queries
 from fairpost.tables.features import Feature
 
 
@@ -28,11 +23,11 @@ def calibrated(seed, classes, count, groups=2):
     labels = (random.random(count) > scores.cumsum(axis=0)).sum(axis=0)
     group = random.integers(groups, size=count)
     basis = np.vstack([np.ones(count), group == np.arange(groups + 1)[:, None]])
-    return Rows(scores, basis, np.ones(count)), labels
+    return ScoredRows.of(scores, basis, np.ones(count)), labels
 
 
 def problem_of(rows, labels, weights="auto", budget=500):
-    return Problem(rows, Training(rows, np.eye(len(rows.scores))[:, labels]), weights, budget)
+    return Elicitation(rows, rows.with_labels(labels), weights, budget)
 
 
 def recalls(labels, chances, mass=None):
@@ -52,11 +47,11 @@ def accuracy(labels, chances, mass=None):
 
 
 def held_out_fit(metric, rows, labels, lottery=True):
-    def metric_of(mass):
-        return lambda chances: metric(labels, chances, mass)
+    def weighted(mass, chances):
+        return metric(labels, chances, mass)
 
     blocks = np.arange(len(labels)) % BLOCKS
-    return fit_held_out(metric_of, problem_of(rows, labels), blocks, lottery=lottery)
+    return choose_held_out(weighted, problem_of(rows, labels), blocks, lottery=lottery)
 
 
 def by_group(weights):
@@ -74,9 +69,9 @@ def test_a_linear_oracle_gives_its_true_weights(seed, classes, diagonal):
     outcomes = np.eye(classes)[:, labels] if diagonal else rows.scores
     if diagonal:
         true *= np.eye(classes)
-        form = Diagonal(rows, SMALL, 500, Training(rows, outcomes))
+        form = DiagonalWeights(rows, SMALL, 500, rows.with_labels(labels))
     else:
-        form = Full(rows, SMALL, 500)
+        form = FullWeights(rows, SMALL, 500)
     oracle = Oracle(lambda h: 7 + np.einsum("bn,in,bij,jn", rows.basis, outcomes, true, h), 500)
     found = form.elicit(oracle, rows.own_weights(), 0, focused=seed % 2 == 1)
     np.testing.assert_allclose(by_group(found), by_group(true), atol=1e-6)
@@ -88,13 +83,13 @@ def test_a_start_that_never_predicts_two_classes_does_no_harm(hard):
     fair, labels = calibrated(1, 4, 2000)
     skewed = fair.scores * np.array([1, 1, 1e-2, 1e-2])[:, None]
     skewed[0] += 0.02
-    rows = Rows.of(skewed, fair.basis[:1], fair.mass)
+    rows = ScoredRows.of(skewed, fair.basis[:1], fair.mass)
     assert gmean(labels, rows.plug_in(rows.own_weights())) == 0
 
     def metric(chances):
         return gmean(labels, np.eye(4)[:, chances.argmax(axis=0)] if hard else chances)
 
-    fit = fit_unseen(metric, problem_of(rows, labels), lottery=False)
+    fit = choose_in_sample(metric, problem_of(rows, labels), lottery=False)
     assert fit.search.probes.drawn == hard
     assert metric(fit.mixture.chances(rows)) > 0.85 * gmean(
         labels, fair.plug_in(fair.own_weights())
@@ -120,7 +115,7 @@ def test_any_oracle_stays_in_budget_and_is_never_made_worse(seed, classes, spare
         assert chances.min() >= 0
         return metric(chances)
 
-    fit = fit_unseen(counted, problem_of(rows, labels, weights, budget), lottery=True)
+    fit = choose_in_sample(counted, problem_of(rows, labels, weights, budget), lottery=True)
     assert len(set(asked)) == len(asked) == fit.search.queries <= budget
     assert metric(fit.mixture.chances(rows)) >= metric(rows.plug_in(rows.own_weights()))
     assert len(fit.mixture.shares) <= 3
@@ -142,7 +137,7 @@ def test_probes_are_small_only_for_an_oracle_that_answers_them():
 def test_the_best_threshold_is_found_to_within_the_noise():
     rows, labels = calibrated(3, 2, 20_000, groups=1)
     odds = rows.scores * np.array([[1], [0.2]])
-    rows = Rows.of(odds, rows.basis[:1], rows.mass)
+    rows = ScoredRows.of(odds, rows.basis[:1], rows.mass)
     cuts = np.linspace(0.01, 0.99, 197)
     best = max(gmean(labels, np.eye(2)[:, (rows.scores[1] > cut) * 1]) for cut in cuts)
     assert gmean(labels, rows.plug_in(rows.own_weights())) < best - 0.04
@@ -153,7 +148,9 @@ def test_tied_scores_get_a_lottery_as_good_as_the_linear_program():
     random = np.random.default_rng(4)
     levels, level = np.array([0.1, 0.4, 0.9]), random.choice(3, 4000, p=[0.2, 0.6, 0.2])
     labels = (random.random(4000) < levels[level]) * 1
-    rows = Rows(np.stack([1 - levels[level], levels[level]]), np.ones((1, 4000)), np.ones(4000))
+    rows = ScoredRows.of(
+        np.stack([1 - levels[level], levels[level]]), np.ones((1, 4000)), np.ones(4000)
+    )
     negative, positive = (np.bincount(level[labels == y]) / (labels == y).sum() for y in (0, 1))
     limits = [[*-positive, 1], [*negative, 1]]
     best = -linprog([0, 0, 0, -1], A_ub=limits, b_ub=[0, 1], bounds=(0, 1)).fun
@@ -177,7 +174,7 @@ def test_a_hundred_rows_cost_a_perfect_model_little_and_are_reported_honestly():
         fit = held_out_fit(accuracy, rows, labels)
         tested.append(accuracy(new_labels, fit.mixture.chances(new)))
         promised.append(accuracy(labels, fit.held_out_chances))
-        fitted.append(fit.search.values[fit.chosen])
+        fitted.append(fit.search.values[fit.name])
     assert np.mean(tested) > own - 0.005
     assert np.mean(promised) < np.mean(fitted)
     assert np.mean(promised) == pytest.approx(np.mean(tested), abs=0.02)

@@ -8,9 +8,8 @@ from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.conditions import tests
 from fairpost.metrics.language import Expression, Subset, parse_expression, walk
 from fairpost.metrics.plan import group_columns_in, metrics_in
-from fairpost.names import distinct
-from fairpost.pipeline.inputs import allowed_columns, find_roles, require_right_way
-from fairpost.tables.roles import Roles
+from fairpost.pipeline.inputs import allowed_columns, find_roles, group_columns, require_right_way
+from fairpost.tables.roles import ClassifierRoles, Roles, require_score
 from fairpost.tables.source import Source
 
 MAX_CLASSES = 100
@@ -19,15 +18,9 @@ MAX_CLASSES = 100
 @dataclass(frozen=True)
 class Side:
     source: Source
-    roles: Roles
+    roles: ClassifierRoles
     expressions: list[Expression]  # on the oracle's side, the objective first
     groups: tuple[str, ...]
-
-
-def objective_of(options: PostshiftOptions) -> Expression | None:
-    """None where the oracle is a command."""
-    text = options.maximize or options.minimize
-    return parse_expression(text) if text else None
 
 
 def both_sides(
@@ -37,38 +30,35 @@ def both_sides(
 
     A --metric or a --group is reported on each side that has its columns.
     """
-    objective, metrics = objective_of(options), list(map(parse_expression, options.metric))
+    objectives = [] if options.oracle_command else [parse_expression(options.goal)]
+    metrics = list(map(parse_expression, options.metric))
     roles, oracle_roles = _roles(source, oracle, options)
     using = allowed_columns(source, roles, options.using, ())
     here = [m for m in metrics if _can_measure(source, roles, m)]
     there = [m for m in metrics if m not in here or _can_measure(oracle, oracle_roles, m)]
-    there = [objective, *there] if objective else there
+    there = objectives + there
     if options.group:
         groups = source.columns(g for g in options.group if source.has(g) or not oracle.has(g))
         oracle_groups = oracle.columns(filter(oracle.has, [*groups, *options.group]))
     else:
-        groups = source.columns(distinct([*using, *group_columns_in(here)]))
-        oracle_groups = oracle.columns(group_columns_in(there))
-    return (
-        Side(source, roles, here, groups),
-        Side(oracle, oracle_roles, there, oracle_groups),
-        using,
-    )
+        groups = group_columns(source, options, here, using)
+        oracle_groups = group_columns(oracle, options, there)
+    own = Side(source, roles, here, groups)
+    return own, Side(oracle, oracle_roles, there, oracle_groups), using
 
 
-def _roles(source: Source, oracle: Source, options: PostshiftOptions) -> tuple[Roles, Roles]:
+def _roles(
+    source: Source, oracle: Source, options: PostshiftOptions
+) -> tuple[ClassifierRoles, ClassifierRoles]:
     """Either file may lack the label; the oracle may lack the key and the weight too."""
     label = options.label or "label"
     true_label = oracle.column(options.oracle_label) if options.oracle_label else None
     true_label = true_label or (oracle.column(label) if oracle.has(label) else None)
     if source.has(label) or not true_label or (options.label and options.oracle_label):
-        labelled, found = source, find_roles(source, options)
-        roles = found
+        labelled, found = source, find_roles(source, options, needs_score=False)
     else:
-        plain = replace(options, label=true_label, key=(), weight=None)
-        labelled, found = oracle, find_roles(oracle, plain)
-        weight = source.column(options.weight) if options.weight else None
-        roles = replace(found, label=None, key=source.columns(options.key), weight=weight)
+        plain = options.changed(label=true_label, key=(), weight=None)
+        labelled, found = oracle, find_roles(oracle, plain, needs_score=False)
     if found.classes is None:
         raise FairpostError(
             f"{labelled.name}, column {quote(found.label)} holds amounts, and postshift decides "
@@ -78,7 +68,11 @@ def _roles(source: Source, oracle: Source, options: PostshiftOptions) -> tuple[R
         raise FairpostError(
             f"there are {len(found.classes):,} classes; postshift takes {MAX_CLASSES}."
         )
-    require_right_way(labelled, found)
+    roles = require_score(labelled, found).with_classes(found.classes)
+    require_right_way(labelled, roles)
+    if labelled is oracle:
+        weight = source.column(options.weight) if options.weight else None
+        roles = replace(roles, label=None, key=source.columns(options.key), weight=weight)
     return roles, replace(
         roles,
         # A command's labels are its own business, whatever it finds in that column.

@@ -1,0 +1,1 @@
+"""What `postshift` reads: the two files, and the answers of a program that is the oracle."""
