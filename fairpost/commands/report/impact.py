@@ -11,6 +11,7 @@ from fairpost.errors import FairpostError, quote, suggestion
 from fairpost.metrics.binding import Grouping, bind, grouping
 from fairpost.metrics.labelled_tally import DECISION
 from fairpost.metrics.language import parse_expression
+from fairpost.metrics.minimum import GroupMinimum
 from fairpost.metrics.verdicts import Figure, figures
 from fairpost.names import canonical, column_words
 from fairpost.reports.audit import Audit, group_cells, listed_sets
@@ -29,6 +30,7 @@ class Impact:
     audit: Audit
     rate: str  # what the share of favorable decisions is called
     references: Mapping[str, str]  # the reference group's value in each column
+    min_share: float
 
     def report(self) -> tuple[str, list[Table]]:
         if not self.audit.groups:
@@ -64,14 +66,15 @@ class Impact:
         favored, decided = (groups.scope.total(side * tally.rows) for side in sides)
         top, bottom = (groups.scope.total(side * tally.mass) for side in sides)
         rates = [Fraction(t) / Fraction(b or 1) for t, b in zip(top, bottom, strict=True)]
-        compared = groups.compared & (bottom > 0)
+        thin = groups.rows < GroupMinimum(share=self.min_share).rows(tallied.rows)
+        compared = groups.compared & ~thin & (bottom > 0)
         reference = self._reference(groups, compared, rates)
         rows, ratios, hidden = group_cells(groups), [], tallied.hidden(groups.scope)
         left_out = {
             "suppressed": hidden,
             "unknown": groups.unknown,
             "under --min-group-size": groups.rows < tallied.minimum.size,
-            "under --min-group-share": groups.rows < tallied.fewest_rows,
+            "under --min-group-share": thin,
             "with no decided rows": decided == 0,
             "of weight 0": bottom == 0,
         }

@@ -24,7 +24,7 @@ def describe(
     findings = [_headline(audit)]
     if options.impact:
         rate = "scoring rate" if judged.at_median else "selection rate"
-        finding, tables = Impact(audit, rate, options.reference).report()
+        finding, tables = Impact(audit, rate, options.reference, options.min_group_share).report()
         findings, sections = [finding, *findings], [*tables, *sections]
     if tallied.classes is None and tallied.labelled.any():
         causes, splits = diagnosis(tallied, audit.groups)

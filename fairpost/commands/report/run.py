@@ -32,9 +32,8 @@ def report(data: Any, options: ReportOptions) -> Report:
         if judged.column and scores and scores.width == 1 and not reads_score(expressions):
             judged.refuse_unread_score(options, "--metric")
         groups = group_columns(source, options, expressions)
-        minimum = GroupMinimum(
-            max(options.min_group_size, options.suppress), options.min_group_share
-        )
+        share = 0 if options.impact else options.min_group_share  # the impact tables apply it
+        minimum = GroupMinimum(max(options.min_group_size, options.suppress), share)
         plan = TallyPlan.of(source, judged.roles, expressions, groups, minimum)
         refuse_idle_grouping(options, plan.columns)
         warning = None if judged.column else wrong_way(source, judged.roles)
