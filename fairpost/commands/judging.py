@@ -52,7 +52,6 @@ class Judged:
         roles = find_roles(
             reading_as(source, [column or ""], stated),
             options,
-            needs_score=False,
             outcomes=[column] if column else [],
             task="binary" if by_threshold else None,
         )

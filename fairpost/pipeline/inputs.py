@@ -20,7 +20,7 @@ from fairpost.tables.classes import Classes
 from fairpost.tables.find_classes import Naming, find_classes, find_indicator
 from fairpost.tables.find_scores import arrange_scores, find_scores
 from fairpost.tables.read.locate import find_parts
-from fairpost.tables.roles import Roles, ScoredRoles, require_score, role_column
+from fairpost.tables.roles import Roles, ScoredRoles, role_column
 from fairpost.tables.scan import attempt, scan
 from fairpost.tables.source import Running, Source
 
@@ -43,7 +43,6 @@ def find_roles(
     source: Source,
     options: RunOptions,
     *,
-    needs_score: bool = True,
     needs_label: bool = False,
     outcomes: Sequence[str] = (),
     task: str | None = None,
@@ -75,8 +74,7 @@ def find_roles(
     key = source.columns(options.part(LotteryOptions).key)
     weight = source.column(options.weight) if options.weight else None
     indicator = find_indicator(source, label, naming) if label and not classes else None
-    roles = Roles(scores, label, weight, key, classes, indicator)
-    return require_score(source, roles) if needs_score else roles
+    return Roles(scores, label, weight, key, classes, indicator)
 
 
 def refuse_other_classes(options: ClassOptions, classes: Classes | None, whose: str) -> None:
@@ -87,7 +85,7 @@ def refuse_other_classes(options: ClassOptions, classes: Classes | None, whose: 
         return
     held = f"{whose} classes are {listing(classes.names)}"
     for name in options.class_names():
-        if classes.spellings().get(canonical(name), len(classes)) == len(classes):
+        if classes.find(name) is None:
             raise FairpostError(f"--classes names {quote(name)}, and {held}. Correct it.")
     if options.task == "regression" or (options.task == "binary" and len(classes) > 2):
         raise FairpostError(f"--task is {options.task}, and {held}. Correct it.")

@@ -59,11 +59,6 @@ def group_words(groups: Categories) -> Hashes:
     return _text_words(pa.array(map(canonical, groups.levels), pa.string()))[groups.codes]
 
 
-def folds(batch: Batch, key: Sequence[str], count: int) -> Hashes:
-    """[rows]: a held-out fold for each key, independent of every lottery."""
-    return (mix(~fingerprints(batch, key)) >> np.uint64(32)) * np.uint64(count) >> np.uint64(32)
-
-
 def _key_words(batch: Batch, name: str, alone: bool) -> Hashes:
     array = batch.flat(name)
     kind = array.type

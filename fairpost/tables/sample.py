@@ -43,7 +43,7 @@ class Sampler:
         # A batch that is tried again without its invalid rows must leave no trace of them.
         rows = rows[self._may_enter(ranks[rows], remember=not batch.reading.skip_invalid)]
         content = row_identity(*(x[rows] for x in identity)) if content is None else content[rows]
-        hashes = ranks[rows] << HALF | content.astype(np.uint32)
+        hashes = ranks[rows] << HALF | content & np.uint64(0xFFFFFFFF)
         first, hashes, copies = _smallest(hashes, np.ones(len(rows), np.int64), self._limit)
         rows = rows[first]
         drawn = {name: column[rows] for name, column in columns.items()}
@@ -74,12 +74,6 @@ class Sample:
     limit: int
     population: int
     keyed: bool
-
-    @classmethod
-    def of(
-        cls, columns: Mapping[str, Any], limit: int, batch: Batch, key: Sequence[str] = ()
-    ) -> Sample:
-        return Sampler(limit, key).draw(batch, columns)
 
     @classmethod
     def merge(cls, parts: Sequence[Sample]) -> Sample:

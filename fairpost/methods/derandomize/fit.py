@@ -38,7 +38,7 @@ class DerandomizeFit(Fit):
 def fit(run: Run[DerandomizeOptions]) -> DerandomizeFit:
     source, options = run.source, run.options
     expressions = [parse_expression(text) for text in options.metric]
-    scored = require_score(source, find_roles(source, options, needs_score=False))
+    scored = require_score(source, find_roles(source, options))
     if scored.classes is None:
         raise FairpostError("derandomize needs class probabilities, and the label holds amounts.")
     roles, groups = scored.with_classes(scored.classes), group_columns(source, options, expressions)

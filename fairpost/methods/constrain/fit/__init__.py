@@ -110,7 +110,7 @@ def _family(run: Run[ConstrainOptions], counted: ScoreTally, features: Sequence[
 def _binary_roles(run: Run[ConstrainOptions]) -> ClassifierRoles:
     options = run.options
     instead = "For more than two classes use `fairpost postshift`; for amounts, `fairpost regress`."
-    roles = find_roles(run.source, options, needs_score=False)
+    roles = find_roles(run.source, options)
     if roles.classes is None or len(roles.classes) != 2:
         held = f"{len(roles.classes):,} classes" if roles.classes else "amounts"
         raise FairpostError(

@@ -55,10 +55,10 @@ def _roles(
     true_label = oracle.column(options.oracle_label) if options.oracle_label else None
     true_label = true_label or (oracle.column(label) if oracle.has(label) else None)
     if source.has(label) or not true_label or (options.label and options.oracle_label):
-        labelled, found = source, find_roles(source, options, needs_score=False)
+        labelled, found = source, find_roles(source, options)
     else:
         plain = options.changed(label=true_label, key=(), weight=None)
-        labelled, found = oracle, find_roles(oracle, plain, needs_score=False)
+        labelled, found = oracle, find_roles(oracle, plain)
     if found.classes is None:
         raise FairpostError(
             f"{labelled.name}, column {quote(found.label)} holds amounts, and postshift decides "

@@ -89,7 +89,7 @@ def find_task(source: Source, options: PrependOptions) -> PredictionTask:
 
 
 def _of_score(source: Source, options: PrependOptions, task: str | None) -> PredictionTask:
-    found = find_roles(source, options, needs_score=False, needs_label=True, task=task)
+    found = find_roles(source, options, needs_label=True, task=task)
     roles = require_score(source, found)
     loss = _loss(options, roles.classes)
     require_right_way(source, roles)
@@ -117,7 +117,6 @@ def _of_columns(
     roles = find_roles(
         source,
         options.changed(logits=None),
-        needs_score=False,
         needs_label=True,
         outcomes=words,
         task=task,

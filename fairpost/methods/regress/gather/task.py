@@ -71,7 +71,7 @@ def read_task(run: Run[RegressOptions]) -> RegressTask:
     steering = [*stated, *(requirement.difference for requirement in requirements)]
     shown = [*stated, *map(parse_expression, options.metric)]
     expressions = [*steering, *shown]
-    roles = find_roles(source, options, needs_score=False, needs_label=True, task="regression")
+    roles = find_roles(source, options, needs_label=True, task="regression")
     if linear:
         roles = require_score(source, roles)
     using = allowed_columns(source, roles, options.using, ())
