@@ -21,10 +21,8 @@ def test_folds_are_uniform_whether_or_not_rows_repeat(values, count):
 
 def test_the_order_of_the_rows_does_not_matter():
     values = np.random.default_rng(0).integers(0, 300, 2000)
-    one, two = (
-        Counter(zip(x, folds_of(x, 5), strict=True)) for x in (values, np.sort(values))
-    )
-    assert first == second
+    one, two = (Counter(zip(x, folds_of(x, 5), strict=True)) for x in (values, np.sort(values)))
+    assert one == two
 
 
 def test_copies_of_a_row_vary_between_folds_as_independent_rows_would():
