@@ -40,14 +40,14 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from fairpost.reports.model import Report
+    from fairpost.reports.report import Report
 else:
 
     def __getattr__(name):
         """Reports need NumPy, which `fairpost --help` must not import."""
         if name != "Report":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from fairpost.reports.model import Report
+        from fairpost.reports.report import Report
 
         return Report
 

@@ -21,7 +21,7 @@ from fairpost.options.kinds import Data, FileName
 from fairpost.results import Policy, Result
 
 if TYPE_CHECKING:
-    from fairpost.reports.model import Report
+    from fairpost.reports.report import Report
 
 
 @taking(ReportOptions)
@@ -83,9 +83,11 @@ def regress(data: Data, options: RegressOptions) -> Result:
 @taking(DerandomizeOptions)
 def derandomize(data: Data, options: DerandomizeOptions) -> Result:
     """Turn a stochastic classifier's probabilities into fixed decisions."""
-    from fairpost.methods.derandomize import run
+    from fairpost.methods.derandomize.fit import fit
+    from fairpost.methods.derandomize.report import describe
+    from fairpost.pipeline.driver import run_fit
 
-    return Result(run.derandomize(data, options))
+    return Result(run_fit(data, options, fit, describe, streams=True))
 
 
 @taking(ApplyOptions)

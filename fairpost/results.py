@@ -14,7 +14,7 @@ from fairpost.options.kinds import Data, FileName
 if TYPE_CHECKING:
     from fairpost.pipeline.delivery import Finished
     from fairpost.policies.policy import PolicyDefinition
-    from fairpost.reports.model import Report
+    from fairpost.reports.report import Report
 
 
 @dataclass(frozen=True, repr=False)

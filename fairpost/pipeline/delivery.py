@@ -21,7 +21,8 @@ from fairpost.pipeline.run import CommandOptions, Destination, Run
 from fairpost.policies import storage
 from fairpost.policies.policy import PolicyDefinition
 from fairpost.reports.formats import format_of, render
-from fairpost.reports.model import Provenance, Report
+from fairpost.reports.model import Provenance
+from fairpost.reports.report import Report
 from fairpost.tables.read.frames import like
 from fairpost.tables.read.parts import TablePart
 from fairpost.tables.source import Source
@@ -68,10 +69,7 @@ class OpenRun(Run[CommandOptions]):
     def formats(self) -> set[str]:
         return {self.options.format, *(format for format, _ in self.report_files)}
 
-    def finish(self, report: Report, policy: PolicyDefinition | None = None) -> Finished:
-        return self.finish_later(report.status, lambda: report, policy)
-
-    def finish_later(
+    def finish(
         self, status: Status, report: Callable[[], Report], policy: PolicyDefinition | None = None
     ) -> Finished:
         """Write the reports and, with the status OK, the rows and the policy."""

@@ -23,7 +23,8 @@ from fairpost.policies.profile import Profile
 from fairpost.reports.assembly import Measured, assemble
 from fairpost.reports.audit import Audit
 from fairpost.reports.facts import judged_facts
-from fairpost.reports.model import Account, Report, Table
+from fairpost.reports.model import Account, Table
+from fairpost.reports.report import Report
 from fairpost.reports.requirements import requirements_finding, requirements_text
 
 MethodOptions = TypeVar("MethodOptions", bound=FitOptions)
@@ -56,7 +57,7 @@ def run_fit(
             policy = msgspec.structs.replace(policy, profile=Profile.of(found.scores))
         status = Status.OK if policy and met else Status.FAILED
         report = partial(_report, run.source.name, options, found, describe)
-        return run.finish_later(status, report, policy)
+        return run.finish(status, report, policy)
 
 
 def _report(

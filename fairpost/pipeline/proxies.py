@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 
 from fairpost.metrics.proxies import Proxy, strongest_proxy
-from fairpost.reports.model import Section
-from fairpost.reports.proxies import proxy_findings, proxy_tables
 from fairpost.tables.batch import Batch
 from fairpost.tables.features import Feature, feature_matrix, feature_names
 from fairpost.tables.sample import Sample, Sampler
@@ -25,13 +23,6 @@ def find_proxies(
     sample = scan(source, partial(_sample, features, groups, Sampler(_ROWS, key))).spread()
     found = (strongest_proxy(sample[""], names, column, sample[column]) for column in groups)
     return [proxy for proxy in found if proxy]
-
-
-def proxy_report(
-    source: Source, features: Sequence[Feature], groups: Sequence[str], key: Sequence[str] = ()
-) -> tuple[list[str], list[Section]]:
-    proxies = find_proxies(source, features, groups, key)
-    return proxy_findings(proxies), [*proxy_tables(proxies)]
 
 
 def _sample(

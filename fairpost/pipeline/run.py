@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import pyarrow as pa
 
@@ -30,12 +30,3 @@ class Run(Generic[CommandOptions]):
         layout = Layout(frozenset(map(canonical, kept)) if kept else None, added)
         self.last_output = self.destination(layout, roles) if self.destination else None
         return self.last_output
-
-
-def __getattr__(name: str) -> Any:
-    """Until every method runs through the driver."""
-    if name not in ("start", "Finished"):
-        raise AttributeError(name)
-    from fairpost.pipeline import delivery
-
-    return getattr(delivery, name)

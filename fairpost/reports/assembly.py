@@ -7,7 +7,8 @@ from fairpost.metrics.language import Expression
 from fairpost.metrics.verdicts import Verdict
 from fairpost.reports.audit import Audit
 from fairpost.reports.facts import judged_facts
-from fairpost.reports.model import Account, Fact, Report
+from fairpost.reports.model import Account, Fact
+from fairpost.reports.report import Report
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from importlib import import_module
 
 from fairpost.errors import FairpostError
 from fairpost.names import MANY_COLUMNS, describe
-from fairpost.reports.model import Report, Section, Table
+from fairpost.reports.model import ReportData, Section, Table
 
 _EXTENSIONS = {".txt": "text", ".json": "json", ".md": "markdown", ".html": "html", ".htm": "html"}
 
 
-def render(report: Report, format: str) -> str:
+def render(report: ReportData, format: str) -> str:
     if format not in report.rendered:
         shown = report
         if format != "json":

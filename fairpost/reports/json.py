@@ -6,12 +6,12 @@ from dataclasses import asdict
 from typing import Any
 
 from fairpost.metrics.verdicts import Figure, Verdict
-from fairpost.reports.model import Report, Table, Text
+from fairpost.reports.model import ReportData, Table, Text
 
 FORMAT_VERSION = 1
 
 
-def render(report: Report) -> str:
+def render(report: ReportData) -> str:
     tables = [section for section in report.sections if isinstance(section, Table)]
     texts = {s.key: s.lines for s in report.sections if isinstance(s, Text)}
     document = {

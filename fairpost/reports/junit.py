@@ -3,11 +3,11 @@
 from xml.etree import ElementTree
 
 from fairpost.errors import printable
-from fairpost.reports.model import Report
+from fairpost.reports.model import ReportData
 from fairpost.reports.requirements import verdict_words
 
 
-def render(report: Report) -> str:
+def render(report: ReportData) -> str:
     # Too little evidence is an error, not a skip: CI systems show a skip as green.
     tags = {"fail": "failure", "unsure": "error"}
     outcomes = [verdict.outcome for verdict in report.verdicts]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from fairpost.errors import printable
 from fairpost.reports.cells import cell_text, is_numeric, notes
-from fairpost.reports.model import Report, Table, Text
+from fairpost.reports.model import ReportData, Table, Text
 
 _FOLD_ROWS = 25
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;", "@": "@\N{ZERO WIDTH SPACE}"}
@@ -14,7 +14,7 @@ _ACTIVE = re.compile(
 )
 
 
-def render(report: Report) -> str:
+def render(report: ReportData) -> str:
     first, *rest = report.findings or [""]
     blocks = [f"## fairpost {report.command}", f"**{_escaped(first)}**", *map(_escaped, rest)]
     blocks.append(_bullets(fact.text for fact in report.facts if fact.text))

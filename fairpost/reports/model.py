@@ -93,7 +93,7 @@ class Provenance:
 
 
 @dataclass(frozen=True)
-class Report:
+class ReportData:
     command: str
     findings: Sequence[str]  # the most important first
     facts: Sequence[Fact]  # what was judged
@@ -106,39 +106,3 @@ class Report:
     formulas: Mapping[str, str] = field(default_factory=dict)  # of the metrics that it shows
     provenance: Provenance | None = None  # filled for HTML
     rendered: dict[str, str] = field(default_factory=dict, init=False, compare=False)  # by format
-
-    def table(self, key: str) -> Table:
-        return {s.key: s for s in self.sections if isinstance(s, Table)}[key]
-
-    def frames(self) -> dict[str, Any]:
-        """Each table as a pandas data frame; a figure gives the columns x, x low and x high."""
-        import pandas as pd
-
-        tables = (section for section in self.sections if isinstance(section, Table))
-        return {t.key: pd.DataFrame(map(_flat, t.records())) for t in tables}
-
-    def __str__(self) -> str:
-        from fairpost.reports.formats import render
-
-        return render(self, "text")
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        from html import escape
-
-        from fairpost.reports.formats import render
-
-        # In a frame, so that the page's style stays out of the notebook.
-        page = escape(render(self, "html"))
-        return f'<iframe srcdoc="{page}" style="width:100%;height:40em;border:0"></iframe>'
-
-
-def _flat(record: Mapping[str, Cell]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for name, cell in record.items():
-        if isinstance(cell, Figure):
-            flat |= {name: cell.value, f"{name} low": cell.low, f"{name} high": cell.high}
-        else:
-            flat[name] = cell
-    return flat

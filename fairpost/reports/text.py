@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from fairpost.errors import printable
 from fairpost.reports.cells import cell_text, is_numeric, notes
-from fairpost.reports.model import Report, Table, Text
+from fairpost.reports.model import ReportData, Table, Text
 
 WIDTH = 100
 _LABEL_WIDTH = 46
@@ -14,7 +14,7 @@ _WORDS_WIDTH = 16
 _GAP = "  "
 
 
-def render(report: Report) -> str:
+def render(report: ReportData) -> str:
     blocks = [
         _wrapped(report.findings),
         _wrapped([fact.text for fact in report.facts if fact.text]),

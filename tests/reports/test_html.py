@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 from fairpost.metrics.verdicts import Figure
 from fairpost.reports.html import curves, render, strips
 from fairpost.reports.html.axis import Axis
-from fairpost.reports.model import Bars, Chart, Fact, Provenance, Report, Series, Table, Text
+from fairpost.reports.model import Bars, Chart, Fact, Provenance, Series, Table, Text
+from fairpost.reports.report import Report
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 WIDTHS = (360, 1100)

@@ -93,7 +93,7 @@ def apply(
         audit = Audit(tallied, groups, intervals)
         measured = Measured(source.name, audit, extra, [*gates, *recalled])
         status = Status.OK if applied.gates_pass and not broken else Status.FAILED
-        return run.finish_later(
+        return run.finish(
             status, lambda: assemble("apply", describe(applied, measured), measured), saved
         )
 

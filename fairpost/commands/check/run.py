@@ -19,7 +19,7 @@ from fairpost.pipeline.delivery import start
 from fairpost.pipeline.inputs import group_columns
 from fairpost.reports.assembly import Measured, assemble
 from fairpost.reports.audit import Audit
-from fairpost.reports.model import Report
+from fairpost.reports.report import Report
 
 
 def check(data: Any, options: CheckOptions) -> Report:
@@ -54,7 +54,7 @@ def check(data: Any, options: CheckOptions) -> Report:
         by_group = judged.is_stated and bool(options.group or "html" in run.formats)
         account = describe(measured, by_interval=options.confidence is not None, by_group=by_group)
         found = assemble("check", account, measured)
-        return run.finish_later(status_of(verdicts), lambda: found).report()
+        return run.finish(status_of(verdicts), lambda: found).report()
 
 
 def _refuse_unread(

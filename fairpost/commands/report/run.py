@@ -17,7 +17,7 @@ from fairpost.pipeline.delivery import start
 from fairpost.pipeline.inputs import group_columns, wrong_way
 from fairpost.reports.assembly import Measured, assemble
 from fairpost.reports.audit import Audit
-from fairpost.reports.model import Report
+from fairpost.reports.report import Report
 from fairpost.tables.classes import Classes
 from fairpost.tables.source import Source
 
@@ -45,7 +45,7 @@ def report(data: Any, options: ReportOptions) -> Report:
         audit = Audit(tallied, groups, Intervals(options.level), suppress=options.suppress)
         measured = Measured(source.name, audit, expressions, decisions=judged.fact())
         found = assemble("report", describe(measured, judged, options, warning), measured)
-        return run.finish_later(Status.OK, lambda: found).report()
+        return run.finish(Status.OK, lambda: found).report()
 
 
 def _judged(source: Source, options: ReportOptions) -> Judged:

@@ -3,7 +3,8 @@
 from fairpost.pipeline.policy_report import rules_text
 from fairpost.policies.policy import PolicyDefinition
 from fairpost.reports.assembly import assemble
-from fairpost.reports.model import Account, Fact, Report
+from fairpost.reports.model import Account, Fact
+from fairpost.reports.report import Report
 
 
 def show(definition: PolicyDefinition) -> Report:

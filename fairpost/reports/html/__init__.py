@@ -9,12 +9,12 @@ from fairpost.errors import printable
 from fairpost.metrics.verdicts import Figure
 from fairpost.reports import cells
 from fairpost.reports.html import curves, strips
-from fairpost.reports.model import Bars, Chart, Report, Section, Table, Text
+from fairpost.reports.model import Bars, Chart, ReportData, Section, Table, Text
 
 _SHORT_TEXT = 18  # characters; a column with longer text is kept from folding into a sliver
 
 
-def render(report: Report) -> str:
+def render(report: ReportData) -> str:
     return _page().render(report=report, sections=_pictures_first(report.sections))
 
 
