@@ -10,7 +10,7 @@ import numpy as np
 
 from fairpost.errors import FairpostError, quote
 from fairpost.metrics.membership import Scope
-from fairpost.metrics.minimum import GroupMinimum
+from fairpost.metrics.minimum import NO_MINIMUM, GroupMinimum
 from fairpost.metrics.tally import Tally
 from fairpost.names import NUMBER, canonical
 from fairpost.tables.arrays import Mask
@@ -41,7 +41,7 @@ class LabelledTally:
     tally: Tally
     classes: Classes | None  # None in a regression
     columns: Mapping[str, str]  # by axis: each group column as the file spells it
-    minimum: GroupMinimum = field(default_factory=GroupMinimum)
+    minimum: GroupMinimum = NO_MINIMUM
     rankings: Mapping[int, Tally] = field(default_factory=dict)  # by class
     merged: Mapping[str, Sequence[Sequence[str]]] = field(default_factory=dict)  # spellings
     label_centre: float = 0.0  # subtracted from a regression's labels before they are summed
@@ -49,7 +49,6 @@ class LabelledTally:
     label: str | None = None  # the columns' names
     weight: str | None = None
     published: Callable[[Scope], Mask] | None = None  # under --suppress: the parts that may show
-    min_group_size: int = 0  # Going: use `minimum`.
 
     def __post_init__(self) -> None:
         for axis, column in self.columns.items():
@@ -72,7 +71,7 @@ class LabelledTally:
     @property
     def fewest_rows(self) -> int:
         """A group with fewer rows is too small to compare."""
-        return max(self.minimum.rows(self.rows), self.min_group_size)
+        return self.minimum.rows(self.rows)
 
     def membership(self, column: str) -> Scope:
         """The groups of one group column, each named by its value."""

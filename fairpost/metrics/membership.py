@@ -46,13 +46,6 @@ class Scope:
     def __len__(self) -> int:
         return len(self.names)
 
-    @property
-    def part(self) -> Ints:
-        """Going: read the triples instead."""
-        codes = np.full(self.size, -1)
-        codes[self.entries] = self.parts
-        return codes
-
     def total(self, values: Any) -> Floats:
         """Sums values [entries, ...] to [parts, ...]."""
         if not self._is_partition:

@@ -34,3 +34,6 @@ class GroupMinimum:
     def option(self, total: int) -> str:
         """The option that sets `rows`, for a message."""
         return "--min-group-share" if self.rows(total) > self.size else "--min-group-size"
+
+
+NO_MINIMUM = GroupMinimum()

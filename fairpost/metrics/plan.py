@@ -16,7 +16,7 @@ from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.conditions import Beyond, OneOf, tests
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import ByGroup, Expression, Metric, Subset, walk
-from fairpost.metrics.minimum import GroupMinimum
+from fairpost.metrics.minimum import NO_MINIMUM, GroupMinimum
 from fairpost.metrics.tally import Tally
 from fairpost.metrics.terms import HIT, SCORE_BIN
 from fairpost.metrics.view import CALIBRATION_BINS
@@ -81,8 +81,7 @@ class TallyPlan:
         roles: Roles,
         expressions: Sequence[Expression],
         groups: Sequence[str] = (),
-        minimum: GroupMinimum | int = 0,
-        min_group_size: int = 0,  # Going, as is an int for `minimum`.
+        minimum: GroupMinimum = NO_MINIMUM,
     ) -> TallyPlan:
         """Ranking metrics and regressions take a pass here, to place their bins."""
         metrics = metrics_in(expressions)
@@ -101,7 +100,7 @@ class TallyPlan:
             roles.scores if any(CATALOGUE[m.name].family == "score" for m in metrics) else None,
             _rankings(source, roles, metrics),
             None if roles.classes else scan(source, partial(_labels, roles)).grid(LABEL_BINS),
-            GroupMinimum(minimum or min_group_size) if isinstance(minimum, int) else minimum,
+            minimum,
         )
 
     def group_axes(self, batch: Batch) -> dict[str, Categories]:
@@ -164,7 +163,6 @@ class TallyPlan:
             main.skipped_by,
             self.roles.label,
             self.roles.weight,
-            min_group_size=self.minimum.size,
         )
 
     def _classes(self, batch: Batch, decisions: Mapping[str, Any], classes: Classes) -> _Measured:

@@ -73,9 +73,6 @@ class Tally:
         """Each entry's combination of these axes [entries], and one entry of each [groups]."""
         return group_by([self.axes[axis] for axis in axes], len(self))
 
-    def twins(self, axes: Mapping[str, Categories]) -> Ints:
-        return self.match_entries(axes)  # Going.
-
     def match_entries(self, axes: Mapping[str, Categories]) -> Ints:
         """For other entries or rows of the same file, an entry that agrees on the shared axes.
 
@@ -97,18 +94,6 @@ class Tally:
 
     def marginal(self, axes: Iterable[str]) -> Tally:
         return self.regrouped({axis: self.axes[axis] for axis in axes})
-
-    def crossed(self, axis: str, size: int) -> Tally:
-        """Entry e becomes entries e * size + 0, 1, …, one per code of a new axis.
-
-        Each copy keeps all of the entry's rows, so give a formula the mass to use.
-        """
-        source = np.repeat(np.arange(len(self)), size)
-        axes = {name: categories[source] for name, categories in self.axes.items()}
-        axes[axis] = Categories.numbered(np.tile(np.arange(size), len(self)), size)
-        sums = {name: values[source] for name, values in self.sums.items()}
-        peaks = {name: values[source] for name, values in self.peaks.items()}
-        return replace(self, axes=axes, rows=self.rows[source], sums=sums, peaks=peaks)
 
     def spellings(self, axis: str) -> list[list[str]]:
         """The spellings of each value of a text axis, commonest first; values in reading order."""

@@ -10,18 +10,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from fairpost.metrics import membership
+from fairpost.metrics.membership import Scope
 from fairpost.metrics.tally import Tally
 from fairpost.tables.arrays import Floats, Ints
-
-if TYPE_CHECKING:
-    Scope = membership.Scope
-else:
-    Scope = membership.Scope.of_codes  # Going: import it from membership.
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +30,7 @@ class Total:
     """sum(amount * mass)"""
 
     amount: Any  # [entries], 0 or 1
-    scope: membership.Scope
+    scope: Scope
     among: Any  # [entries]: those that could be counted
 
 
@@ -45,7 +40,7 @@ class Rate:
 
     numerator: Any  # [entries]
     denominator: Any  # [entries]
-    scope: membership.Scope
+    scope: Scope
     lacking: str  # why it is undefined where the denominator is 0: "no positive labels"
     span: tuple[float, float] | None = (0.0, 1.0)  # of one row's value, where it is known
     summed: str = ""  # the tally's sum that the numerator averages, if any
@@ -57,7 +52,7 @@ class Ranked:
 
     function: Callable[[Floats, Floats], Floats]
     tally: Tally  # its own, with the axes HIT and SCORE_BIN
-    scope: membership.Scope  # over that tally's entries
+    scope: Scope  # over that tally's entries
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +74,7 @@ class Across:
 
     operator: str  # gap ratio min max mean geomean
     inner: Term  # one value per group
-    groups: membership.Scope
+    groups: Scope
     owner: Ints  # [groups], rising: the part that each group lies in
     parts: int
     text: str  # of the inner expression
@@ -166,7 +161,7 @@ def evaluate(term: Term, mass: Floats, *, exact: bool = False) -> Any:
 
 
 def _evaluate(term: Term, mass: Floats, exact: bool) -> Any:
-    def total(scope: membership.Scope, amount: Any) -> Any:
+    def total(scope: Scope, amount: Any) -> Any:
         sums = scope.total((mass.T * amount).T)
         return np.array([Fraction(x) for x in sums], object) if exact else sums
 
