@@ -1,9 +1,13 @@
-"""The benchmark must not time a wrong answer. The peers are not installed here."""
+"""The benchmark times no wrong answer, and the quality scripts run. No peer is installed here."""
 
+import re
 import sys
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
@@ -47,3 +51,38 @@ def test_a_missed_target_is_marked():
         "2.0x as fast (at least 3x: **missed**)",
         "memory (under 500 MB: met)",
     ]
+
+
+def figures_printed(capsys):
+    """How many cells of the printed Markdown tables hold a number."""
+    printed = capsys.readouterr().out
+    return len(re.findall(r"\| -?[0-9]", printed))
+
+
+@pytest.mark.parametrize(
+    "script",
+    sorted((Path(__file__).parents[1] / "benchmarks/quality").glob("*.py")),
+    ids=lambda path: path.stem,
+)
+def test_quality_scripts_run(script, monkeypatch, tmp_path, capsys):
+    module = import_module(f"benchmarks.quality.{script.stem}")
+    for name, value in module.TINY.items():
+        monkeypatch.setattr(module, name, value)
+    monkeypatch.chdir(tmp_path)
+    module.main()
+    assert figures_printed(capsys) >= 4
+
+
+@pytest.mark.parametrize("name", ["histogram_matching", "roc_matching"])
+def test_experiments_run(name, monkeypatch, capsys):
+    from benchmarks.experiments import forms, roc_matching
+
+    random = np.random.default_rng(0)
+    made_up = pd.DataFrame(random.normal(size=(400, 3)), columns=roc_matching.FEATURES).assign(
+        id=range(400), PF_1=random.integers(2, size=400), Race_Black=random.integers(2, size=400)
+    )
+    monkeypatch.setattr(roc_matching, "students", lambda: made_up)
+    monkeypatch.setattr(forms, "SEEDS", range(1))
+    monkeypatch.setattr(forms, "CLUSTERS", (5,))
+    import_module(f"benchmarks.experiments.{name}").main()
+    assert figures_printed(capsys) >= 12

@@ -1,6 +1,8 @@
 """How often a requirement fitted on a sample holds in the population, with and without a margin.
 
-The population is both Adult files in sample_data/. Run: python benchmarks/constrain_new_rows.py
+The population is both Adult files in sample_data/.
+
+    python -m benchmarks.quality.constrain_new_rows
 """
 
 from pathlib import Path
@@ -11,6 +13,7 @@ import pandas as pd
 import fairpost
 
 SAMPLES, ROWS = 40, 8_000
+TINY = {"SAMPLES": 1}
 REQUIREMENTS = ["demographic_parity(sex) <= 0.05", "equalized_odds(sex) <= 0.08"]
 
 
@@ -25,7 +28,7 @@ def trial(population: pd.DataFrame, text: str, confidence: float | None, seed: i
 
 
 def main() -> None:
-    folder = Path(__file__).parent.parent / "sample_data"
+    folder = Path(__file__).parents[2] / "sample_data"
     parts = [pd.read_parquet(folder / f"adult_{name}.parquet") for name in ("fit", "new")]
     population = pd.concat(parts, ignore_index=True)[["id", "sex", "label", "score"]]
     print(

@@ -3,7 +3,7 @@
 Three overlapping groups are planted, each with its own best candidate. Prints a Markdown table
 and draws it. Run from the repository's root, with matplotlib installed:
 
-    python -m benchmarks.prepend_excess docs/images/prepend-excess.png
+    python -m benchmarks.quality.prepend_excess docs/images/prepend-excess.png
 """
 
 import sys
@@ -18,6 +18,7 @@ VALUES = {"a": 2, "b": 5, "c": 4, "d": 3}
 SIZES = (1_000, 3_000, 10_000, 30_000, 100_000, 300_000)
 NEW_ROWS, SEEDS = 200_000, range(5)
 METHODS = ("list", "experts")
+TINY = {"SIZES": (1_000,), "NEW_ROWS": 5_000, "SEEDS": range(1)}
 
 
 def planted(rows: int, seed: int) -> pa.Table:
@@ -45,7 +46,7 @@ def fitted_excess(rows: pa.Table, new: pa.Table, method: str) -> float:
     return worst_excess(fit.policy.apply(new, quiet=True).rows, "decision")
 
 
-def main(picture: str) -> None:
+def main(picture: str = "prepend-excess.png") -> None:
     import matplotlib.pyplot as plt
 
     new = planted(NEW_ROWS, seed=1_000)
@@ -71,4 +72,4 @@ def main(picture: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

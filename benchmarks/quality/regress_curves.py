@@ -2,7 +2,7 @@
 
 No policy reads the group. Run from the repository's root:
 
-    python benchmarks/regress_curves.py [FIT NEW GROUP FEATURE...]
+    python -m benchmarks.quality.regress_curves [FIT NEW GROUP FEATURE...]
 """
 
 import sys
@@ -12,13 +12,15 @@ import numpy as np
 
 import fairpost
 
-SAMPLES = Path(__file__).parents[1] / "sample_data"
+SAMPLES = Path(__file__).parents[2] / "sample_data"
 DEFAULTS = [SAMPLES / "crime_fit.parquet", SAMPLES / "crime_new.parquet", "group", "x_*"]
 STRENGTHS = (0, 0.5, 1, 1.5, 3)
 SEEDS = range(3)
+TINY = {"STRENGTHS": (1,), "SEEDS": range(1)}
 
 
-def main(fit: str, new: str, group: str, *features: str) -> None:
+def main(*arguments: str) -> None:
+    fit, new, group, *features = arguments or DEFAULTS
     gap, highest = f"gap(mse, by={group})", f"max(mse, by={group})"
     metrics = ["r2", gap, highest]
 
@@ -51,4 +53,4 @@ def main(fit: str, new: str, group: str, *features: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*(sys.argv[1:] or DEFAULTS))
+    main(*sys.argv[1:])

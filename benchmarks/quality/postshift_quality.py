@@ -1,6 +1,6 @@
 """How `postshift` does on rows that it never saw, by the size of the oracle.
 
-    python benchmarks/postshift_quality.py
+    python -m benchmarks.quality.postshift_quality
 
 Each figure is the mean over oracles drawn from the sample data, tested on the other rows.
 """
@@ -12,8 +12,9 @@ import pandas as pd
 
 from fairpost import apply, postshift
 
-SAMPLE_DATA = Path(__file__).parents[1] / "sample_data"
+SAMPLE_DATA = Path(__file__).parents[2] / "sample_data"
 DRAWS = 20
+TINY = {"DRAWS": 1}
 
 
 def read(*names):

@@ -1,6 +1,6 @@
 """How often the 95% intervals cover the truth, in simulated files (docs/intervals.md).
 
-python benchmarks/interval_coverage.py [TRIALS]
+python -m benchmarks.quality.interval_coverage [TRIALS]
 """
 
 import sys
@@ -16,6 +16,8 @@ from fairpost.metrics.tally import Tally
 from fairpost.tables.categories import Categories
 from fairpost.tables.classes import Classes
 
+TRIALS = 1_000
+TINY = {"TRIALS": 5}
 TARGET, WIDEST = 0.93, 1.5
 RATE, GAP, RATIO = map(
     parse_expression, ['selection_rate[g == "0"]', "demographic_parity(g)", "impact_ratio(g)"]
@@ -54,7 +56,8 @@ def coverage(random, trials, rates, sizes, weighted):
     return covered.sum(axis=0) / np.isfinite(ends[..., 0]).sum(axis=0)
 
 
-def main(trials=1000):
+def main(trials=None):
+    trials = trials or TRIALS
     random, lowest = np.random.default_rng(0), 1.0
     print("| groups | rows a group | weights | true rates | rate | gap | ratio |")
     print("|--:|--:|---|---|--:|--:|--:|")
