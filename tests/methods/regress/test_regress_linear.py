@@ -197,9 +197,9 @@ def test_wrong_usage_is_refused(options, message):
         regress(scored(0), quiet=True, **options)
 
 
-def test_a_spec_of_other_commands_and_the_task_change_nothing(tmp_path):
+def test_a_spec_of_other_commands_and_the_task_change_nothing(fairpost, tmp_path):
     rows, spec = scored(4, binary=True), tmp_path / "shared.toml"
     spec.write_text('group = ["g"]\npositive = "1"\nfavorable = ["0"]\nthreshold = 0.3\n')
-    expected = predictions(rows, group="g")
-    assert (predictions(rows, spec=spec) == expected).all()
-    assert (predictions(rows, group="g", task="regression") == expected).all()
+    rows.to_parquet("rows.parquet")
+    fairpost("regress", "rows.parquet", "--spec", spec, "--task", "regression", "-o", "o.parquet")
+    assert (pd.read_parquet("o.parquet").decision == predictions(rows, group="g")).all()
