@@ -7,8 +7,7 @@ import fairpost
 
 
 def limits(columns, expression, **options):
-    report = fairpost.check(pa.table(columns), require=f"{expression} < 1e9", **options)
-    figure = report.verdicts[0].figure
+    figure = fairpost.report(pa.table(columns), metric=expression, **options).metrics[expression]
     return figure.low, figure.high
 
 
