@@ -18,7 +18,7 @@ from fairpost.tables.arrays import Floats
 
 
 @dataclass(frozen=True)
-class Profile:
+class ErrorProfile:
     """One group's rows by label bin. Arrays are [bins]; the means are 0 in an empty bin."""
 
     name: str
@@ -34,8 +34,8 @@ class Profile:
 
 @dataclass(frozen=True)
 class Split:
-    worst: Profile
-    best: Profile
+    worst: ErrorProfile
+    best: ErrorProfile
     from_labels: float
     from_errors: float
     label_distance: float  # total variation
@@ -46,7 +46,7 @@ class Split:
         return self.worst.mse - self.best.mse
 
 
-def profiles(tallied: LabelledTally, groups: Grouping, axis: str) -> list[Profile]:
+def profiles(tallied: LabelledTally, groups: Grouping, axis: str) -> list[ErrorProfile]:
     """The compared groups that have labelled rows, from the highest mse to the lowest."""
     tally = tallied.tally
     judged = tallied.has_error(axis)
@@ -64,13 +64,13 @@ def profiles(tallied: LabelledTally, groups: Grouping, axis: str) -> list[Profil
     label, error, squared = (values / np.where(mass > 0, mass, 1) for values in sums)
     label = label + tallied.label_centre * (mass > 0)
     found = [
-        Profile(groups.scope.names[g], mass[g] / mass[g].sum(), label[g], error[g], squared[g])
+        ErrorProfile(groups.scope.names[g], mass[g] / mass[g].sum(), label[g], error[g], squared[g])
         for g in np.flatnonzero(groups.compared & mass.any(axis=1)).tolist()
     ]
     return sorted(found, key=lambda profile: -profile.mse)
 
 
-def split(worst: Profile, best: Profile) -> Split:
+def split(worst: ErrorProfile, best: ErrorProfile) -> Split:
     shared = (worst.share > 0) & (best.share > 0)
     typical = (worst.squared_error + best.squared_error) / (1 + shared)
     extra = (worst.squared_error - best.squared_error) * shared

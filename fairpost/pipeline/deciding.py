@@ -23,7 +23,7 @@ from fairpost.tables.batch import Batch
 from fairpost.tables.classes import text_array
 from fairpost.tables.scan import scan, scan_and_write
 
-Counter = Callable[[Batch, Decided], tuple[Counted, Any]]
+DecisionCounter = Callable[[Batch, Decided], tuple[Counted, Any]]
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def decide_rows(
     plan: TallyPlan,
     *,
     before: Callable[[Batch], Any] | None = None,
-    counter: Counter | None = None,
+    counter: DecisionCounter | None = None,
     unseen: str | None = None,
     screen: Callable[[Batch], None] | None = None,
     guard: Callable[[Outcome], None] | None = None,
@@ -99,7 +99,7 @@ class _Decider:
     """The work on each batch."""
 
     policy: PolicyDefinition
-    counter: Counter
+    counter: DecisionCounter
     name: str  # of the column of decisions
     explain: bool
     unseen: str | None

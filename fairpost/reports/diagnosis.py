@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fairpost.metrics.binding import grouping
-from fairpost.metrics.error_split import Profile, Split, profiles, split
+from fairpost.metrics.error_split import ErrorProfile, Split, profiles, split
 from fairpost.metrics.labelled_tally import BEFORE, DECISION, LabelledTally
 from fairpost.names import column_words
 from fairpost.reports.audit import listed_sets
@@ -91,7 +91,7 @@ def _terms_table(splits: dict[str, Split], bound: float) -> Table:
     return Table("error_terms", "The two terms of Chi et al.", _TERMS, rows, notes)
 
 
-def _chart(name: str, ranked: list[Profile], whose: str) -> Chart:
+def _chart(name: str, ranked: list[ErrorProfile], whose: str) -> Chart:
     if len(ranked) > _MOST_LINES:
         ranked = ranked[: _MOST_LINES // 2] + ranked[-_MOST_LINES // 2 :]
         name += f" (the {_MOST_LINES} with the highest and lowest mse)"

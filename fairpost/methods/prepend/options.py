@@ -28,7 +28,7 @@ class PrependOptions(UsingOptions, ClassOptions, FitOptions):
         otherwise="thresholds, shifts and rescalings of --score",
     )
     depth: Whole[int] = Whole(
-        "OverlappingGroups are intersections of up to N --using columns.", default=2, least=1
+        "Groups are intersections of up to N --using columns.", default=2, least=1
     )
     subgroup: Formulas = Formulas(
         "A further group, such as 'age >= 60 and sex == \"Female\"'.", metavar="CONDITION"

@@ -24,14 +24,14 @@ _CELLS_IN_WORDS = 64
 _NUMBERS_AT_ONCE = 1 << 16
 
 
-class Member(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class PlugInMember(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     share: Chance
     weights: tuple[tuple[tuple[Bounded, ...], ...], ...]  # [basis functions, outcomes, decisions]
 
 
 class PlugIn(Rules, frozen=True, tag="plug_in"):
     basis: Basis
-    members: tuple[Member, ...]
+    members: tuple[PlugInMember, ...]
 
     def check(self, policy: Frame) -> None:
         policy.required_scores()

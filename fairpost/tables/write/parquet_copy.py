@@ -25,7 +25,7 @@ from fairpost.tables.write.casting import conform, with_dictionaries
 from fairpost.tables.write.format import Format, Write
 from fairpost.tables.write.layout import Layout, with_skipped_rows
 from fairpost.tables.write.parquet_chunks import ChunkWriter
-from fairpost.tables.write.parquet_footer import Column, Footer
+from fairpost.tables.write.parquet_footer import Footer, FooterColumn
 from fairpost.tables.write.parquet_metadata import arrow_entry, arrow_fields, rewritten_metadata
 from fairpost.tables.write.parquet_types import parquet_writer
 
@@ -111,7 +111,7 @@ def _copyable_footer(part: ParquetPart) -> Footer | None:
     return replace(footer, row_groups=[])
 
 
-def _kept(footer: Footer, schema: pa.Schema) -> dict[str, Column]:
+def _kept(footer: Footer, schema: pa.Schema) -> dict[str, FooterColumn]:
     names = set(schema.names)
     return {column.name: column for column in footer.columns if column.name in names}
 

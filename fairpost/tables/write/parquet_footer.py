@@ -119,7 +119,7 @@ _SCALARS = {
 
 
 @dataclass(frozen=True)
-class Column:
+class FooterColumn:
     """A column at the top of the schema. Each of its leaves has a chunk in every row group."""
 
     elements: Sequence[Fields]  # its tree, depth first
@@ -138,7 +138,7 @@ class Column:
 class Footer:
     version: int
     root: Fields
-    columns: Sequence[Column]
+    columns: Sequence[FooterColumn]
     row_groups: Sequence[Any]
     metadata: dict[bytes, bytes]
     created_by: bytes
@@ -202,13 +202,13 @@ def bloom_filter_length(file: Any, offset: int) -> int:
     return protocol.trans.cstringio_buf.tell() + header.num_bytes
 
 
-def _columns(elements: Sequence[Fields], orders: Sequence[Fields]) -> Iterator[Column]:
+def _columns(elements: Sequence[Fields], orders: Sequence[Fields]) -> Iterator[FooterColumn]:
     unused, tree, missing = iter(orders), [], 1
     for element in elements:
         tree.append(element)
         missing += _children(element) - 1
         if not missing:
-            yield Column(tree, list(islice(unused, Column(tree, None).leaves)) or None)
+            yield FooterColumn(tree, list(islice(unused, FooterColumn(tree, None).leaves)) or None)
             tree, missing = [], 1
 
 

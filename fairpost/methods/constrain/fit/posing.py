@@ -8,7 +8,7 @@ from fairpost.methods.constrain.gather.score_tally import ScoreTally
 from fairpost.methods.constrain.solver import terms
 from fairpost.methods.constrain.solver.problem import Limit, Problem
 from fairpost.methods.constrain.solver.sublevel import NotConvexError
-from fairpost.methods.constrain.solver.terms import Affine, Largest, Term
+from fairpost.methods.constrain.solver.terms import Affine, Largest, ShareTerm
 from fairpost.methods.constrain.solver.translate import Translator
 from fairpost.metrics.binding import bind
 from fairpost.metrics.explain import reason, spoilt_by_some_groups
@@ -51,7 +51,7 @@ def pose(goal: Goal, counted: ScoreTally, confidence: float | None) -> Problem:
     return problem
 
 
-def excess_of(requirement: Requirement, low: Term, high: Term) -> Term:
+def excess_of(requirement: Requirement, low: ShareTerm, high: ShareTerm) -> ShareTerm:
     """At most 0 where the requirement holds for any difference of its sides from low to high."""
     if requirement.sign == "==":
         return Largest((high, terms.scale(low, -1.0)))
@@ -61,7 +61,7 @@ def excess_of(requirement: Requirement, low: Term, high: Term) -> Term:
     return terms.add(high if direction(requirement) > 0 else terms.scale(low, -1.0), Affine(room))
 
 
-def _term(expression: Expression, counted: ScoreTally) -> Term:
+def _term(expression: Expression, counted: ScoreTally) -> ShareTerm:
     formula = bind(expression, counted.chances.even)
     # An uneven policy, under which no rate that can be defined lacks rows and no two coincide.
     mass = counted.masses(np.random.default_rng(0).uniform(0.25, 0.75, len(counted.strata)))

@@ -15,7 +15,7 @@ from fairpost.methods.constrain.solver.family import Family, Optimum
 from fairpost.methods.constrain.solver.problem import Limit, Problem, Solution
 from fairpost.methods.constrain.solver.strata import Statistic
 from fairpost.methods.constrain.solver.sublevel import NotConvexError
-from fairpost.methods.constrain.solver.terms import Affine, Largest, Term
+from fairpost.methods.constrain.solver.terms import Affine, Largest, ShareTerm
 from fairpost.methods.constrain.solver.translate import Translator
 from fairpost.methods.constrain.solver.worst_case import Bounds, WorstCase
 from fairpost.metrics.binding import bind
@@ -93,7 +93,7 @@ def _limit(
     )
 
 
-def _objective(goal: Goal, counted: ScoreTally, problem: Problem, near: Floats) -> Term:
+def _objective(goal: Goal, counted: ScoreTally, problem: Problem, near: Floats) -> ShareTerm:
     """The objective's worst case, where that can be solved for."""
     for reference in (None, near):
         with suppress(NotConvexError):
@@ -104,7 +104,7 @@ def _objective(goal: Goal, counted: ScoreTally, problem: Problem, near: Floats) 
     return problem.objective
 
 
-def _departure(counted: ScoreTally) -> Term:
+def _departure(counted: ScoreTally) -> ShareTerm:
     """How far the blind rows are decided from the plain threshold, which settles a tie."""
     blind, plain = np.flatnonzero(counted.blind), counted.plain_share
     distances = []

@@ -9,7 +9,7 @@ from fairpost.methods.constrain.solver import terms
 from fairpost.methods.constrain.solver.family import Optimum
 from fairpost.methods.constrain.solver.optimize import NODES
 from fairpost.methods.constrain.solver.strata import FOLDS, Strata
-from fairpost.methods.constrain.solver.terms import Term
+from fairpost.methods.constrain.solver.terms import ShareTerm
 from fairpost.tables.arrays import Floats
 
 _TRACE = 1e-6  # of a wholly held-out stratum stays in the fit, so that its rates are defined
@@ -49,7 +49,7 @@ def chance_of_holding(excess: Callable[[Floats], Floats], strata: Strata, mass: 
     return float(np.mean(excess(drawn) <= 1e-12))
 
 
-def values_of(term: Term, strata: Strata, drawn: Floats) -> Floats:
+def values_of(term: ShareTerm, strata: Strata, drawn: Floats) -> Floats:
     """[draws] the term at each column of masses [2 * strata, draws]."""
     mass = drawn[::2] + drawn[1::2]
     share = drawn[1::2] / np.where(mass > 0, mass, 1)
@@ -57,7 +57,7 @@ def values_of(term: Term, strata: Strata, drawn: Floats) -> Floats:
     return np.array([terms.value(term, Strata(m, strata.rows), s) for m, s in cases])
 
 
-def thinnest_groups(term: Term, strata: Strata) -> list[tuple[str, int]]:
+def thinnest_groups(term: ShareTerm, strata: Strata) -> list[tuple[str, int]]:
     """The groups that a term reads, with the effective rows under their rates, fewest first."""
     fewest: dict[str, int] = {}
     for statistic in terms.statistics(term):

@@ -10,13 +10,13 @@ from fairpost.methods.constrain.solver import terms
 from fairpost.methods.constrain.solver.program import Program, ProgramBuilder
 from fairpost.methods.constrain.solver.strata import Ladder, Mixture, Strata
 from fairpost.methods.constrain.solver.sublevel import NotConvexError, Sublevel
-from fairpost.methods.constrain.solver.terms import Affine, Term
+from fairpost.methods.constrain.solver.terms import Affine, ShareTerm
 from fairpost.tables.arrays import Floats
 
 
 @dataclass(frozen=True)
 class Limit:
-    excess: Term  # must be at most 0
+    excess: ShareTerm  # must be at most 0
     on_new_rows: bool = True  # whether it takes a margin for sampling error
 
 
@@ -24,14 +24,16 @@ class Limit:
 class Problem:
     strata: Strata
     ladders: list[Ladder]
-    objective: Term  # to minimize
+    objective: ShareTerm  # to minimize
     requirements: tuple[Limit, ...]
-    tiebreak: Term | None = None  # to minimize among the policies with the best objective
+    tiebreak: ShareTerm | None = None  # to minimize among the policies with the best objective
     confidence: float | None = None
     anchor: float | None = None  # see sublevel.py; None to search for it
     padding: Floats = field(default_factory=lambda: np.zeros(0))  # further margins, row by row
 
-    def conditions(self, term: Term, level: float = 0.0, near: Floats | None = None) -> Sublevel:
+    def conditions(
+        self, term: ShareTerm, level: float = 0.0, near: Floats | None = None
+    ) -> Sublevel:
         reference = np.full(len(self.strata), 0.5) if near is None else near
         conditions = Sublevel(self.strata, self.anchor or 0.0, reference)
         conditions.require(term, level)
@@ -60,7 +62,7 @@ class Problem:
         )
         return replace(self, requirements=tuple(limits))
 
-    def anchors(self, term: Term, level: float | None = 0.0) -> float:
+    def anchors(self, term: ShareTerm, level: float | None = 0.0) -> float:
         """How many anchors `term <= level` needs: 0, 1, or infinity if no search can solve it.
 
         An objective has no level, and is tried at the one that even chances give it.

@@ -18,7 +18,7 @@ from fairpost.errors import FairpostError
 from fairpost.methods.constrain.solver import terms
 from fairpost.methods.constrain.solver.strata import Strata
 from fairpost.methods.constrain.solver.sublevel import Sublevel
-from fairpost.methods.constrain.solver.terms import Affine, Geomean, Largest, Sum, Term
+from fairpost.methods.constrain.solver.terms import Affine, Geomean, Largest, ShareTerm, Sum
 from fairpost.tables.arrays import Floats, Ints
 
 MAX_PIECES = 150  # a gap over twelve groups
@@ -102,7 +102,7 @@ class ProgramBuilder:
                 piece = Affine(1.0) + denominator * (-2 / steps[steps > 0].min())
                 self.rows.append((piece, NONE, owner))
 
-    def _pieces(self, term: Term) -> list[Affine]:
+    def _pieces(self, term: ShareTerm) -> list[Affine]:
         match term:
             case Affine():
                 return [term]
@@ -125,7 +125,7 @@ class ProgramBuilder:
         self.helpers += 1
         return helper
 
-    def _negated_geomean(self, parts: tuple[Term, ...]) -> list[Affine]:
+    def _negated_geomean(self, parts: tuple[ShareTerm, ...]) -> list[Affine]:
         if len(parts) == 1:
             return self._pieces(terms.scale(parts[0], -1.0))
         middle = len(parts) // 2

@@ -13,7 +13,7 @@ import numpy as np
 
 from fairpost.methods.constrain.solver import terms
 from fairpost.methods.constrain.solver.strata import Statistic, Strata
-from fairpost.methods.constrain.solver.terms import Affine, Largest, Quotient, Sum, Term
+from fairpost.methods.constrain.solver.terms import Affine, Largest, Quotient, ShareTerm, Sum
 from fairpost.tables.arrays import Floats
 
 
@@ -28,11 +28,11 @@ class Sublevel:
     strata: Strata
     anchor: float
     reference: Floats  # [strata] the policy near which each excess is in the term's own units
-    excesses: list[Term] = field(default_factory=list)  # convex; each must be at most 0
+    excesses: list[ShareTerm] = field(default_factory=list)  # convex; each must be at most 0
     denominators: list[Affine] = field(default_factory=list)  # each must be above 0
     anchored: set[frozenset[Statistic]] = field(default_factory=set)  # what the anchor stands for
 
-    def require(self, term: Term, level: float) -> None:
+    def require(self, term: ShareTerm, level: float) -> None:
         if terms.convex(term):
             self.excesses.append(terms.add(term, Affine(-level)))
             return
@@ -62,7 +62,7 @@ class Sublevel:
             excess = terms.scale(excess, 1 / size if size > 0 else 1.0)
         self.require(excess, 0.0)
 
-    def _split(self, parts: tuple[Term, ...], level: float) -> None:
+    def _split(self, parts: tuple[ShareTerm, ...], level: float) -> None:
         half = np.full(len(self.strata), 0.5)
         rates = [
             part

@@ -46,36 +46,36 @@ class Affine:
 @dataclass(frozen=True)
 class Sum:
     affine: Affine
-    parts: tuple[Term, ...]  # none is an Affine or a Sum
+    parts: tuple[ShareTerm, ...]  # none is an Affine or a Sum
 
 
 @dataclass(frozen=True)
 class Largest:
-    parts: tuple[Term, ...]
+    parts: tuple[ShareTerm, ...]
 
 
 @dataclass(frozen=True)
 class Smallest:
-    parts: tuple[Term, ...]
+    parts: tuple[ShareTerm, ...]
 
 
 @dataclass(frozen=True)
 class Quotient:
-    numerator: Term
-    denominator: Term  # never negative
+    numerator: ShareTerm
+    denominator: ShareTerm  # never negative
 
 
 @dataclass(frozen=True)
 class Geomean:
-    parts: tuple[Term, ...]  # never negative
+    parts: tuple[ShareTerm, ...]  # never negative
     factor: float = 1.0
 
 
-Term: TypeAlias = Affine | Sum | Largest | Smallest | Quotient | Geomean
+ShareTerm: TypeAlias = Affine | Sum | Largest | Smallest | Quotient | Geomean
 
 
-def add(*terms: Term) -> Term:
-    affine, parts = Affine(), list[Term]()
+def add(*terms: ShareTerm) -> ShareTerm:
+    affine, parts = Affine(), list[ShareTerm]()
     for term in terms:
         if isinstance(term, Affine):
             affine += term
@@ -89,11 +89,11 @@ def add(*terms: Term) -> Term:
     return Sum(affine, tuple(parts)) if parts else affine
 
 
-def subtract(left: Term, right: Term) -> Term:
+def subtract(left: ShareTerm, right: ShareTerm) -> ShareTerm:
     return add(left, scale(right, -1.0))
 
 
-def scale(term: Term, factor: float) -> Term:
+def scale(term: ShareTerm, factor: float) -> ShareTerm:
     if factor == 0:
         return Affine()
     match term:
@@ -110,7 +110,7 @@ def scale(term: Term, factor: float) -> Term:
             return Geomean(parts, own * factor)
 
 
-def value(term: Term, strata: Strata, share: Floats) -> float:
+def value(term: ShareTerm, strata: Strata, share: Floats) -> float:
     """The term at one policy; NaN where it divides by zero."""
     if isinstance(term, Affine):
         return term.constant + sum(w * s.value(strata, share) for s, w in term.statistics())
@@ -128,7 +128,7 @@ def value(term: Term, strata: Strata, share: Floats) -> float:
             return term.factor * float(values.clip(0).prod() ** (1 / len(values)))
 
 
-def children(term: Term) -> tuple[Term, ...]:
+def children(term: ShareTerm) -> tuple[ShareTerm, ...]:
     match term:
         case Affine():
             return ()
@@ -140,18 +140,18 @@ def children(term: Term) -> tuple[Term, ...]:
             return term.parts
 
 
-def leaves(term: Term) -> Iterator[Affine]:
+def leaves(term: ShareTerm) -> Iterator[Affine]:
     if isinstance(term, Affine):
         yield term
     for child in children(term):
         yield from leaves(child)
 
 
-def statistics(term: Term) -> list[Statistic]:
+def statistics(term: ShareTerm) -> list[Statistic]:
     return list(dict.fromkeys(s for leaf in leaves(term) for s, _ in leaf.statistics()))
 
 
-def convex(term: Term) -> bool:
+def convex(term: ShareTerm) -> bool:
     match term:
         case Affine() | Sum() | Largest():
             return all(convex(child) for child in children(term))
@@ -161,7 +161,7 @@ def convex(term: Term) -> bool:
             return False
 
 
-def floor(term: Term, strata: Strata) -> float:
+def floor(term: ShareTerm, strata: Strata) -> float:
     """A value that the term cannot fall below, whatever the decisions."""
     match term:
         case Affine():
@@ -179,5 +179,5 @@ def floor(term: Term, strata: Strata) -> float:
             return 0.0 if factor > 0 else -math.inf
 
 
-def never_negative(term: Term, strata: Strata) -> bool:
+def never_negative(term: ShareTerm, strata: Strata) -> bool:
     return floor(term, strata) > -1e-9

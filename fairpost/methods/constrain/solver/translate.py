@@ -18,8 +18,8 @@ from fairpost.methods.constrain.solver.terms import (
     Geomean,
     Largest,
     Quotient,
+    ShareTerm,
     Smallest,
-    Term,
 )
 from fairpost.metrics import terms as bound
 from fairpost.metrics.membership import Scope
@@ -31,7 +31,7 @@ class Translator:
     strata: Strata
     mass: Floats  # [strata] as counted: 0 where every row has weight 0
 
-    def parts(self, term: bound.Term) -> list[Term]:
+    def parts(self, term: bound.Term) -> list[ShareTerm]:
         """One term for each part of a bound term that is defined."""
         match term:
             case bound.Total(amount, scope):
@@ -54,7 +54,7 @@ class Translator:
             by_decision[entries % 2, place] = weights
             yield _Part(name, strata, by_decision)
 
-    def apply(self, operator: str, operands: Sequence[Term]) -> Term:
+    def apply(self, operator: str, operands: Sequence[ShareTerm]) -> ShareTerm:
         """An operator of the language, or a comparison of groups, on translated operands."""
         first, last, members = operands[0], operands[-1], tuple(operands)
         match operator:
@@ -86,14 +86,14 @@ class Translator:
                 return self._divide(first, last)
         raise NotConvexError
 
-    def _divide(self, numerator: Term, denominator: Term) -> Term:
+    def _divide(self, numerator: ShareTerm, denominator: ShareTerm) -> ShareTerm:
         if divisor := self.fixed(denominator):
             return terms.scale(numerator, 1 / divisor)
         if not terms.never_negative(denominator, self.strata):
             raise NotConvexError
         return Quotient(numerator, denominator)
 
-    def fixed(self, term: Term) -> float | None:
+    def fixed(self, term: ShareTerm) -> float | None:
         """The term's value, if no decision moves it."""
         for leaf in terms.leaves(term):
             offset, gains = leaf.line(self.strata)
@@ -108,7 +108,7 @@ class _Part:
     strata: Ints  # [own]
     weights: Floats  # [2, own]: the membership of a stratum's rows under each decision
 
-    def rate(self, rate: bound.Rate) -> Term:
+    def rate(self, rate: bound.Rate) -> ShareTerm:
         negative, positive = self._weighted(rate.denominator)
         if np.array_equal(negative, positive):
             return self.statistic(rate.numerator, negative)

@@ -30,8 +30,8 @@ from fairpost.methods.constrain.solver.terms import (
     Geomean,
     Largest,
     Quotient,
+    ShareTerm,
     Smallest,
-    Term,
 )
 from fairpost.methods.constrain.solver.translate import Translator
 from fairpost.metrics import terms as bound
@@ -42,8 +42,8 @@ Versions = Sequence[bound.Term]  # as it stands, then with the labels negative, 
 
 @dataclass(frozen=True)
 class Bounds:
-    low: Term
-    high: Term
+    low: ShareTerm
+    high: ShareTerm
 
     def scaled(self, factor: float) -> Bounds:
         ends = terms.scale(self.low, factor), terms.scale(self.high, factor)
@@ -77,7 +77,7 @@ class WorstCase:
         assert isinstance(term, bound.Apply)
         return [self._apply(term.operator, column) for column in zip(*operands, strict=True)]
 
-    def _rate(self, versions: Sequence[bound.Rate], way: int) -> list[Term]:
+    def _rate(self, versions: Sequence[bound.Rate], way: int) -> list[ShareTerm]:
         """The highest value if `way` is 1, and the lowest if it is -1."""
         plain, negative, positive = versions
         tops, bottoms = (
@@ -88,7 +88,7 @@ class WorstCase:
         label = (way * (2 * tops - bottoms)).argmax(axis=0)
         top, bottom = np.choose(label, tops), np.choose(label, bottoms)
 
-        def rate(numerator: Floats | float, denominator: Floats | float) -> list[Term]:
+        def rate(numerator: Floats | float, denominator: Floats | float) -> list[ShareTerm]:
             return self.translator.parts(
                 replace(
                     plain,
@@ -144,11 +144,13 @@ class WorstCase:
         low, high = map(self.translator.fixed, (operand.low, operand.high))
         return low if low == high else None
 
-    def _never_negative(self, term: Term) -> bool:
+    def _never_negative(self, term: ShareTerm) -> bool:
         return terms.never_negative(term, self.translator.strata)
 
 
-def _extremes(lows: tuple[Term, ...], highs: tuple[Term, ...]) -> list[tuple[Term, Term]]:
+def _extremes(
+    lows: tuple[ShareTerm, ...], highs: tuple[ShareTerm, ...]
+) -> list[tuple[ShareTerm, ShareTerm]]:
     """Candidates for the lowest and the highest of some groups.
 
     No group is at both of its ends at once, which a few linear rates can say pair by pair.
@@ -159,7 +161,7 @@ def _extremes(lows: tuple[Term, ...], highs: tuple[Term, ...]) -> list[tuple[Ter
     return [(lows[one], highs[other]) for one, other in permutations(range(len(lows)), 2)]
 
 
-def _one_of(extreme: type[Largest | Smallest], candidates: Iterable[Term]) -> Term:
+def _one_of(extreme: type[Largest | Smallest], candidates: Iterable[ShareTerm]) -> ShareTerm:
     parts = tuple(candidates)
     return extreme(parts) if parts[1:] else parts[0]
 

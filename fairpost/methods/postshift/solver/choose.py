@@ -15,7 +15,7 @@ import numpy as np
 from fairpost.methods.postshift.solver.climb import start
 from fairpost.methods.postshift.solver.oracle import BlackBox, Oracle
 from fairpost.methods.postshift.solver.probes import SMALL, choose_probes
-from fairpost.methods.postshift.solver.rows import Mixture
+from fairpost.methods.postshift.solver.rows import RuleMixture
 from fairpost.methods.postshift.solver.search import MIXTURE, OWN, Elicitation, Search, search
 from fairpost.tables.arrays import Floats, Ints
 
@@ -35,7 +35,7 @@ class Chosen:
     held_out_chances: Floats | None  # [classes, rows], of the whole procedure
 
     @property
-    def mixture(self) -> Mixture:
+    def mixture(self) -> RuleMixture:
         return self.search.candidates[self.name]
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fairpost.policies.kinds.plug_in import Member
+from fairpost.policies.kinds.plug_in import PlugInMember
 from fairpost.tables.arrays import Floats, Ints
 
 
@@ -70,7 +70,7 @@ class ScoredRows:
 
 
 @dataclass(frozen=True)
-class Mixture:
+class RuleMixture:
     """Plug-in rules, each followed with the chance of its share."""
 
     weights: tuple[Floats, ...]  # each [basis functions, classes, classes]
@@ -81,13 +81,13 @@ class Mixture:
         members = [rows.plug_in(weights) for weights in self.weights]
         return np.average(members, axis=0, weights=self.shares)
 
-    def members(self) -> tuple[Member, ...]:
+    def members(self) -> tuple[PlugInMember, ...]:
         """The rules are rounded, so that the order of additions and the machine leave no trace."""
         members = []
         for share, weights in zip(self.shares, self.weights, strict=True):
             rounded = (weights / np.abs(weights).max()).round(9) + 0.0
             matrices = tuple(tuple(map(tuple, matrix)) for matrix in rounded.tolist())
-            members.append(Member(round(share, 9), matrices))
+            members.append(PlugInMember(round(share, 9), matrices))
         return tuple(members)
 
 

@@ -11,7 +11,7 @@ from fairpost.methods.postshift.solver.climb import Round, best, climb, start
 from fairpost.methods.postshift.solver.elicit import DiagonalWeights, FullWeights, WeightForm
 from fairpost.methods.postshift.solver.oracle import Oracle, OutOfQueriesError
 from fairpost.methods.postshift.solver.probes import SIZING_QUERIES, Probes
-from fairpost.methods.postshift.solver.rows import Mixture, ScoredRows
+from fairpost.methods.postshift.solver.rows import RuleMixture, ScoredRows
 from fairpost.methods.postshift.solver.ties import has_ties, mix, neighbours
 
 Weights = Literal["auto", "full", "diagonal"]
@@ -30,7 +30,7 @@ class Elicitation:
 class Search:
     """What one budget of queries found."""
 
-    candidates: dict[str, Mixture]  # the usual one first; none is worse than the start
+    candidates: dict[str, RuleMixture]  # the usual one first; none is worse than the start
     values: dict[str, float]  # of each candidate, on the rows that were fitted
     paths: dict[str, list[Round]]  # of each form
     probes: Probes
@@ -52,17 +52,17 @@ def search(oracle: Oracle, problem: Elicitation, probes: Probes) -> Search:
     for number, (name, form) in enumerate(forms.items(), start=1):
         allowance = oracle.left if number == len(forms) else oracle.left * 3 // 4
         paths[name] = climb(oracle, form, max(allowance, form.queries + 1), gauge)
-    candidates = {name: Mixture((best(path).weights,)) for name, path in paths.items()}
+    candidates = {name: RuleMixture((best(path).weights,)) for name, path in paths.items()}
     if len(paths) > 1:
         blended = np.mean([rows.normalized(best(path).weights) for path in paths.values()], axis=0)
-        candidates[BLEND] = Mixture((blended,))
+        candidates[BLEND] = RuleMixture((blended,))
     if has_ties(gauge):
         usual = next(iter(paths))
         rules = neighbours(oracle, rows, paths[usual])
-        candidates[usual] = Mixture((rules[0],))
+        candidates[usual] = RuleMixture((rules[0],))
         if not probes.drawn:
             candidates[MIXTURE] = mix(oracle, rows, rules)
-    candidates[OWN] = own = Mixture((first.weights,))
+    candidates[OWN] = own = RuleMixture((first.weights,))
     values = dict.fromkeys(candidates, -math.inf)
     for name, candidate in candidates.items():
         with suppress(OutOfQueriesError):

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairpost.methods.postshift.solver.climb import Round, best
 from fairpost.methods.postshift.solver.oracle import Oracle, OutOfQueriesError
-from fairpost.methods.postshift.solver.rows import Mixture, ScoredRows
+from fairpost.methods.postshift.solver.rows import RuleMixture, ScoredRows
 from fairpost.tables.arrays import Floats
 
 MAX_MEMBERS = 3
@@ -35,7 +35,7 @@ def neighbours(oracle: Oracle, rows: ScoredRows, path: list[Round]) -> list[Floa
     return rules
 
 
-def mix(oracle: Oracle, rows: ScoredRows, rules: list[Floats]) -> Mixture:
+def mix(oracle: Oracle, rows: ScoredRows, rules: list[Floats]) -> RuleMixture:
     """Frank-Wolfe steps from the first rule toward the others, with a line search."""
     decisions = np.array([rows.plug_in(weights) for weights in rules])  # [rules, classes, rows]
     corners = np.eye(len(rules))
@@ -54,4 +54,4 @@ def mix(oracle: Oracle, rows: ScoredRows, rules: list[Floats]) -> Mixture:
                 break
             shares = shares + size * way
     members = np.flatnonzero(shares > 1e-9)
-    return Mixture(tuple(rules[i] for i in members), tuple(shares[members].tolist()))
+    return RuleMixture(tuple(rules[i] for i in members), tuple(shares[members].tolist()))

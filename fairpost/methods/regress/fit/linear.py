@@ -10,8 +10,20 @@ from fairpost.methods.regress.gather.held_out import FOLDS, held_out
 from fairpost.methods.regress.gather.moments import CellMoments, gather_moments
 from fairpost.methods.regress.gather.task import RegressTask
 from fairpost.methods.regress.solver.clipping import despite_clipping
-from fairpost.methods.regress.solver.linear import FLATTEN, STRETCH, Solution, solve, without_harm
-from fairpost.methods.regress.solver.problem import MSE, Limit, Problem, defined, mse_across
+from fairpost.methods.regress.solver.linear import (
+    FLATTEN,
+    STRETCH,
+    LinearSolution,
+    solve,
+    without_harm,
+)
+from fairpost.methods.regress.solver.problem import (
+    MSE,
+    ErrorLimit,
+    LinearProblem,
+    defined,
+    mse_across,
+)
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.plan import metrics_in
 from fairpost.policies.policy import PolicyDefinition
@@ -58,7 +70,7 @@ def _check_expressions(task: RegressTask) -> None:
             )
 
 
-def _solve(gathered: CellMoments, problem: Problem, *, restarts: bool) -> Solution:
+def _solve(gathered: CellMoments, problem: LinearProblem, *, restarts: bool) -> LinearSolution:
     """`restarts` says whether to start afresh where clipping leaves a limit broken."""
     task = gathered.task
     if not (task.objective or task.requirements):
@@ -69,7 +81,9 @@ def _solve(gathered: CellMoments, problem: Problem, *, restarts: bool) -> Soluti
     return solution.turned(STRETCH)
 
 
-def _verified(gathered: CellMoments, problem: Problem, solution: Solution) -> RegressFit:
+def _verified(
+    gathered: CellMoments, problem: LinearProblem, solution: LinearSolution
+) -> RegressFit:
     """Decide the real rows, and aim further inside a requirement that they only just break."""
     task = gathered.task
     if not task.requirements:
@@ -93,7 +107,7 @@ def _sweep(gathered: CellMoments) -> dict[float | None, LabelledTally]:
 
     def fitted(rows: CellMoments, limit: float | None) -> PolicyDefinition:
         term = rows.problem.term(gap)
-        limits = [] if limit is None else [Limit(term, np.array([limit]))]
+        limits = [] if limit is None else [ErrorLimit(term, np.array([limit]))]
         solution = solve(replace(rows.problem, limits=limits), restarts=False)
         return rows.policy(solution.turned(FLATTEN if task.clip else STRETCH).coefficients)
 

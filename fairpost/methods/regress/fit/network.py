@@ -9,7 +9,7 @@ import numpy as np
 from fairpost.errors import FairpostError
 from fairpost.methods.regress.fit.result import RegressFit, Training, try_policy
 from fairpost.methods.regress.gather.held_out import FOLDS, held_out
-from fairpost.methods.regress.gather.sample import TrainingRows, gather_sample
+from fairpost.methods.regress.gather.sample import NetworkSample, gather_sample
 from fairpost.methods.regress.gather.task import RegressTask
 from fairpost.methods.regress.solver.adversarial import Adversary, train
 from fairpost.methods.regress.solver.problem import MSE, defined
@@ -38,7 +38,7 @@ def fit_network(task: RegressTask) -> RegressFit:
 @dataclass(frozen=True)
 class _Trainer:
     task: RegressTask
-    sample: TrainingRows
+    sample: NetworkSample
 
     def held_out(self, strengths: Sequence[float]) -> dict[float, LabelledTally]:
         policies = {s: [self.policy(s, fold) for fold in range(FOLDS)] for s in strengths}

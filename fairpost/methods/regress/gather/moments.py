@@ -11,7 +11,7 @@ from fairpost.errors import FairpostError
 from fairpost.methods.regress.gather.held_out import Folding
 from fairpost.methods.regress.gather.task import RegressTask
 from fairpost.methods.regress.solver.moments import Coefficients, Moments, summed_products, terms_of
-from fairpost.methods.regress.solver.problem import Problem, labelled_rows
+from fairpost.methods.regress.solver.problem import LinearProblem, labelled_rows
 from fairpost.metrics.labelled_tally import BEFORE
 from fairpost.metrics.plan import Counted, TallyPlan
 from fairpost.metrics.tally import Tally
@@ -34,7 +34,7 @@ _PRODUCTS = "products"
 @dataclass(frozen=True)
 class CellMoments:
     task: RegressTask
-    problem: Problem  # of least squares
+    problem: LinearProblem  # of least squares
     cells: Sequence[tuple[str, ...]]
     rare: Rare | None  # the cells that get no line of their own
     products: "_Products"
@@ -79,7 +79,7 @@ def gather_moments(task: RegressTask, without: int | None = None) -> CellMoments
     cell, cells = cells_of(tally, task.using)
     rows = np.bincount(cell[entries], labelled_rows(tallied)) * 1.0
     moments = Moments(_squared_up(tally), cell, rows)
-    problem = Problem.least_squares(tallied, examples, moments, task.run.options.ridge)
+    problem = LinearProblem.least_squares(tallied, examples, moments, task.run.options.ridge)
     return CellMoments(task, problem, cells, split_rare(cells, rows)[1], products)
 
 

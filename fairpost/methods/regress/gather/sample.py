@@ -27,7 +27,7 @@ _INPUTS, _LABEL, _WEIGHT, _FOLD = " inputs", " label", " weight", " fold"
 
 
 @dataclass(frozen=True)
-class TrainingRows:
+class NetworkSample:
     examples: Examples
     weights: Floats  # [rows]
     folds: Ints  # [rows]
@@ -35,7 +35,7 @@ class TrainingRows:
     score: Feature | None  # how the score, which is the last input, is standardized
 
 
-def gather_sample(task: RegressTask) -> TrainingRows:
+def gather_sample(task: RegressTask) -> NetworkSample:
     source, plan = task.run.source, task.plan
     score = learn_features(source, plan.roles.scores.columns)[0] if plan.roles.scores else None
     if score and score.values is not None:
@@ -50,7 +50,7 @@ def gather_sample(task: RegressTask) -> TrainingRows:
     for expression in (mse_across("max", task.groups), *(r.difference for r in task.requirements)):
         defined(expression, tallied, BEFORE)
     examples = Examples(sample[_INPUTS], sample[_LABEL][:, None], _groups(task, tallied, sample))
-    return TrainingRows(examples, sample[_WEIGHT], sample[_FOLD], sample.population, score)
+    return NetworkSample(examples, sample[_WEIGHT], sample[_FOLD], sample.population, score)
 
 
 def _draw(

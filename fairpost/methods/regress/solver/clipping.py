@@ -9,7 +9,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairpost.methods.regress.solver.linear import FLATTEN, LOWER, RAISE, STRETCH, Solution, solve
+from fairpost.methods.regress.solver.linear import (
+    FLATTEN,
+    LOWER,
+    RAISE,
+    STRETCH,
+    LinearSolution,
+    solve,
+)
 from fairpost.methods.regress.solver.moments import Coefficients, Moments
 
 # The moments in which the rows that a correction clips are held still.
@@ -18,10 +25,10 @@ Around = Callable[[Coefficients], Moments]
 ROUNDS, RESTARTED_ROUNDS, SETTLED = 20, 4, 1e-5
 
 
-def despite_clipping(solution: Solution, around: Around, *, restarts: bool) -> Solution:
+def despite_clipping(solution: LinearSolution, around: Around, *, restarts: bool) -> LinearSolution:
     """The first way to add error that survives clipping and keeps the order of the scores."""
-    starts: list[Solution] = []
-    found: list[Solution] = []
+    starts: list[LinearSolution] = []
+    found: list[LinearSolution] = []
     for way in (FLATTEN, STRETCH, RAISE, LOWER):
         start = solution.turned(way)
         if any(np.allclose(start.point, other.point, atol=1e-3) for other in starts):
@@ -33,7 +40,7 @@ def despite_clipping(solution: Solution, around: Around, *, restarts: bool) -> S
     return min(found, key=lambda one: (not one.feasible, one.cost))
 
 
-def _settled(solution: Solution, around: Around, *, restarts: bool) -> Solution:
+def _settled(solution: LinearSolution, around: Around, *, restarts: bool) -> LinearSolution:
     """Solve again and again, until the rows that are clipped hardly change the errors."""
     for round_number in range(ROUNDS):
         problem, coefficients = solution.judge.problem, solution.coefficients

@@ -19,7 +19,7 @@ import numpy as np
 
 from fairpost.errors import FairpostError
 from fairpost.methods.regress.solver.moments import AFFINE, FEATURES, Coefficients, Coordinates
-from fairpost.methods.regress.solver.problem import Limit, Problem
+from fairpost.methods.regress.solver.problem import ErrorLimit, LinearProblem
 from fairpost.methods.regress.solver.smoothing import Smooth, Smoother, combined, constant
 from fairpost.tables.arrays import Floats
 
@@ -41,7 +41,7 @@ RESTART_BUDGET = 200  # restarts times coordinates
 
 
 @dataclass(frozen=True)
-class Solution:
+class LinearSolution:
     judge: "_Cost"  # with the multipliers that the descent ended on
     point: Floats
 
@@ -64,20 +64,22 @@ class Solution:
     def feasible(self) -> bool:
         return self.excess < 2 * MARGIN
 
-    def turned(self, way: tuple[int, int]) -> "Solution":
+    def turned(self, way: tuple[int, int]) -> "LinearSolution":
         """Where all ways to add error to a cell are equally good, add it in this one."""
         best_fit, kept = self.judge.coordinates.least_squares(), self
         for shift in range(0, 2 * len(self.coefficients.affine), 2):
             cell, point = slice(shift, shift + 2), kept.point.copy()
             distance = np.linalg.norm(point[cell] - best_fit[cell])
             point[cell] = best_fit[cell] + np.multiply(way, distance)
-            other = Solution(self.judge, point)
+            other = LinearSolution(self.judge, point)
             if other.cost <= kept.cost + ROUNDING and other.excess <= kept.excess + ROUNDING:
                 kept = other
         return kept
 
 
-def solve(problem: Problem, *, restarts: bool, near: Coefficients | None = None) -> Solution:
+def solve(
+    problem: LinearProblem, *, restarts: bool, near: Coefficients | None = None
+) -> LinearSolution:
     """The optimum that the best fit, or else `near`, leads to; or a better one from `restarts`."""
     coordinates = Coordinates.of(problem.moments, problem.ridge, problem.pooled)
     best_fit = coordinates.least_squares()
@@ -86,7 +88,7 @@ def solve(problem: Problem, *, restarts: bool, near: Coefficients | None = None)
     new_cost = partial(_Cost, problem, coordinates, probe=best_fit + steps[0] / 2)
     if not (near or restarts):
         # As when each group has cells of its own.
-        resting = Solution(new_cost().stiffened(EXACT), best_fit)
+        resting = LinearSolution(new_cost().stiffened(EXACT), best_fit)
         if resting.feasible and np.abs(resting.judge(best_fit)[1]).max() < FLAT_SLOPE:
             return resting
     start = coordinates.point(near) if near else best_fit
@@ -105,7 +107,7 @@ def solve(problem: Problem, *, restarts: bool, near: Coefficients | None = None)
 class _Cost:
     """The objective plus the price of broken limits, each in its size at the probe."""
 
-    def __init__(self, problem: Problem, coordinates: Coordinates, probe: Floats) -> None:
+    def __init__(self, problem: LinearProblem, coordinates: Coordinates, probe: Floats) -> None:
         self.problem, self.coordinates = problem, coordinates
         self.smoother = Smoother(problem.tallied.tally.mass, problem.examples)
         self._sums = problem.moments.errors(coordinates.coefficients(probe))[0]
@@ -123,7 +125,7 @@ class _Cost:
     def _size(self, *functions: Smooth) -> float:
         return max(float(np.abs(function(self._sums)[0]).mean()) for function in functions) or 1.0
 
-    def _excess(self, limit: Limit) -> Smooth:
+    def _excess(self, limit: ErrorLimit) -> Smooth:
         left, bound = self.smoother.of(limit.left), limit.right
         right = constant(bound) if isinstance(bound, np.ndarray) else self.smoother.of(bound)
         unit = self._size(left, right)
@@ -156,7 +158,7 @@ class _Cost:
         )
 
 
-def _descend(cost: _Cost, point: Floats, stiffnesses: Floats) -> Solution:
+def _descend(cost: _Cost, point: Floats, stiffnesses: Floats) -> LinearSolution:
     from scipy.optimize import minimize
     from threadpoolctl import threadpool_limits
 
@@ -166,20 +168,20 @@ def _descend(cost: _Cost, point: Floats, stiffnesses: Floats) -> Solution:
     with threadpool_limits(1), np.errstate(all="ignore"):
         for stiffness in stiffnesses[1:]:
             # At its best fit a cell's error has no slope, so a descent alone could not leave it.
-            point = point + NUDGE * min(Solution(cost, point).excess, 1)
+            point = point + NUDGE * min(LinearSolution(cost, point).excess, 1)
             point = minimize(cost, point, jac=True, method="L-BFGS-B", options=options).x
             cost(point)  # the kinks remember their last choice, which must be this point's
             slacks = [k.tighten(stiffness) * (PRICE if k in cost.penalties else 1) for k in kinks]
             if max(slacks, default=0) < MARGIN / 10:
                 break
-    return Solution(cost, point)
+    return LinearSolution(cost, point)
 
 
-def without_harm(problem: Problem, coefficients: Coefficients) -> Coefficients:
+def without_harm(problem: LinearProblem, coefficients: Coefficients) -> Coefficients:
     """As much of a correction as leaves no group worse off, where the solver fell just short.
 
-    The problem's limits must all be those of `Problem.sparing`. A group's error is convex, so it
-    is no worse anywhere between no correction and a safe one.
+    The problem's limits must all be those of `LinearProblem.sparing`. A group's error is convex,
+    so it is no worse anywhere between no correction and a safe one.
     """
     if not problem.limits:
         return coefficients

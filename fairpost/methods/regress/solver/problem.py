@@ -43,7 +43,7 @@ def labelled_rows(tallied: LabelledTally) -> Floats:
 
 
 @dataclass(frozen=True)
-class Limit:
+class ErrorLimit:
     """left + margin <= right, in every part."""
 
     left: Term
@@ -52,19 +52,19 @@ class Limit:
 
 
 @dataclass(frozen=True)
-class Problem:
+class LinearProblem:
     tallied: LabelledTally  # of the score as it is, on the axis BEFORE; the terms are bound to it
     examples: Ints  # [entries of the moments]: a tally entry in each, whose groups it shares
     moments: Moments
     ridge: float
     pooled: Floats  # [2]: the shift and stretch of the cells that are not free
     objective: Term
-    limits: Sequence[Limit] = ()
+    limits: Sequence[ErrorLimit] = ()
 
     @classmethod
     def least_squares(
         cls, tallied: LabelledTally, examples: Ints, moments: Moments, ridge: float | None
-    ) -> Problem:
+    ) -> LinearProblem:
         """The default ridge is the prior that the features explain as much as the noise."""
         if ridge is None:
             tally, labelled = tallied.tally, tallied.labelled
@@ -79,13 +79,13 @@ class Problem:
     def term(self, expression: Expression) -> Term:
         return defined(expression, self.tallied, BEFORE).term
 
-    def posed(self, objective: Expression, requirements: Sequence[Requirement]) -> Problem:
+    def posed(self, objective: Expression, requirements: Sequence[Requirement]) -> LinearProblem:
         limits = [
-            Limit(self.term(low), self.term(high)) for low, high in map(_ordered, requirements)
+            ErrorLimit(self.term(low), self.term(high)) for low, high in map(_ordered, requirements)
         ]
         return replace(self, objective=self.term(objective), limits=limits)
 
-    def sparing(self, groups: Sequence[str]) -> Problem:
+    def sparing(self, groups: Sequence[str]) -> LinearProblem:
         """Adds limits that keep the mse from rising in any group of these columns."""
         limits = list(self.limits)
         for columns in column_sets(groups):
@@ -94,10 +94,12 @@ class Problem:
             enough = parts.scope.total(labelled_rows(self.tallied)) >= MIN_ROWS
             if len(scope := parts.scope.choose(enough & ~parts.small)):
                 now = bind(MSE, self.tallied, decision=BEFORE, by=replace(parts, scope=scope))
-                limits.append(Limit(now.term, now.values()))
+                limits.append(ErrorLimit(now.term, now.values()))
         return replace(self, limits=limits)
 
-    def tightened(self, requirements: Sequence[Requirement], decided: LabelledTally) -> Problem:
+    def tightened(
+        self, requirements: Sequence[Requirement], decided: LabelledTally
+    ) -> LinearProblem:
         """Aims further inside each requirement that the decided rows broke."""
         limits = list(self.limits)
         for place, requirement in enumerate(requirements):

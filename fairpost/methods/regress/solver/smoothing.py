@@ -63,7 +63,7 @@ def _averaged(inner: Smooth, owner: Ints) -> Smooth:
 
 
 @dataclass(eq=False)
-class Largest:
+class RoundedMaximum:
     """The rounded maximum, in each part, of the operands' values laid end to end."""
 
     operands: Sequence[Smooth]
@@ -114,7 +114,7 @@ class Smoother:
 
     mass: Floats  # [tally entries]
     examples: Ints  # [entries of the moments]: a tally entry in each, whose groups it shares
-    kinks: list[Largest] = field(default_factory=list)
+    kinks: list[RoundedMaximum] = field(default_factory=list)
 
     def of(self, term: Term) -> Smooth:
         if any(isinstance(leaf, Rate) and leaf.summed in _ROWS for leaf in walk(term)):
@@ -127,8 +127,8 @@ class Smoother:
                     return self._rate(term)
         return constant(evaluate(term, self.mass))
 
-    def largest(self, operands: Sequence[Smooth], owner: Ints) -> Largest:
-        self.kinks.append(Largest(operands, np.tile(owner, len(operands))))
+    def largest(self, operands: Sequence[Smooth], owner: Ints) -> RoundedMaximum:
+        self.kinks.append(RoundedMaximum(operands, np.tile(owner, len(operands))))
         return self.kinks[-1]
 
     def _smallest(self, operands: Sequence[Smooth], owner: Ints) -> Smooth:
