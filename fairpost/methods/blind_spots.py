@@ -5,8 +5,6 @@ a run of scores, overall or within a cell or a group, or a run of one feature's 
 scores within a band of those values.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,9 +13,8 @@ import numpy as np
 
 from fairpost.methods.unlabelled_runs import FALSE_ALARM, unlabelled_runs
 from fairpost.metrics.catalogue import CATALOGUE
-from fairpost.metrics.conditions import tests
-from fairpost.metrics.language import Expression, Subset, walk
-from fairpost.metrics.plan import TallyPlan, group_columns_in, metrics_in
+from fairpost.metrics.language import Expression
+from fairpost.metrics.plan import TallyPlan, group_columns_in, metrics_in, tests_in
 from fairpost.metrics.tally import Tally
 from fairpost.metrics.terms import SCORE_BIN
 from fairpost.names import canonical
@@ -65,8 +62,7 @@ class BlindSpots:
 
 def selects_by_label(expression: Expression, plan: TallyPlan) -> bool:
     """Whether a subset or a comparison of groups reads the label's column."""
-    subsets = (node for node in walk(expression.node) if isinstance(node, Subset))
-    tested = [test.column for subset in subsets for test in tests(subset.condition)]
+    tested = [test.column for test in tests_in([expression])]
     return canonical(plan.roles.label or "") in map(
         canonical, [*tested, *group_columns_in([expression])]
     )

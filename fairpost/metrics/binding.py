@@ -1,7 +1,5 @@
 """Binding an expression to a tally: which entries each of its sums runs over."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 

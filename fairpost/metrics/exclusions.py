@@ -4,8 +4,6 @@ A figure is about the rows that its subsets select. One that reads a single deci
 such as precision, is about only the rows so decided.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -81,14 +79,12 @@ def reaches(
             yield from reaches(inner, tallied, replace(reach, scope=scope, dropped=dropped))
 
 
-def exclusions(
-    expression: language.Expression, tallied: LabelledTally, decision: str = DECISION
-) -> Iterator[Exclusion]:
+def exclusions(expression: language.Expression, tallied: LabelledTally) -> Iterator[Exclusion]:
     """Each cause alone and all together; overall, and in each group that is compared."""
     tally = tallied.tally
     invalid = tally.skipped / max(tallied.rows + tally.skipped, 1)
     for metric, reach in reaches(expression.node, tallied):
-        yield from _of_metric(metric, reach, tallied, decision, invalid)
+        yield from _of_metric(metric, reach, tallied, invalid)
     columns = set(map(canonical, group_columns_in([expression])))
     for (axis, value), rows in tallied.skipped.items():
         if axis in columns and value:
@@ -114,10 +110,10 @@ def too_many(found: Iterable[Exclusion], limit: float) -> str | None:
 
 
 def _of_metric(
-    metric: language.Metric, reach: Reach, tallied: LabelledTally, decision: str, invalid: float
+    metric: language.Metric, reach: Reach, tallied: LabelledTally, invalid: float
 ) -> Iterator[Exclusion]:
     definition, tally, classes = CATALOGUE[metric.name], tallied.tally, tallied.classes
-    axis = other_axis(metric.of_column) if metric.of_column else decision
+    axis = other_axis(metric.of_column) if metric.of_column else DECISION
     undecided = np.zeros(len(tally), bool)
     if definition.needs_decision or (definition.family == "any" and axis in tally.axes):
         undecided |= tallied.undecided(axis)

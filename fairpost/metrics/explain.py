@@ -31,9 +31,9 @@ class Extreme:
     value: float
 
 
-def reason(formula: Formula, part: int = 0, mass: Floats | None = None) -> str:
-    """Why the formula has no value in this part."""
-    return reasons(formula, [part], mass)[0]
+def reason(formula: Formula, mass: Floats | None = None) -> str:
+    """Why the formula has no value."""
+    return reasons(formula, [0], mass)[0]
 
 
 def reasons(formula: Formula, parts: list[int], mass: Floats | None = None) -> list[str]:

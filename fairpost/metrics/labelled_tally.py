@@ -1,7 +1,5 @@
 """A finished tally, with what is needed to read metrics from it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -13,7 +13,7 @@ import numpy as np
 from fairpost.errors import FairpostError, quote
 from fairpost.metrics import labelled_tally as axes
 from fairpost.metrics.catalogue import CATALOGUE
-from fairpost.metrics.conditions import Beyond, OneOf, tests
+from fairpost.metrics.conditions import Beyond, OneOf, Test, tests
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import ByGroup, Expression, Metric, Subset, walk
 from fairpost.metrics.minimum import NO_MINIMUM, GroupMinimum
@@ -40,6 +40,11 @@ _Measured = tuple[dict[str, Categories], dict[str, Floats]]  # axes and sums, bo
 
 def metrics_in(expressions: Iterable[Expression]) -> list[Metric]:
     return [n for e in expressions for n in walk(e.node) if isinstance(n, Metric)]
+
+
+def tests_in(expressions: Iterable[Expression]) -> list[Test]:
+    subsets = (n for e in expressions for n in walk(e.node) if isinstance(n, Subset))
+    return [test for subset in subsets for test in tests(subset.condition)]
 
 
 def group_columns_in(expressions: Iterable[Expression]) -> tuple[str, ...]:
@@ -88,8 +93,7 @@ class TallyPlan:
         for expression in expressions:
             for metric in metrics_in([expression]):
                 _check_fit(expression, metric, roles, source)
-        subsets = [n for e in expressions for n in walk(e.node) if isinstance(n, Subset)]
-        orders = [t for s in subsets for t in tests(s.condition) if isinstance(t, Beyond)]
+        orders = [test for test in tests_in(expressions) if isinstance(test, Beyond)]
         others = {source.column(m.of_column): True for m in metrics if m.of_column}
         others |= {source.column(m.against): False for m in metrics if m.against}
         return cls(
@@ -116,17 +120,17 @@ class TallyPlan:
         *,
         axes_too: Mapping[str, Categories] | None = None,
         sums_too: Mapping[str, Floats] | None = None,
-        peaks: Mapping[str, Floats] | None = None,
     ) -> Counted:
         """`decisions` holds, by axis, class codes or a regression's predictions: [rows]."""
         groups, weights = self.group_axes(batch), self.roles.weights(batch)
         outcomes: dict[str, Categories] = {}
         sums: dict[str, Floats] = {}
+        peaks = None
         if self.roles.classes:
             outcomes, sums = self._classes(batch, decisions or {}, self.roles.classes)
         elif self.label_grid:
             outcomes, sums = self._amounts(batch, decisions or {}, self.label_grid)
-            peaks = {**(peaks or {}), **self._largest(batch, decisions or {})}
+            peaks = self._largest(batch, decisions or {})
         main = Tally.of(
             {**groups, **outcomes, **(axes_too or {})},
             len(batch),

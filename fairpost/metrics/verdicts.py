@@ -20,10 +20,9 @@ from fairpost.metrics.explain import (
     too_little_to_pass,
 )
 from fairpost.metrics.intervals import Intervals
-from fairpost.metrics.labelled_tally import DECISION, LabelledTally
+from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import Requirement
 from fairpost.metrics.terms import evaluate
-from fairpost.tables.arrays import Floats
 
 _SIGNS = {**ORDERS, "==": operator.eq}
 
@@ -62,10 +61,10 @@ def figure(formula: Formula, intervals: Intervals | None = None) -> Figure:
     return figures(formula, intervals)[0]
 
 
-def holds(sign: str, left: Formula, right: Formula, mass: Floats | None = None) -> bool:
+def holds(sign: str, left: Formula, right: Formula) -> bool:
     """Whether `left sign right`, exactly at the boundary. False where a side is undefined."""
-    mass = left.tallied.tally.mass if mass is None else mass
-    first, second = left.value(mass), right.value(mass)
+    mass = left.tallied.tally.mass
+    first, second = left.value(), right.value()
     scale = max(abs(first), abs(second))
     if not abs(first - second) <= 1e-9 * scale + 1e-14:
         return bool(_SIGNS[sign](first, second))
@@ -82,7 +81,6 @@ def judge(
     requirement: Requirement,
     tallied: LabelledTally,
     *,
-    decision: str = DECISION,
     intervals: Intervals | None = None,
     by_interval: bool = False,
     max_excluded: float = 1.0,
@@ -90,7 +88,7 @@ def judge(
 ) -> Verdict:
     """Judge the rows' own figures or, `by_interval`, the whole interval of the difference."""
     left, right, difference = (
-        bind(side, tallied, decision=decision, strict=strict)
+        bind(side, tallied, strict=strict)
         for side in (requirement.left, requirement.right, requirement.difference)
     )
     shown, limit = figure(left, intervals), figure(right)
@@ -107,7 +105,7 @@ def judge(
     if met and not doubt:
         doubt = too_little_to_pass(difference)
     if met and not doubt and max_excluded < 1:
-        doubt = too_many(exclusions(requirement.difference, tallied, decision), max_excluded)
+        doubt = too_many(exclusions(requirement.difference, tallied), max_excluded)
     outcome: Any = "unsure" if doubt else "pass" if met else "fail"
     return Verdict(
         requirement, outcome, shown, limit, extremes(difference), doubt, left_out(difference)

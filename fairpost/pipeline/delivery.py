@@ -1,7 +1,5 @@
 """The start and the end of a run: its outputs are opened first, and appear together at its end."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import shlex

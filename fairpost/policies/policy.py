@@ -1,7 +1,5 @@
 """A policy: plain data that decides a row."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -3,8 +3,6 @@
 They take the pooled rule. Their digests only tell them from values that the fit never saw.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """What every kind of rules provides, and the cells that several kinds are made of."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar

@@ -11,13 +11,13 @@ _ROUNDING_NOISE = 1e-14
 _MOST_MORE_DIGITS = 13
 
 
-def number(value: float, decimals: int = 4) -> str:
+def number(value: float) -> str:
     size = abs(value)
     if size >= 1e15 or 0 < size < 1e-3:
         return f"{value:.2g}"
     if size >= 1000 or (size > 1 and value == round(value)):
         return f"{value:,.0f}"
-    return f"{value:.{decimals if size < 10 else 2}f}"
+    return f"{value:.{4 if size < 10 else 2}f}"
 
 
 def plural(count: int, noun: str) -> str:

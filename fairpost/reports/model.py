@@ -1,7 +1,5 @@
 """A report as plain data. Renderers know these shapes and nothing about the commands."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal

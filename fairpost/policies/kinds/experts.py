@@ -1,13 +1,11 @@
 """Groups vote for candidates, and the lottery picks a candidate by the votes of a row's groups."""
 
-from typing import Annotated
-
 import msgspec
 import numpy as np
 
 from fairpost.policies.frame import Frame
 from fairpost.policies.multigroup import Multigroup
-from fairpost.policies.rules import Choice, ensure
+from fairpost.policies.rules import Chance, Choice, ensure
 from fairpost.policies.when import When, in_words, place_rows
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
@@ -16,12 +14,10 @@ STAGES = 8
 MAX_EXPERTS = 500_000  # groups times candidates
 _CELLS_AT_ONCE = 2048
 
-Vote = Annotated[float, msgspec.Meta(ge=0, le=1)]
-
 
 class Voter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     when: When
-    votes: dict[str, tuple[Vote, ...]]  # by candidate: [stages]
+    votes: dict[str, tuple[Chance, ...]]  # by candidate: [stages]
 
 
 class Experts(Multigroup, frozen=True, tag="experts"):

@@ -1,7 +1,5 @@
 """Arrow IPC, as a file (Feather) or a stream."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass

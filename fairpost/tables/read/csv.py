@@ -1,7 +1,5 @@
 """CSV files and streams. Every cell is read as text, so nothing depends on a guessed type."""
 
-from __future__ import annotations
-
 import codecs
 import hashlib
 import io

@@ -1,7 +1,5 @@
 """JSON Lines: an object on each line. Any line may bring a new column, so one pass finds them."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor

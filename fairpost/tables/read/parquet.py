@@ -1,7 +1,5 @@
 """A Parquet file as a run of batches."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial

@@ -1,7 +1,5 @@
 """One file, or one table in memory, as a run of Arrow batches."""
 
-from __future__ import annotations
-
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator

@@ -3,8 +3,6 @@
 Arrow's reader gives cells but not the bytes that they came from, which appending needs.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

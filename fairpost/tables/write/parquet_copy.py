@@ -5,8 +5,6 @@ and are written anew. Arrow encodes the new columns into a small file in memory,
 groups, and its chunks are copied from there in the same way.
 """
 
-from __future__ import annotations
-
 import re
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence

@@ -4,8 +4,6 @@ Every other cell stays text, since 007 may be a code. One pass over those column
 a file's types are fixed before its first row.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace

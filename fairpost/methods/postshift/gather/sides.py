@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from fairpost.errors import FairpostError, quote
 from fairpost.methods.postshift.options import PostshiftOptions
 from fairpost.metrics.catalogue import CATALOGUE
-from fairpost.metrics.conditions import tests
-from fairpost.metrics.language import Expression, Subset, parse_expression, walk
-from fairpost.metrics.plan import group_columns_in, metrics_in
+from fairpost.metrics.language import Expression, parse_expression
+from fairpost.metrics.plan import group_columns_in, metrics_in, tests_in
 from fairpost.pipeline.inputs import allowed_columns, find_roles, group_columns, require_right_way
 from fairpost.tables.roles import ClassifierRoles, Roles, require_score
 from fairpost.tables.source import Source
@@ -85,10 +84,9 @@ def _roles(
 def _can_measure(source: Source, roles: Roles, expression: Expression) -> bool:
     """Whether the rows have every column that the expression reads."""
     metrics = metrics_in([expression])
-    subsets = [node for node in walk(expression.node) if isinstance(node, Subset)]
     columns = [
         *group_columns_in([expression]),
-        *(test.column for subset in subsets for test in tests(subset.condition)),
+        *(test.column for test in tests_in([expression])),
         *(column for m in metrics for column in (m.of_column, m.against) if column),
     ]
     needs_label = any(CATALOGUE[metric.name].needs_label for metric in metrics)

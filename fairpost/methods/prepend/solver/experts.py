@@ -39,8 +39,7 @@ class ExpertMixture:
         """The expected loss on each row: [rows]."""
         cells, cell = np.unique(sample.cell, return_inverse=True)
         chances = mixed_chances(self.votes, self.groups.group_of[:, cells])
-        expected: Floats = np.einsum("rh,hr->r", chances[cell], sample.loss)
-        return expected
+        return np.einsum("rh,hr->r", chances[cell], sample.loss)
 
     def cell_loss(self, losses: GroupLosses) -> Floats:
         """The expected weighted loss of each cell: [cells]."""

@@ -38,8 +38,7 @@ class OverlappingGroups:
 
     def holds(self, group: int) -> Mask:
         """Whether each cell is in the group: [cells]."""
-        inside: Mask = self.group_of[self.family[group]] == int(group)
-        return inside
+        return self.group_of[self.family[group]] == int(group)
 
     def total(self, values: Floats, cells: Ints | slice = slice(None)) -> Floats:
         """Sum values[quantities, n], which belong to `cells`, by group: [quantities, groups]."""

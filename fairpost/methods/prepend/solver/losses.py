@@ -92,8 +92,7 @@ class GroupLosses:
     def best(self) -> Ints:
         """Each group's best candidate, the earliest of equals: [groups]."""
         least = self.mean_loss.min(axis=0)
-        best: Ints = np.argmax(self.mean_loss <= least + ROUNDING * np.abs(least), axis=0)
-        return best
+        return np.argmax(self.mean_loss <= least + ROUNDING * np.abs(least), axis=0)
 
     @cached_property
     def least_loss(self) -> Floats:

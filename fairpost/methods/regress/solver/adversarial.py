@@ -20,7 +20,7 @@ from typing import Any, Literal
 import numpy as np
 
 from fairpost.methods.adam import Adam
-from fairpost.methods.regress.solver.perceptron import Perceptron, Reals
+from fairpost.methods.regress.solver.perceptron import Perceptron
 from fairpost.policies.kinds.network import WEIGHT_DECIMALS, Unit
 from fairpost.tables.arrays import Floats, Ints
 
@@ -42,8 +42,8 @@ GAIN: dict[Adversary, float] = {"cenet": 4.0, "wasserstein": 0.25}
 
 @dataclass(frozen=True)
 class Examples:
-    inputs: Reals  # [rows, inputs], standardized
-    labels: Reals  # [rows, 1], standardized before a Game sees them
+    inputs: Floats  # [rows, inputs], standardized
+    labels: Floats  # [rows, 1], standardized before a Game sees them
     groups: Ints  # [rows], counted from 0; -1 for rows left out of comparisons
 
     def take(self, rows: Ints) -> "Examples":
@@ -57,13 +57,13 @@ class Game:
     adversary: Adversary
     strength: float
     decay: float
-    shares: Reals  # [groups], each group's share of the weight
+    shares: Floats  # [groups], each group's share of the weight
     limits: tuple[float, float]  # predictions are clipped to these
     network: Perceptron
     joint_head: Perceptron  # sees (Z, label)
     error_head: Perceptron  # sees the squared error
 
-    def gradients(self, batch: Examples) -> list[Reals]:
+    def gradients(self, batch: Examples) -> list[Floats]:
         """Each player's gradient of its own loss: the network's, then those of the two heads."""
         trace = self.network.forward(batch.inputs)
         representation, output = trace[-2:]
@@ -82,15 +82,15 @@ class Game:
         return [gradient, joint_gradient, error_gradient]
 
     def _head_gradients(
-        self, head: Perceptron, seen: Reals, batch: Examples
-    ) -> tuple[Reals, Reals]:
+        self, head: Perceptron, seen: Floats, batch: Examples
+    ) -> tuple[Floats, Floats]:
         """The derivatives of a head's loss by its parameters and by what it sees."""
         trace = head.forward(seen)
         slope = self._loss_slope(trace[-1], batch.groups)
         gradient, first = head.backward(trace, slope, ADVERSARY_DECAY)
         return gradient, first @ head.layers[0][0].T
 
-    def _loss_slope(self, outputs: Reals, groups: Ints) -> Reals:
+    def _loss_slope(self, outputs: Floats, groups: Ints) -> Floats:
         """The derivative [rows, groups] of a head's loss, in which all groups count alike."""
         member = (groups[:, None] == np.arange(len(self.shares))).astype(outputs.dtype)
         if self.adversary == "cenet":
@@ -156,5 +156,5 @@ def train(
     return tuple(units), mean + scale * float(intercept[0])
 
 
-def _rounded(weights: Reals) -> Any:
+def _rounded(weights: Floats) -> Any:
     return (weights.astype(np.float64).round(WEIGHT_DECIMALS) + 0.0).tolist()

@@ -1,26 +1,24 @@
-"""A small multilayer perceptron with hand-written gradients."""
+"""A small multilayer perceptron with hand-written gradients, in the precision of its parameters."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-# Training runs in single precision; the gradient checks run the same code in double.
-Reals = NDArray[np.floating[Any]]
+from fairpost.tables.arrays import Floats
 
 
 @dataclass(frozen=True)
 class Perceptron:
     """Affine layers with a rectifier between each two. Its layers are views of one vector."""
 
-    parameters: Reals  # [parameters]
-    layers: tuple[tuple[Reals, Reals], ...]  # weights [inputs, outputs] and offsets [outputs]
+    parameters: Floats  # [parameters]
+    layers: tuple[tuple[Floats, Floats], ...]  # weights [inputs, outputs] and offsets [outputs]
 
     @classmethod
-    def of(cls, parameters: Reals, widths: Sequence[int]) -> Self:
+    def of(cls, parameters: Floats, widths: Sequence[int]) -> Self:
         layers, start = [], 0
         for inputs, outputs in pairwise(widths):
             middle = start + inputs * outputs
@@ -37,7 +35,7 @@ class Perceptron:
             weights[:] = generator.uniform(-1, 1, weights.shape) / np.sqrt(len(weights))
         return network
 
-    def forward(self, inputs: Reals) -> list[Reals]:
+    def forward(self, inputs: Floats) -> list[Floats]:
         """The input [rows, width] of every layer, followed by the output."""
         trace = [inputs]
         for weights, offsets in self.layers[:-1]:
@@ -46,14 +44,14 @@ class Perceptron:
         return [*trace, trace[-1] @ weights + offsets]
 
     def backward(
-        self, trace: list[Reals], slope: Reals, decay: float, hidden_slope: Reals | float = 0.0
-    ) -> tuple[Reals, Reals]:
+        self, trace: list[Floats], slope: Floats, decay: float, hidden_slope: Floats | float = 0.0
+    ) -> tuple[Floats, Floats]:
         """The gradient of a loss plus decay/2 * |weights|^2, and its slope at the first layer.
 
         `slope` is the loss's derivative at the output, and `hidden_slope` what the loss adds
         by reading the last hidden layer directly.
         """
-        parts: list[Reals] = []
+        parts: list[Floats] = []
         for depth, (weights, _) in reversed(list(enumerate(self.layers))):
             parts[:0] = (trace[depth].T @ slope + decay * weights).ravel(), slope.sum(axis=0)
             if depth:
