@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks import prepend_excess
 from benchmarks.peers import prepend_bruteforce as by_rows
+from benchmarks.quality import prepend_excess
 from fairpost.methods.prepend.solver import experts
 from fairpost.methods.prepend.solver.decision_list import adaptive_lists, prepend
 from fairpost.methods.prepend.solver.groups import find_groups
