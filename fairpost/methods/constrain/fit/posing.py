@@ -64,7 +64,9 @@ def excess_of(requirement: Requirement, low: ShareTerm, high: ShareTerm) -> Shar
 def _term(expression: Expression, counted: ScoreTally) -> ShareTerm:
     formula = bind(expression, counted.chances.even)
     # An uneven policy, under which no rate that can be defined lacks rows and no two coincide.
-    mass = counted.masses(np.random.default_rng(0).uniform(0.25, 0.75, len(counted.strata)))
+    even = counted.strata.even
+    uneven = np.random.default_rng(0).uniform(-0.5, 0.5, len(even)) / (counted.strata.decisions - 1)
+    mass = counted.masses(even * (1 + uneven))
     if np.isnan(formula.value(mass)):
         way_out = "Fit on other rows"
         if spoilt_by_some_groups(formula, mass):

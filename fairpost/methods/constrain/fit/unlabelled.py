@@ -63,10 +63,10 @@ def at_worst(
 
 def _bounds(expression: Expression, counted: ScoreTally, reference: Floats | None = None) -> Bounds:
     """Its bounds over all the labels that the blind rows could have."""
-    crossed, blind = counted.chances.even, np.repeat(counted.blind, 2)
-    versions = [crossed]
-    for label in (0, 1):
-        labels = Categories.numbered(np.where(blind, label, crossed.tally.codes(LABEL)), 3)
+    crossed, blind = counted.chances.even, np.repeat(counted.blind, counted.strata.decisions)
+    versions, known = [crossed], crossed.tally.axes[LABEL]
+    for label in range(len(known.levels) - 1):
+        labels = Categories(np.where(blind, label, known.codes), known.levels)
         tally = replace(crossed.tally, axes={**crossed.tally.axes, LABEL: labels})
         versions.append(replace(crossed, tally=tally))
     worst = WorstCase(Translator(counted.strata, counted.tallied.tally.mass), blind, reference)
@@ -109,7 +109,9 @@ def _departure(counted: ScoreTally) -> ShareTerm:
     blind, plain = np.flatnonzero(counted.blind), counted.plain_share
     distances = []
     for own in np.array_split(blind, min(len(blind), _MOST_SHARES)):
-        share = Statistic(own, np.array([np.zeros(len(own)), np.ones(len(own))]), np.ones(len(own)))
-        moved = Affine(-share.value(counted.strata, plain), {share: 1.0}) * _SLIGHT
-        distances.append(Largest((moved, moved * -1.0)))
+        ones, moves = np.ones(len(own)), []
+        for decision in np.eye(counted.strata.decisions):
+            share = Statistic(own, np.outer(decision, ones), ones)
+            moves.append(Affine(-share.value(counted.strata, plain), {share: 1.0}) * _SLIGHT)
+        distances.append(Largest(tuple(moves)))
     return terms.add(*distances)

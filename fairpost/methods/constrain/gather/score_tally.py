@@ -57,7 +57,7 @@ class ScoreTally:
         mass, squares = self.tallied.tally.mass, self.tallied.tally.squares
         # No statistic reads a stratum whose rows all have weight 0.
         mass, squares = (np.where(mass > 0, x, 1.0) for x in (mass, squares))
-        return Strata(mass, mass * mass / squares)
+        return Strata(mass, mass * mass / squares, len(self.roles.classes))
 
     @cached_property
     def pooling(self) -> Pooling:
@@ -77,7 +77,7 @@ class ScoreTally:
 
     @cached_property
     def chances(self) -> ChanceTally:
-        return ChanceTally(self.tallied, 2)
+        return ChanceTally(self.tallied, self.strata.decisions)
 
     def folds(self) -> Iterator[Floats]:
         """For each fold, the mass [entries of `binned`] that lies in it."""
@@ -87,8 +87,8 @@ class ScoreTally:
         return (mass * (self.fold == fold) for fold in range(FOLDS))
 
     def masses(self, share: Floats) -> Floats:
-        """[2 * strata] what a policy makes of the masses of `chances.even`."""
-        return self.chances.masses(np.array([1 - share, share]).clip(0, 1))
+        """[strata * decisions] what a policy makes of the masses of `chances.even`."""
+        return self.chances.masses(self.strata.chances(share))
 
     def value(self, expression: Expression, share: Floats) -> float | None:
         return rounded(bind(expression, self.chances.even).value(self.masses(share)))

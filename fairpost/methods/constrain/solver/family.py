@@ -18,13 +18,14 @@ from fairpost.tables.arrays import Floats, Ints
 @dataclass(frozen=True)
 class Realized:
     rules: Bands | Corrections
-    share: Floats  # [strata] of the real decisions
+    share: Floats  # [slots] of the real decisions
 
 
 @dataclass(frozen=True)
 class Choices:
     ladders: list[Ladder]
-    chances: Callable[[Mixture], Floats]  # [units] of a positive decision
+    # [decisions - 1, units] of each decision but the first; [units] will do for two.
+    chances: Callable[[Mixture], Floats]
     realize: Callable[[Mixture, Program], Realized]  # on the real rows, to meet the program
 
 

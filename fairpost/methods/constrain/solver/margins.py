@@ -42,7 +42,7 @@ def with_margins(
 
 def standard_error(piece: Affine, strata: Strata, share: Floats, z: float) -> float:
     """As in Wilson's interval, z rows' worth is added, so that a rate of 0 or 1 is not certain."""
-    influence = np.zeros((2, len(strata)))  # of a unit of mass, by its decision
+    influence = np.zeros((strata.decisions, len(strata)))  # of a unit of mass, by its decision
     for statistic, weight in piece.statistics():
         centre = statistic.value(strata, share)
         if statistic.denominator is None:
@@ -52,9 +52,8 @@ def standard_error(piece: Affine, strata: Strata, share: Floats, z: float) -> fl
             deviation = statistic.numerator - centre * statistic.denominator
             influence[:, statistic.strata] += weight * deviation / statistic.divisor(strata)
     influence *= strata.mass / strata.rows
-    chance = share.clip(0, 1)
-    variance = strata.rows @ ((1 - chance) * influence[0] ** 2 + chance * influence[1] ** 2)
-    step = np.abs(influence[1] - influence[0]).max()
+    variance = strata.rows @ (strata.chances(share) * influence**2).sum(axis=0)
+    step = np.ptp(influence, axis=0).max()
     return float(np.sqrt(variance + (z * step) ** 2))
 
 

@@ -50,7 +50,7 @@ def best_pure(mixed: Solution, nodes: int = NODES) -> Solution:
 
 
 def _optimize(problem: Problem, step: Step[Start], start: Start) -> Solution:
-    near = None if start is None else start.share(problem.ladders, len(problem.strata))
+    near = None if start is None else start.share(problem.ladders, problem.strata.size)
     if near is not None and np.isnan(problem.value(near)):
         near = None
     best = step(problem, problem.program(near), start)
@@ -74,7 +74,7 @@ def _optimize(problem: Problem, step: Step[Start], start: Start) -> Solution:
 
 def _mix(problem: Problem, program: Program, start: Mixture | None) -> Solution:
     relaxed = Relaxation(program, problem.ladders, start).solve()
-    share = relaxed.mixture.share(problem.ladders, len(problem.strata))
+    share = relaxed.mixture.share(problem.ladders, problem.strata.size)
     return Solution(relaxed.feasible, True, relaxed.mixture, share, problem)
 
 
@@ -84,7 +84,7 @@ def _choose(nodes: int, problem: Problem, program: Program, start: Mixture) -> S
         program, problem.ladders, max(nodes // len(last), 1), [start.centres(), last * 0, last]
     )
     mixture = start if found.rungs is None else Mixture.pure(found.rungs)
-    share = mixture.share(problem.ladders, len(problem.strata))
+    share = mixture.share(problem.ladders, problem.strata.size)
     return Solution(found.rungs is not None, found.exhaustive, mixture, share, problem)
 
 

@@ -34,7 +34,7 @@ class Problem:
     def conditions(
         self, term: ShareTerm, level: float = 0.0, near: Floats | None = None
     ) -> Sublevel:
-        reference = np.full(len(self.strata), 0.5) if near is None else near
+        reference = self.strata.even if near is None else near
         conditions = Sublevel(self.strata, self.anchor or 0.0, reference)
         conditions.require(term, level)
         return conditions
@@ -44,7 +44,7 @@ class Problem:
         builder = ProgramBuilder(self.strata)
         for owner, requirement in enumerate(self.requirements):
             builder.require(self.conditions(requirement.excess), owner)
-        near = np.full(len(self.strata), 0.5) if near is None else near
+        near = self.strata.even if near is None else near
         program = builder.minimize(self.conditions(self.objective, self.value(near), near))
         return program.tightened(self.padding)
 
@@ -68,7 +68,7 @@ class Problem:
         An objective has no level, and is tried at the one that even chances give it.
         """
         if level is None:
-            level = terms.value(term, self.strata, np.full(len(self.strata), 0.5))
+            level = terms.value(term, self.strata, self.strata.even)
         try:
             return len(self.conditions(term, level).anchored)
         except NotConvexError:
@@ -87,5 +87,5 @@ class Solution:
     feasible: bool  # if not, the mixture is the one that comes nearest
     exact: bool  # nothing better exists; if not feasible, nothing exists
     mixture: Mixture
-    share: Floats  # [strata]
+    share: Floats  # [slots]
     problem: Problem  # as solved: the anchor fixed, and the confidence turned into padding

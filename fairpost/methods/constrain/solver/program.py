@@ -36,7 +36,7 @@ class Program:
     """Minimize helpers[-1] subject to offsets + gains @ share + links @ helpers <= 0."""
 
     offsets: Floats  # [rows]
-    gains: Floats  # [rows, strata]
+    gains: Floats  # [rows, slots]
     links: Floats  # [rows, helpers]
     defines: Ints  # [rows] the helper of which the row is a piece, or NONE
     owner: Ints  # [rows] the requirement that the row helps to state, or NONE
@@ -78,11 +78,11 @@ class ProgramBuilder:
     def minimize(self, conditions: Sublevel) -> Program:
         self._keep_defined(conditions, NONE)
         self._helper(self._pieces(Largest(tuple(conditions.excesses))))
-        if len(self.rows) * len(self.strata) > MAX_COEFFICIENTS:
+        if len(self.rows) * self.strata.size > MAX_COEFFICIENTS:
             raise FairpostError(TOO_LARGE)
         pieces, defines, owner = zip(*self.rows, strict=True)
         offsets = np.zeros(len(pieces))
-        gains = np.zeros((len(pieces), len(self.strata)))
+        gains = np.zeros((len(pieces), self.strata.size))
         links = np.zeros((len(pieces), self.helpers))
         for row, piece in enumerate(pieces):
             offsets[row], gains[row] = piece.line(self.strata)
@@ -96,7 +96,7 @@ class ProgramBuilder:
     def _keep_defined(self, conditions: Sublevel, owner: int) -> None:
         """Keep a row's worth under each denominator: selecting nobody meets no precision."""
         for denominator in conditions.denominators:
-            steps = np.abs(denominator.line(self.strata)[1]) / self.strata.rows
+            steps = np.abs(denominator.line(self.strata)[1]) / self.strata.by_slot(self.strata.rows)
             if steps.any():
                 # Short of a whole row, since weights make rows differ.
                 piece = Affine(1.0) + denominator * (-2 / steps[steps > 0].min())

@@ -32,7 +32,8 @@ def _aim_inside(optimum: Optimum) -> tuple[Realized, list[int]]:
     """After each miss, tighten by half a row's worth and, with no cut-offs to move, by the miss."""
     family, solution = optimum.family, optimum.chosen
     program = replace(solution.problem.any_policy(), padding=np.zeros(0)).program()
-    steps = (np.abs(program.gains) / solution.problem.strata.rows).max(axis=1)
+    strata = solution.problem.strata
+    steps = (np.abs(program.gains) / strata.by_slot(strata.rows)).max(axis=1)
     for attempt in range(1, family.attempts + 1):
         realized = optimum.choices.realize(solution.mixture, program)
         rows = program.evaluate(realized.share)[0]

@@ -1,8 +1,11 @@
-"""What a two-class policy can change, and the statistics that are linear in it.
+"""What a policy can change, and the statistics that are linear in it.
 
 A stratum is a set of rows that no expression can tell apart except by their decisions: same cell,
 groups and label. Every count and most rates are linear in `share`, the share of each stratum's
-mass that is decided positive, so that short vector stands for a policy in all that follows.
+mass that gets each decision, so that short vector stands for a policy in all that follows.
+
+The first decision takes what the others leave, and has no slot in the vector. With two decisions,
+then, the slots are the strata and the share is that decided positive.
 """
 
 from __future__ import annotations
@@ -22,9 +25,39 @@ class Strata:
 
     mass: Floats  # [strata] sum of weights
     rows: Floats  # [strata] effective number of rows: mass squared over the sum of squared weights
+    decisions: int = 2
 
     def __len__(self) -> int:
         return len(self.mass)
+
+    @property
+    def size(self) -> int:
+        """The number of slots in a share."""
+        return len(self) * (self.decisions - 1)
+
+    @property
+    def even(self) -> Floats:
+        """The share under which all decisions are equally likely."""
+        return np.full(self.size, 1 / self.decisions)
+
+    def slots(self, strata: Ints) -> Ints:
+        """[k * (decisions - 1)] the slots of k strata, one stratum after another."""
+        later = self.decisions - 1
+        return (strata[:, None] * later + np.arange(later)).ravel()
+
+    def by_slot(self, values: Floats) -> Floats:
+        """[slots] from one value for each stratum."""
+        return np.repeat(values, self.decisions - 1)
+
+    def chances(self, share: Floats) -> Floats:
+        """[decisions, strata] from a share."""
+        later = share.reshape(-1, self.decisions - 1).T
+        return np.vstack([1 - later.sum(axis=0), later]).clip(0, 1)
+
+
+def share_of(chances: Floats) -> Floats:
+    """[slots] from [decisions, strata]."""
+    return chances[1:].T.ravel()
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +65,7 @@ class Statistic:
     """sum(numerator * mass) / sum(denominator * mass), where no decision moves the denominator."""
 
     strata: Ints  # [k] the strata that it reads
-    numerator: Floats  # [2, k] what a unit of mass adds when decided negative, and positive
+    numerator: Floats  # [decisions, k] what a unit of mass adds under each decision
     denominator: Floats | None  # [k]; None for a total
     group: str = ""  # the rows that it describes, in words
 
@@ -42,21 +75,21 @@ class Statistic:
         return float(self.denominator @ strata.mass[self.strata])
 
     def line(self, strata: Strata) -> tuple[float, Floats]:
-        """The offset and the gains [k] for which value = offset + gains @ share[self.strata]."""
+        """The offset and the gains for which value = offset + gains @ share[its strata's slots]."""
         mass = strata.mass[self.strata] / self.divisor(strata)
-        negative, positive = self.numerator
-        return float(negative @ mass), (positive - negative) * mass
+        first = self.numerator[0]
+        return float(first @ mass), share_of((self.numerator - first) * mass)
 
     def value(self, strata: Strata, share: Floats) -> float:
         offset, gains = self.line(strata)
-        return offset + float(gains @ share[self.strata])
+        return offset + float(gains @ share[strata.slots(self.strata)])
 
 
 @dataclass(frozen=True)
 class Ladder:
     """Choices, such as a cell's thresholds, of which a policy takes one or a mixture."""
 
-    strata: Ints  # [k] the strata that the choice affects
+    strata: Ints  # [k] the slots of the share that the choice affects
     shares: Floats  # [rungs, k] what each rung adds to their share
     costs: Floats  # [rungs] what each rung adds to the objective
 

@@ -9,8 +9,6 @@ The last leaves one number, the anchor t, to be searched for outside the linear 
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from fairpost.methods.constrain.solver import terms
 from fairpost.methods.constrain.solver.strata import Statistic, Strata
 from fairpost.methods.constrain.solver.terms import Affine, Largest, Quotient, ShareTerm, Sum
@@ -27,7 +25,7 @@ class Sublevel:
 
     strata: Strata
     anchor: float
-    reference: Floats  # [strata] the policy near which each excess is in the term's own units
+    reference: Floats  # [slots] the policy near which each excess is in the term's own units
     excesses: list[ShareTerm] = field(default_factory=list)  # convex; each must be at most 0
     denominators: list[Affine] = field(default_factory=list)  # each must be above 0
     anchored: set[frozenset[Statistic]] = field(default_factory=set)  # what the anchor stands for
@@ -63,11 +61,11 @@ class Sublevel:
         self.require(excess, 0.0)
 
     def _split(self, parts: tuple[ShareTerm, ...], level: float) -> None:
-        half = np.full(len(self.strata), 0.5)
+        even = self.strata.even
         rates = [
             part
             for part in parts
-            if terms.never_negative(part, self.strata) and terms.value(part, self.strata, half) <= 1
+            if terms.never_negative(part, self.strata) and terms.value(part, self.strata, even) <= 1
         ]
         if len(parts) != 2 or not rates:
             raise NotConvexError

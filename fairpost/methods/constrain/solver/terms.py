@@ -34,12 +34,12 @@ class Affine:
         return ((v, weight) for v, weight in self.weights.items() if isinstance(v, Statistic))
 
     def line(self, strata: Strata) -> tuple[float, Floats]:
-        """The offset and the gains [strata] of the part that is not a helper variable."""
-        offset, gains = self.constant, np.zeros(len(strata))
+        """The offset and the gains [slots] of the part that is not a helper variable."""
+        offset, gains = self.constant, np.zeros(strata.size)
         for statistic, weight in self.statistics():
             own_offset, own_gains = statistic.line(strata)
             offset += weight * own_offset
-            gains[statistic.strata] += weight * own_gains
+            gains[strata.slots(statistic.strata)] += weight * own_gains
         return offset, gains
 
 
@@ -166,7 +166,7 @@ def floor(term: ShareTerm, strata: Strata) -> float:
     match term:
         case Affine():
             offset, gains = term.line(strata)
-            return offset + float(gains.clip(max=0).sum())
+            return offset + float(gains.reshape(len(strata), -1).min(axis=1, initial=0).sum())
         case Sum():
             return sum(floor(child, strata) for child in children(term))
         case Largest(parts):

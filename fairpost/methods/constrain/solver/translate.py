@@ -1,6 +1,6 @@
 """From an expression bound to a tally to the same function of the share.
 
-The tally has two entries for each stratum: its rows decided negative, then decided positive.
+The tally has an entry for each stratum and decision: the first stratum under each, and so on.
 """
 
 from __future__ import annotations
@@ -44,14 +44,16 @@ class Translator:
             case bound.Across(operator, inner):
                 groups = self.parts(inner)
                 return [self.apply(operator, groups[members]) for members in term.members()]
-        return [Affine(float(value)) for value in bound.evaluate(term, np.repeat(self.mass, 2))]
+        mass = np.repeat(self.mass, self.strata.decisions)
+        return [Affine(float(value)) for value in bound.evaluate(term, mass)]
 
     def _members(self, scope: Scope) -> Iterator[_Part]:
-        members = scope.where(np.repeat(self.mass > 0, 2)).members()
+        decisions = self.strata.decisions
+        members = scope.where(np.repeat(self.mass > 0, decisions)).members()
         for name, (entries, weights) in zip(scope.names, members, strict=True):
-            strata, place = np.unique(entries // 2, return_inverse=True)
-            by_decision = np.zeros((2, len(strata)))
-            by_decision[entries % 2, place] = weights
+            strata, place = np.unique(entries // decisions, return_inverse=True)
+            by_decision = np.zeros((decisions, len(strata)))
+            by_decision[entries % decisions, place] = weights
             yield _Part(name, strata, by_decision)
 
     def apply(self, operator: str, operands: Sequence[ShareTerm]) -> ShareTerm:
@@ -99,19 +101,19 @@ class Translator:
             offset, gains = leaf.line(self.strata)
             if np.abs(gains).max() > 1e-12 * abs(offset):
                 return None
-        return terms.value(term, self.strata, np.zeros(len(self.strata)))
+        return terms.value(term, self.strata, np.zeros(self.strata.size))
 
 
 @dataclass(frozen=True)
 class _Part:
     name: str
     strata: Ints  # [own]
-    weights: Floats  # [2, own]: the membership of a stratum's rows under each decision
+    weights: Floats  # [decisions, own]: the membership of a stratum's rows under each decision
 
     def rate(self, rate: bound.Rate) -> ShareTerm:
-        negative, positive = self._weighted(rate.denominator)
-        if np.array_equal(negative, positive):
-            return self.statistic(rate.numerator, negative)
+        under = self._weighted(rate.denominator)
+        if (under == under[0]).all():
+            return self.statistic(rate.numerator, under[0])
         everyone = np.ones(len(self.strata))
         return Quotient(*(self.statistic(x, everyone) for x in (rate.numerator, rate.denominator)))
 
@@ -120,5 +122,5 @@ class _Part:
         return Affine(0.0, {statistic: 1.0})
 
     def _weighted(self, values: Floats) -> Floats:
-        """[2, own] from [entries]."""
-        return values.reshape(-1, 2)[self.strata].T * self.weights
+        """[decisions, own] from [entries]."""
+        return values.reshape(-1, len(self.weights))[self.strata].T * self.weights

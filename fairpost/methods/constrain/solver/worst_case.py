@@ -1,6 +1,6 @@
 """Bounds on an expression that hold whatever the labels of some strata are.
 
-The expression is bound three times: as it stands, with those labels all negative, and all positive.
+The expression is bound as it stands, and once for each class with those labels all of that class.
 A rate is highest when each of those rows takes the label that raises it, given the row's decision.
 That is another rate, and arithmetic on rates takes the matching bound of each.
 
@@ -18,7 +18,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 
@@ -37,7 +37,7 @@ from fairpost.methods.constrain.solver.translate import Translator
 from fairpost.metrics import terms as bound
 from fairpost.tables.arrays import Floats, Mask
 
-Versions = Sequence[bound.Term]  # as it stands, then with the labels negative, then positive
+Versions = Sequence[bound.Term]  # as it stands, then with the labels of each class in turn
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Bounds:
 class WorstCase:
     translator: Translator
     blind: Mask  # [entries] whose labels may be anything
-    reference: Floats | None = None  # [strata] a share; if given, the rates' bounds are linear
+    reference: Floats | None = None  # [slots] a share; if given, the rates' bounds are linear
 
     def parts(self, versions: Versions) -> list[Bounds]:
         """One pair for each part of a bound term that is defined."""
@@ -79,14 +79,14 @@ class WorstCase:
 
     def _rate(self, versions: Sequence[bound.Rate], way: int) -> list[ShareTerm]:
         """The highest value if `way` is 1, and the lowest if it is -1."""
-        plain, negative, positive = versions
+        plain, *labelled = versions
         tops, bottoms = (
-            np.array([getattr(rate, side) for rate in (negative, positive)], float)
+            np.array([getattr(rate, side) for rate in labelled], float)
             for side in ("numerator", "denominator")
         )
         # A row adds all of its denominator to the numerator or none, so one label always wins.
         label = (way * (2 * tops - bottoms)).argmax(axis=0)
-        top, bottom = np.choose(label, tops), np.choose(label, bottoms)
+        top, bottom = (x[label, np.arange(len(label))] for x in (tops, bottoms))
 
         def rate(numerator: Floats | float, denominator: Floats | float) -> list[ShareTerm]:
             return self.translator.parts(
@@ -98,7 +98,8 @@ class WorstCase:
             )
 
         exact, reference = rate(top, bottom), self.reference
-        if reference is None or not np.array_equal(plain.denominator[::2], plain.denominator[1::2]):
+        under = plain.denominator.reshape(len(self.translator.strata), -1)
+        if reference is None or (under != under[:, :1]).any():
             return exact
         linear = zip(rate(float(way > 0), 1), rate(way * bottom, 0), strict=True)
         return [
@@ -167,8 +168,8 @@ def _one_of(extreme: type[Largest | Smallest], candidates: Iterable[ShareTerm]) 
 
 
 def _reads_labels(versions: Versions) -> bool:
-    for one, other in zip(bound.walk(versions[1]), bound.walk(versions[2]), strict=True):
-        for side in ("amount", "numerator", "denominator"):
+    for one, *others in zip(*map(bound.walk, versions[1:]), strict=True):
+        for other, side in product(others, ("amount", "numerator", "denominator")):
             if not np.array_equal(getattr(one, side, 0), getattr(other, side, 0)):
                 return True
     return False
