@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
+from fairpost.metrics.buckets import MASS, Buckets
 from fairpost.names import canonical, reading_order
-from fairpost.tables.arrays import Floats, Ints
+from fairpost.tables.arrays import Floats, Hashes, Ints
 from fairpost.tables.categories import Categories, combine, group_by
 
 WEIGHT = "weight"
@@ -24,6 +26,7 @@ class Tally:
     peaks: Mapping[str, Floats] = field(default_factory=dict)  # [entries]: maxima
     skipped: int = 0  # rows left out under --skip-invalid
     skipped_by: Counter[tuple[str, str]] = field(default_factory=Counter)  # by axis and value
+    buckets: Buckets | None = None  # where the rows were counted by person
 
     @classmethod
     def of(
@@ -35,13 +38,22 @@ class Tally:
         sums: Mapping[str, Floats] | None = None,
         peaks: Mapping[str, Floats] | None = None,
         skipped: int = 0,
+        people: Hashes | None = None,
+        bucketed: Iterable[str] = (),
     ) -> Tally:
-        """Tally rows. `sums` are per row, [rows] or [rows, k], and are weighted here."""
+        """Tally rows. `sums` are per row, [rows] or [rows, k], and are weighted here.
+
+        With each row's person, the mass and the sums named `bucketed` are also kept by bucket.
+        """
         sums = dict(sums or {})
         if weights is not None:
             sums = {name: (values.T * weights).T for name, values in sums.items()}
             sums = {**sums, WEIGHT: weights, WEIGHT_SQUARED: weights * weights}
-        return _summed(axes, rows, None, sums, peaks or {}, skipped)
+        buckets = None
+        if people is not None:
+            summands = {MASS: weights, **{name: sums[name] for name in bucketed}}
+            buckets = partial(Buckets.of, people=people, sums=summands)
+        return _summed(axes, rows, None, sums, peaks or {}, skipped, buckets)
 
     @classmethod
     def merge(cls, parts: Sequence[Tally]) -> Tally:
@@ -50,7 +62,9 @@ class Tally:
         sums = {name: np.concatenate([p.sums[name] for p in parts]) for name in first.sums}
         peaks = {name: np.concatenate([p.peaks[name] for p in parts]) for name in first.peaks}
         rows = np.concatenate([part.rows for part in parts])
-        merged = _summed(axes, len(rows), rows, sums, peaks, sum(p.skipped for p in parts))
+        kept = [part.buckets for part in parts if part.buckets]
+        buckets = Buckets.concatenate(kept).regrouped if kept else None
+        merged = _summed(axes, len(rows), rows, sums, peaks, sum(p.skipped for p in parts), buckets)
         return replace(merged, skipped_by=sum((part.skipped_by for part in parts), Counter()))
 
     def __len__(self) -> int:
@@ -65,6 +79,13 @@ class Tally:
     def squares(self) -> Floats:
         """[entries]: the sum of the squared weights."""
         return self.sums.get(WEIGHT_SQUARED, self.mass)
+
+    @property
+    def footprint(self) -> int:
+        """About how many plain entries would take as much memory."""
+        return len(self) + (
+            sum(map(np.size, self.buckets.sums.values())) // 4 if self.buckets else 0
+        )
 
     def codes(self, axis: str) -> Ints:
         return self.axes[axis].codes
@@ -90,7 +111,8 @@ class Tally:
 
     def regrouped(self, axes: Mapping[str, Categories]) -> Tally:
         """The same rows summed by other axes, given per entry."""
-        return _summed(axes, len(self), self.rows, self.sums, self.peaks, self.skipped)
+        buckets = self.buckets.regrouped if self.buckets else None
+        return _summed(axes, len(self), self.rows, self.sums, self.peaks, self.skipped, buckets)
 
     def marginal(self, axes: Iterable[str]) -> Tally:
         return self.regrouped({axis: self.axes[axis] for axis in axes})
@@ -129,6 +151,7 @@ def _summed(
     sums: Mapping[str, Floats],
     peaks: Mapping[str, Floats],
     skipped: int,
+    buckets: Callable[[Ints, int], Buckets] | None,  # given each one's entry, and their number
 ) -> Tally:
     combined, size = combine(list(axes.values()), length)
     combined = combined.astype(np.intp, copy=False)
@@ -154,6 +177,7 @@ def _summed(
         {name: total(values) for name, values in sums.items()},
         {name: peak(values) for name, values in peaks.items()},
         skipped,
+        buckets=buckets((np.cumsum(counts > 0) - 1)[combined], len(entries)) if buckets else None,
     )
 
 

@@ -1,0 +1,118 @@
+"""A tally's sums kept apart for random sets of people, so that intervals can vary people, not rows.
+
+Each person is hashed into one of a fixed number of buckets. Buckets are independent whatever the
+rows of one person share, so the spread of any sum over them gives its variance (the method of
+random groups). Memory is bounded: the more entries there are, the fewer buckets.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from statistics import NormalDist
+
+import numpy as np
+
+from fairpost.tables.arrays import Floats, Hashes, Ints
+
+MASS = ""  # the name of the sum of the weights
+_MOST, _FEWEST, _CELLS = 1 << 10, 1 << 4, 1 << 19
+_WATCHED = 1 << 15
+
+
+def bucket_count(entries: int) -> int:
+    """A power of two that never rises with the entries, so that any order of merging agrees."""
+    return min(max(_CELLS >> max(entries - 1, 0).bit_length(), _FEWEST), _MOST)
+
+
+@dataclass(frozen=True)
+class Buckets:
+    sums: Mapping[str, Floats]  # [entries, buckets]: MASS, and any other sums by their name
+    lowest: Hashes  # the smallest hashes of the rows' people, with their repeats
+
+    @classmethod
+    def of(
+        cls, entry: Ints, entries: int, people: Hashes, sums: Mapping[str, Floats | None]
+    ) -> Buckets:
+        """From each row's entry, person and summands [rows]; None counts the rows."""
+        count = bucket_count(entries)
+        slots = (people & np.uint64(count - 1)).view(np.int64)
+        slots += entry * count
+        return cls(
+            {name: _sum(slots, values, entries, count) for name, values in sums.items()},
+            _lowest(people),
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Buckets]) -> Buckets:
+        count = min(part.count for part in parts)
+        sums = [part.at_most(count).sums for part in parts]
+        return cls(
+            {name: np.concatenate([each[name] for each in sums]) for name in sums[0]},
+            _lowest(np.concatenate([part.lowest for part in parts])),
+        )
+
+    @property
+    def mass(self) -> Floats:
+        return self.sums[MASS]
+
+    @property
+    def count(self) -> int:
+        return self.mass.shape[1]
+
+    def at_most(self, count: int) -> Buckets:
+        """Merges buckets, as if there had been only so many."""
+        if count >= self.count:
+            return self
+        shape = (len(self.mass), self.count // count, count)
+        return replace(self, sums={n: x.reshape(shape).sum(axis=1) for n, x in self.sums.items()})
+
+    def regrouped(self, entry: Ints, entries: int) -> Buckets:
+        """Sums the entries into new ones, which `entry` names."""
+        fewer = self.at_most(bucket_count(entries))
+        slots = ((entry * fewer.count)[:, None] + np.arange(fewer.count)).ravel()
+        sums = {n: _sum(slots, x.ravel(), entries, fewer.count) for n, x in fewer.sums.items()}
+        return replace(self, sums=sums)
+
+    def has_repeats(self, squares: Floats) -> bool:
+        """Whether anyone has several rows, given each entry's sum of squared weights.
+
+        That is known exactly in a small file. In a large one it shows among the watched people or,
+        if a few others have enough rows to matter, in an entry that is spread too unevenly.
+        """
+        if len(np.unique(self.lowest)) < len(self.lowest):
+            return True
+        if len(self.lowest) < _WATCHED:
+            return False
+        row = squares / np.maximum(self.mass.sum(axis=1), 1e-300)
+        chance = 6 * (2 / self.count) ** 0.5 * squares + 12 * row * row
+        return bool((variance(self.mass) > squares + chance).any())
+
+
+@lru_cache(maxsize=2)
+def multipliers(buckets: int, draws: int, confidence: float = 0.95) -> Floats:
+    """[buckets, draws], with mean 1: the Bayesian bootstrap, widened as Student's t is."""
+    z, freedom = NormalDist().inv_cdf((1 + confidence) / 2), buckets - 1
+    t = 1 + (z**2 + 1) / (4 * freedom) + (5 * z**4 + 16 * z**2 + 3) / (96 * freedom**2)
+    shape = (freedom / t**2 - 1) / buckets
+    return np.random.default_rng(0).standard_gamma(shape, (buckets, draws)) / shape
+
+
+def variance(by_bucket: Floats) -> Floats:
+    """[...]: the variance, over samples of people, of the total of [..., buckets].
+
+    For masses this estimates the sum of each person's squared mass.
+    """
+    return np.asarray(by_bucket.var(axis=-1, ddof=1) * by_bucket.shape[-1])
+
+
+def _sum(slots: Ints, values: Floats | None, entries: int, count: int) -> Floats:
+    sums = np.bincount(slots, values, entries * count)
+    return sums.astype(float, copy=False).reshape(entries, count)
+
+
+def _lowest(people: Hashes) -> Hashes:
+    if len(people) <= _WATCHED:
+        return people
+    return np.partition(people, _WATCHED)[:_WATCHED].copy()

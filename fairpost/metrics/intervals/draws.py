@@ -1,0 +1,144 @@
+"""A tally redrawn as other samples might have given it: by row, or by person."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from fairpost.metrics.binding import Formula
+from fairpost.metrics.buckets import Buckets, bucket_count, multipliers, variance
+from fairpost.metrics.membership import Scope
+from fairpost.metrics.scopes import published_clusters
+from fairpost.metrics.tally import Tally
+from fairpost.tables.arrays import Floats, Ints
+
+_DRAWS, _FEWEST_DRAWS = 2_000, 400
+_USUAL_WORK, _MOST_WORK = 2_000_000, 40_000_000
+_DRAWS_PER_ENTRY = 16  # the many draws of a high confidence lower the buckets, as entries do
+_PARTS_AT_ONCE = 64
+
+
+def redraw(formula: Formula, confidence: float) -> Draws | None:
+    """None where the formula reads too many entries, or would give a hidden one away."""
+    tallied, tally = formula.tallied, formula.tallied.tally
+    found = published_clusters(formula) if tallied.published else tally.groups(sorted(formula.axes))
+    if found is None:
+        return None
+    cluster, examples = found
+    size, finer = max(len(examples), 1), max(1.0, 0.05 / (1 - confidence))
+    count = round(finer * min(_DRAWS, max(_FEWEST_DRAWS, _USUAL_WORK // size)))
+    if count * size > _MOST_WORK:
+        return None
+    if tally.buckets:
+        buckets = tally.buckets.at_most(bucket_count(count // _DRAWS_PER_ENTRY))
+        return BucketDraws(tally, cluster, examples, count, confidence, buckets)
+    return RowDraws(tally, cluster, examples, count, confidence)
+
+
+def gamma_factors(random: np.random.Generator, mass: Floats, squares: Floats, count: int) -> Floats:
+    """[..., draws]: multipliers with mean 1 and the variance of each mass's effective rows."""
+    rows = np.where(squares > 0, mass * mass / np.where(squares > 0, squares, 1), 1)[..., None]
+    return random.standard_gamma(rows, (*mass.shape, count)) / rows
+
+
+@dataclass(frozen=True)
+class Draws(ABC):
+    """A unit is what is sampled: a row or, with a key, a person."""
+
+    tally: Tally
+    cluster: Ints  # [entries]: entries that the formula cannot tell apart share one
+    examples: Ints  # [clusters]
+    count: int
+    confidence: float
+    _exponentials: dict[int, Floats] = field(default_factory=dict, kw_only=True)
+
+    @abstractmethod
+    def sums(self, scope: Scope, amount: Floats, summed: str = "") -> Floats:
+        """[parts, draws]: Σ amount * mass, for an amount [entries].
+
+        `summed` names the tally's sum, if any, whose mean the amount is wherever it is not 0.
+        """
+
+    def squares(self, scope: Scope, amount: Floats) -> Floats:
+        """[parts]: the sum over the units of the square of each one's amount * mass."""
+        return scope.reweighted(scope.weights**2).total(1.0 * amount * amount * self.tally.squares)
+
+    def extra(self, scope: Scope, amount: Floats) -> Floats:
+        """[parts, draws]: the mass of one more unit like those that `amount` counts."""
+        if len(scope) not in self._exponentials:
+            shape = (len(scope), self.count)
+            self._exponentials[len(scope)] = np.random.default_rng(1).standard_exponential(shape)
+        size = self.squares(scope, amount) / scope.total(amount * self.mass)
+        return self._exponentials[len(scope)] * size[:, None]
+
+    @cached_property
+    def mass(self) -> Floats:
+        """[entries], as observed."""
+        return self.tally.mass
+
+    @cached_property
+    def totals(self) -> Floats:
+        """[draws]: of all the mass."""
+        everyone = Scope.of_codes(np.zeros(len(self.tally), np.intp), [""])
+        return self.sums(everyone, np.ones(len(self.tally)))[0]
+
+
+@dataclass(frozen=True)
+class RowDraws(Draws):
+    """Each cluster's mass comes from a gamma distribution with its effective number of rows."""
+
+    @cached_property
+    def factors(self) -> Floats:
+        """[clusters, draws]"""
+        mass, squares = (
+            np.bincount(self.cluster, x, len(self.examples)) * 1.0
+            for x in (self.mass, self.tally.squares)
+        )
+        return gamma_factors(np.random.default_rng(0), mass, squares, self.count)
+
+    def sums(self, scope: Scope, amount: Floats, summed: str = "") -> Floats:
+        totals = np.bincount(self.cluster, amount * self.mass, len(self.examples))
+        clusters = scope.take(self.examples).where(totals != 0)
+        sums = np.zeros((len(scope), self.count))
+        for start in range(0, len(scope), _PARTS_AT_ONCE):
+            block = np.arange(start, min(start + _PARTS_AT_ONCE, len(scope)))
+            triples = np.flatnonzero((clusters.parts >= start) & (clusters.parts <= block[-1]))
+            inside, weights = clusters.entries[triples], clusters.weights[triples]
+            spread = (clusters.parts[triples] == block[:, None]) * (weights * totals[inside])
+            sums[block] = spread @ self.factors[inside]
+        return sums
+
+
+@dataclass(frozen=True)
+class BucketDraws(Draws):
+    """Each bucket of people gets one multiplier, which all its rows share."""
+
+    buckets: Buckets
+
+    @property
+    def factors(self) -> Floats:
+        """[buckets, draws]"""
+        return multipliers(self.buckets.count, self.count, self.confidence)
+
+    def sums(self, scope: Scope, amount: Floats, summed: str = "") -> Floats:
+        return self._by_bucket(scope, amount, summed) @ self.factors
+
+    def squares(self, scope: Scope, amount: Floats) -> Floats:
+        return np.maximum(variance(self._by_bucket(scope, amount)), super().squares(scope, amount))
+
+    def _by_bucket(self, scope: Scope, amount: Floats, summed: str = "") -> Floats:
+        """[parts, buckets]"""
+        if summed and summed in self.buckets.sums:
+            return sum_by_part(scope, amount != 0, self.buckets.sums[summed])
+        return sum_by_part(scope, amount, self.buckets.mass)
+
+
+def sum_by_part(scope: Scope, amount: Floats, values: Floats) -> Floats:
+    """[parts, buckets]: as `scope.total` of amount * values, without a copy of wide values."""
+    sums = np.zeros((len(scope), values.shape[1]))
+    for part, (entries, weights) in enumerate(scope.where(amount != 0).members()):
+        sums[part] = (weights * amount[entries]) @ values[entries]
+    return sums

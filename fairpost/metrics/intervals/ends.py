@@ -1,0 +1,94 @@
+"""A pessimistic and an optimistic value of each kind of term, in every draw.
+
+A rate gets one more unit, placed where it lowers the rate and where it raises it. For plain counts
+the quantiles of these two are the Clopper-Pearson limits.
+"""
+
+import numpy as np
+
+from fairpost.metrics.intervals.arithmetic import calculate
+from fairpost.metrics.intervals.comparisons import Ends, compare
+from fairpost.metrics.intervals.draws import Draws
+from fairpost.metrics.intervals.ranking import ranked_ends
+from fairpost.metrics.terms import (
+    Across,
+    Apply,
+    Constant,
+    Ranked,
+    Rate,
+    Term,
+    Total,
+    evaluate,
+    walk,
+)
+
+_FEWEST_ROWS = 10  # to say anything of the range of an error
+
+
+def ends_of(term: Term, draws: Draws, *, last: bool = False) -> Ends:
+    """`last` says that the term will be combined with no other uncertain one, but by max or min."""
+    match term:
+        case Total():
+            return _total(term, draws)
+        case Rate():
+            return _rate(term, draws)
+        case Ranked():
+            return ranked_ends(term, draws)
+        case Apply():
+            return _apply(term, draws, last)
+        case Across():
+            return _across(term, draws, last)
+    fixed = np.repeat(evaluate(term, draws.mass)[:, None], draws.count, axis=1)
+    return fixed, fixed
+
+
+def _total(term: Total, draws: Draws) -> Ends:
+    """A share of all the rows, whose number is known and not sampled."""
+    sums, mass = draws.sums(term.scope, term.amount), draws.mass
+    extra = np.nan_to_num(draws.extra(term.scope, np.ones(len(mass))))
+    whole = mass.sum() / (draws.totals + extra)
+    everything = term.scope.total(term.amount * mass)[:, None] == mass.sum()
+    return (sums + extra * everything) * whole, (sums + extra) * whole
+
+
+def _rate(term: Rate, draws: Draws) -> Ends:
+    top = draws.sums(term.scope, term.numerator, term.summed)
+    extra = draws.extra(term.scope, term.denominator)
+    bottom = draws.sums(term.scope, term.denominator) + extra
+    least, most = term.span or _span(term, draws)
+    return (top + extra * least) / bottom, (top + extra * most) / bottom
+
+
+def _span(term: Rate, draws: Draws) -> Ends:
+    """For a mean with no known range: twice as far from it as the part's own rows go."""
+    top, bottom = (
+        np.bincount(draws.cluster, x * draws.mass) for x in (term.numerator, term.denominator)
+    )
+    scope, mean = term.scope, evaluate(term, draws.mass)
+    clusters = scope.take(draws.examples).where(bottom > 0)
+    mass = scope.total(draws.mass * term.denominator)
+    enough = mass * mass >= _FEWEST_ROWS * draws.squares(scope, term.denominator) * (1 - 1e-9)
+    least = np.where(enough, -2 * clusters.largest(-top / bottom) - mean, -np.inf)[:, None]
+    most = np.where(enough, 2 * clusters.largest(top / bottom) - mean, np.inf)[:, None]
+    return (least.clip(0) if (term.numerator >= 0).all() else least), most
+
+
+def _apply(term: Apply, draws: Draws, last: bool) -> Ends:
+    if last and term.operator not in ("min", "max"):
+        last = sum(map(_is_uncertain, term.operands)) == 1 and term.operator != "abs"
+    operands = [ends_of(operand, draws, last=last) for operand in term.operands]
+    return calculate(term.operator, operands, draws.confidence if last else None)
+
+
+def _is_uncertain(term: Term) -> bool:
+    return not all(isinstance(part, Constant | Apply) for part in walk(term))
+
+
+def _across(term: Across, draws: Draws, last: bool) -> Ends:
+    low, high = ends_of(term.inner, draws)
+    ends = np.full((2, term.parts, draws.count), np.nan)
+    level = draws.confidence if last else None
+    for part, members in enumerate(term.members()):
+        if members.stop - members.start >= term.fewest:
+            ends[:, part] = compare(term.operator, low[members], high[members], level)
+    return ends[0], ends[1]
