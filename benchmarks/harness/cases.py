@@ -55,7 +55,7 @@ APPLY = Case(
 CONSTRAIN = Case(
     "constrain",
     STANDARD,
-    f"fairpost constrain {{input}} {ODDS} {CELLS} --key id {SAVE}",
+    f"fairpost constrain {{input}} {ODDS} {CELLS} --key id --confidence none {SAVE}",
     checks.equal_odds,
 )
 POSTSHIFT = Case(

@@ -35,7 +35,7 @@ def main() -> None:
         f"| requirement | `--confidence` | holds, of {SAMPLES} | mean accuracy |\n|---|---|---|---|"
     )
     for text in REQUIREMENTS:
-        for confidence in (None, 0.95):
+        for confidence in ("none", 0.95):
             trials = np.array([trial(population, text, confidence, s) for s in range(SAMPLES)])
             holds, accuracy = trials[:, 0].sum(), trials[:, 1].mean()
             print(f"| `{text}` | {confidence or 'none'} | {holds:.0f} | {accuracy:.4f} |")

@@ -6,9 +6,10 @@ from typing import Any
 from fairpost.errors import FairpostError, quote, suggestion
 from fairpost.options.declaration import Option, Options, Spec
 from fairpost.options.repeated import Pairs
-from fairpost.options.shared import FitOptions
+from fairpost.options.shared import FitOptions, MarginOptions
 
 _ADDED_UP = "require"
+_NO_MARGIN = ("confidence", "none")  # which is what the other commands do unless told otherwise
 _RIVALS = ({"decision", "threshold"}, {"maximize", "minimize"})
 
 
@@ -44,6 +45,8 @@ def _stated(path: str, kind: type[Options], every: Sequence[type[Options]]) -> d
             raise FairpostError(
                 f"{path}: {quote(name)} is given twice, in two spellings. Keep one."
             )
+        if (name, str(value).lower()) == _NO_MARGIN and not issubclass(kind, MarginOptions):
+            continue
         if name in own:
             stated[own[name].name] = _value(own[name], value, f"{path}, key {quote(key)}")
         elif name == _ADDED_UP and issubclass(kind, FitOptions):

@@ -13,12 +13,14 @@ from fairpost.options.kinds import (
     Flag,
     Formula,
     Number,
+    NumberOr,
     Text,
     Whole,
 )
 from fairpost.options.repeated import Bins, Columns, Files, Formulas, Pairs, Values
 
 MAX_EXCLUDED = 0.1
+USUAL_CONFIDENCE = 0.95
 
 
 def confidence_level(help: str, otherwise: str = "") -> Number[float | None]:
@@ -110,7 +112,7 @@ class ReportingOptions(PrintingOptions):
     @property
     def level(self) -> float:
         """The confidence of the intervals that a report shows."""
-        return self.confidence or 0.95
+        return self.confidence or USUAL_CONFIDENCE
 
 
 class ReadingOptions(Options):
@@ -201,3 +203,31 @@ class FitOptions(RowOptions, LotteryOptions, RunOptions):
     heading = "Output"
 
     policy: File[str | None] = File("Save the policy here.")
+
+
+class MarginOptions(FitOptions):
+    """Those of a fit whose requirements are to hold on new rows."""
+
+    heading = "Requirements"
+
+    confidence: NumberOr[Literal["none"] | float | None] = NumberOr(  # type: ignore[assignment]
+        "Leave a margin, so that all requirements hold on new rows with this probability; none "
+        "gives the exact optimum on these rows.",
+        otherwise="0.95, or as near as the rows allow",
+        least=0.5,
+        most=0.9999,
+    )
+
+    @property
+    def aim(self) -> float | None:
+        """The chance with which the requirements are to hold on new rows; None for no margin."""
+        return None if self.confidence == "none" else self.level
+
+    @property
+    def may_settle(self) -> bool:
+        """Whether a lower chance will do where the rows are too few for the aim."""
+        return self.confidence is None
+
+    @property
+    def level(self) -> float:
+        return self.confidence if isinstance(self.confidence, float) else USUAL_CONFIDENCE

@@ -49,7 +49,7 @@ def holds_for_every_label(result, data, requirement):
 
 def test_a_lenders_book_approves_exactly_as_many_as_the_worst_case_allows():
     data = without(FULL.score > 0.4)
-    asked = {"favorable": 0, "maximize": "favorable_rate"}
+    asked = {"favorable": 0, "maximize": "favorable_rate", "confidence": "none"}
     result = fairpost.constrain(data, require="false_omission_rate <= 0.35", **asked)
     worst = data.sort_values("score").label.fillna(1).expanding().mean().to_numpy()
     most = np.flatnonzero(worst <= 0.35)[-1] + 1
@@ -103,7 +103,9 @@ def test_no_policy_hides_risk_where_there_are_no_labels(unlabelled, options):
 
 def test_a_tie_among_unlabelled_rows_goes_to_the_plain_threshold():
     data = without(FULL.score > 0.3)
-    result = fairpost.constrain(data, require="selection_rate <= 0.9", threshold=0.6)
+    result = fairpost.constrain(
+        data, require="selection_rate <= 0.9", threshold=0.6, confidence="none"
+    )
     assert (decisions(result) == (data.score > 0.6)).all()
 
 
@@ -120,7 +122,12 @@ def test_the_label_cannot_pick_out_rows_that_lack_it():
 @pytest.mark.parametrize("share", [0.05, 0.5, 0.9])
 def test_labels_missing_at_random_cost_nothing(share):
     data = without(np.random.default_rng(2).uniform(size=len(FULL)) < share)
-    asked = {"require": "false_omission_rate <= 0.25", "maximize": "tn", "using": "g"}
+    asked = {
+        "require": "false_omission_rate <= 0.25",
+        "maximize": "tn",
+        "using": "g",
+        "confidence": "none",
+    }
     result, alone = (fairpost.constrain(rows, **asked) for rows in (data, data.dropna()))
     assert "rows_in_blind_spots" not in facts(result)
     assert result.report.metrics["tn"].value == alone.report.metrics["tn"].value

@@ -44,7 +44,7 @@ def test_the_stricter_limit_counts(size, share, total, fewest, option):
     [
         ("report", GAP, {"threshold": 0.5}),
         ("check", GAP, {"threshold": 0.5, "require": "accuracy >= 0.1"}),
-        ("constrain", GAP, {"require": f"{GAP} <= 0.02", "using": "g", "confidence": None}),
+        ("constrain", GAP, {"require": f"{GAP} <= 0.02", "using": "g", "confidence": "none"}),
         ("derandomize", GAP, {"key": "id"}),
         ("prepend", GAP, {"using": "g"}),
         ("postshift", GAP, {"using": "g", "maximize": "accuracy"}),
@@ -76,7 +76,7 @@ def test_a_gate_counts_the_rows_left_out_and_names_the_option(rows):
 
 def test_a_policy_keeps_the_share_for_files_of_any_length(rows, tmp_path):
     asked = {"require": f"{GAP} <= 0.1", "favorable": 1}
-    fit = fairpost.constrain(rows, **asked, min_group_share=0.03, confidence=None)
+    fit = fairpost.constrain(rows, **asked, min_group_share=0.03, confidence="none")
     fit.policy.save(path := tmp_path / "policy.json")
     assert json.loads(path.read_text())["min_group_share"] == 0.03
     policy, longer = fairpost.Policy.load(path), pa.concat_tables([rows] * 5)

@@ -151,3 +151,12 @@ def test_missing_changes_no_decision():
     policy = fp.constrain(ROWS[:295], using="g", maximize="accuracy").policy
     with_it, without = (policy.apply(ROWS[:295], missing=text).rows for text in ("NA", None))
     assert with_it.equals(without)
+
+
+def test_a_spec_with_no_margin_serves_every_command(fairpost):
+    DECIDED.to_csv("rows.csv", index=False)
+    Path("spec.toml").write_text(f'confidence = "none"\nrequire = ["{ACCURATE}"]')
+    for name in ("constrain", "check"):
+        report = fairpost(name, "rows.csv", "--spec=spec.toml", "--format=json").json()
+        assert report["confidence"] == 0.95
+    assert "--confidence" in fairpost("report", "rows.csv", "--confidence=none", status=2).stderr

@@ -8,18 +8,17 @@ from fairpost.options.repeated import Formulas
 from fairpost.options.shared import (
     ClassOptions,
     FeatureOptions,
-    FitOptions,
+    MarginOptions,
     ObjectiveOptions,
     RequireOptions,
     UsingOptions,
-    confidence_level,
 )
 
 MAX_SWEEP = 101
 
 
 class ConstrainOptions(
-    RequireOptions, ObjectiveOptions, UsingOptions, FeatureOptions, ClassOptions, FitOptions
+    RequireOptions, ObjectiveOptions, UsingOptions, FeatureOptions, ClassOptions, MarginOptions
 ):
     """Fit the best two-class decisions for FILE that meet every --require.
 
@@ -50,9 +49,6 @@ class ConstrainOptions(
         "The plain threshold to compare with.",
         otherwise="0.5 for probabilities, else the most accurate",
         metavar="T",
-    )
-    confidence: Number[float | None] = confidence_level(
-        "Tighten the requirements so that all hold on new rows with this probability.", "no margin"
     )
 
     def check(self) -> None:

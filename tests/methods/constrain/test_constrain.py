@@ -1,6 +1,7 @@
 """`constrain` as people use it."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +10,12 @@ import pyarrow as pa
 import pytest
 
 import fairpost as fp
-from fairpost import constrain
 from fairpost.errors import FairpostError
 from fairpost.methods.constrain.fit import result as fit_result
 from fairpost.methods.constrain.gather import counting, features
 from fairpost.methods.constrain.solver import thresholds
 
+constrain = partial(fp.constrain, confidence="none")
 ODDS = "equalized_odds(sex) <= 0.02"
 PARITY = "demographic_parity(sex) <= 0.05"
 FEATURES = ["age", "hours", "education_years", "occupation", "marital"]
@@ -39,7 +40,7 @@ def accuracy(rows):
 
 def test_the_written_rows_pass_check_and_apply_repeats_them(fairpost, sample):
     file = sample / "adult_fit.parquet"
-    fit = ["--using", "sex", "--key", "id", "--policy", "p.json", "-o", "fit.csv"]
+    fit = ["--using=sex", "--key=id", "--confidence=none", "--policy=p.json", "-o", "fit.csv"]
     report = fairpost(
         "constrain", file, "--require", ODDS, *fit, "--format", "json", "--report", "r.html"
     ).json()
@@ -59,7 +60,7 @@ def test_the_written_rows_pass_check_and_apply_repeats_them(fairpost, sample):
 def test_a_conflict_is_named_writes_nothing_and_its_nearest_limits_work(fairpost, sample, adult):
     asked = ["recall >= 0.9", PARITY, "precision >= 0.8"]
     words = [word for text in asked for word in ("--require", text)]
-    outputs = ["--policy", "p.json", "-o", "out.csv", "--format", "json"]
+    outputs = ["--confidence=none", "--policy", "p.json", "-o", "out.csv", "--format", "json"]
     file = sample / "adult_fit.parquet"
     ran = fairpost("constrain", file, *words, "--using", "sex", "--key", "id", *outputs, status=1)
     conflict = ran.json()["tables"]["conflict"]
@@ -161,7 +162,7 @@ def test_confidence_makes_requirements_hold_in_the_population(adult):
         return parity_gap(decided(result.policy.apply(adult))) <= 0.05
 
     assert sum(holds(seed, 0.95) for seed in range(16)) >= 15
-    assert sum(holds(seed, None) for seed in range(16)) <= 12
+    assert sum(holds(seed, "none") for seed in range(16)) <= 12
 
 
 def test_held_out_figures_expose_a_fit_to_noise():
@@ -275,7 +276,7 @@ def test_no_harm_knows_which_way_a_compound_figure_harms(sample):
 
 def test_a_strict_limit_costs_one_row():
     rows = pd.DataFrame({"score": np.arange(10) / 10 + 0.05, "label": np.arange(10) // 5})
-    assert fp.constrain(rows, require="selection_rate < 0.5").rows.decision.sum() == 4
+    assert constrain(rows, require="selection_rate < 0.5").rows.decision.sum() == 4
 
 
 @pytest.mark.parametrize("reads", [{"using": "sex"}, {"feature": "age"}])

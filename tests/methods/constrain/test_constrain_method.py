@@ -1,5 +1,6 @@
 """The optimum of `constrain` against slow, obvious solvers that work row by row."""
 
+from functools import partial
 from itertools import pairwise, product
 
 import numpy as np
@@ -9,13 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
-from fairpost import constrain
+import fairpost
 from fairpost.methods.constrain.solver import program
 from fairpost.methods.constrain.solver.bins import ScoreBins
 from fairpost.methods.constrain.solver.margins import standard_error
 from fairpost.methods.constrain.solver.strata import Statistic, Strata
 from fairpost.methods.constrain.solver.terms import Affine
 from fairpost.tables.grid import Distinct
+
+constrain = partial(fairpost.constrain, confidence="none")
 
 
 def people(seed, rows=240, groups=3, levels=40):

@@ -50,7 +50,7 @@ def fit(run: Run[ConstrainOptions]) -> ConstrainFit:
         raise FairpostError(TOO_LARGE)
     goal = with_floors(goal, counted, groups)
 
-    problem, unguarded = pose(goal, counted, options.confidence), None
+    problem, unguarded = pose(goal, counted, None if options.may_settle else options.aim), None
     family = _family(run, counted, features)
     if counted.blind.any():
         problem, unguarded = guard(goal, counted, family, problem)
@@ -82,7 +82,10 @@ def fit(run: Run[ConstrainOptions]) -> ConstrainFit:
         realized.rules,
         using=using,
         lottery=realized.rules.lottery,
-        settings={aim: goal.objective.text, "confidence": options.confidence},
+        settings={
+            aim: goal.objective.text,
+            "confidence": None if options.may_settle else options.aim,
+        },
         requirements=[requirement.text for requirement in goal.requirements],
     )
     proxies = find_proxies(source, features, groups, roles.key)
