@@ -1,6 +1,8 @@
 """A policy: plain data that decides a row."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,9 @@ from fairpost.metrics.language import parse_requirements
 from fairpost.names import canonical, describe, distinct
 from fairpost.policies import lottery
 from fairpost.policies.frame import Frame
+from fairpost.policies.lowered.evaluation import Program
+from fairpost.policies.lowered.form import Lowered
+from fairpost.policies.lowered.nodes import Node
 from fairpost.policies.profile import Profile
 from fairpost.policies.rules import Choice, Rules, ensure
 from fairpost.tables.arrays import Floats, Hashes, Mask
@@ -34,7 +39,7 @@ class Decided:
         return chances if chances.ndim == 2 else np.stack([1 - chances, chances])
 
 
-class PolicyDefinition(Frame, frozen=True, kw_only=True):
+class PolicyDefinition(Frame, frozen=True, kw_only=True, dict=True):
     # What `apply` reports on, where the new rows allow it.
     label: str | None = None
     indicator: Classes | None = None  # the label's classes, where a number is decided for two
@@ -73,6 +78,34 @@ class PolicyDefinition(Frame, frozen=True, kw_only=True):
     def reads_logits(self) -> bool:
         return any(model.logits for model in self.rules.models(self))
 
+    @cached_property
+    def lowered(self) -> Lowered:
+        return self.rules.lower(self)
+
+    @cached_property
+    def _program(self) -> Program:
+        form = self.lowered
+        singles = [
+            x for x in (form.fixed, form.rule, form.unseen, form.fingerprint) if x is not None
+        ]
+        return Program([*form.inputs, *form.chances, *form.values, *singles])
+
+    def _choose(self, batch: Batch) -> Choice:
+        form, values = self.lowered, self._program(batch)
+
+        def stacked(nodes: Sequence[Node]) -> Any:
+            return np.stack([values[x] for x in nodes]) if nodes else None
+
+        fixed, rule, unseen, lots = (
+            None if x is None else values[x]
+            for x in (form.fixed, form.rule, form.unseen, form.fingerprint)
+        )
+        if fixed is not None and fixed.dtype == bool:
+            fixed = fixed.view(np.int8)
+        is_binary = len(form.chances) == 1 and not form.values
+        chances = values[form.chances[0]] if is_binary else stacked(form.chances)
+        return Choice(fixed, chances, stacked(form.values), rule, unseen, lots)
+
     def decide(self, batch: Batch, *, unseen: str | None = None) -> Decided:
         """`unseen` is "refuse" or "pooled", for rows with values that the fit never saw.
 
@@ -81,7 +114,8 @@ class PolicyDefinition(Frame, frozen=True, kw_only=True):
         if self.classes is None:
             # A number keeps every digit of the scores that it comes from.
             batch = batch.as_spelled(c for model in self.rules.models(self) for c in model.columns)
-        choice = self.rules.choose(batch, self)
+        is_lowered = type(self.rules).lower is not Rules.lower
+        choice = self._choose(batch) if is_lowered else self.rules.choose(batch, self)
         refuses = unseen == "refuse" if unseen else not self.rules.falls_through
         if refuses and choice.unseen is not None and choice.unseen.any():
             raise FairpostError(

@@ -10,6 +10,7 @@ import numpy as np
 from fairpost.metrics.tally import Tally
 from fairpost.names import canonical, describe
 from fairpost.policies.frame import Frame
+from fairpost.policies.lowered.form import Lowered
 from fairpost.policies.rare import Rare
 from fairpost.tables.arrays import Floats, Hashes, Ints, Mask
 from fairpost.tables.batch import Batch
@@ -37,6 +38,10 @@ class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="
 
     # Whether a value that the fit never saw is an ordinary case, needing no --unseen pooled.
     falls_through: ClassVar[bool] = False
+
+    def lower(self, policy: Frame) -> Lowered:
+        """What the rules compute for one row. Every route to a decision is derived from it."""
+        raise NotImplementedError
 
     def choose(self, batch: Batch, policy: Frame) -> Choice:
         raise NotImplementedError

@@ -21,7 +21,7 @@ from fairpost.tables.spelling import as_text, plain, refuse_periods, valid_text
 
 MAX_VALUES = 10_000
 # Scores are often written to a few decimals, or computed in single precision.
-_ROUNDING = 1e-4
+ROUNDING = 1e-4
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ class Batch:
         """`values` [..., rows] come from the named column."""
         if not values.size or (values.min() >= 0 and values.max() <= 1):
             return values
-        outside = np.atleast_2d(np.abs(values - 0.5)).max(axis=0) > 0.5 + _ROUNDING
+        outside = np.atleast_2d(np.abs(values - 0.5)).max(axis=0) > 0.5 + ROUNDING
         if outside.any():
             problem = "is not a probability from 0 to 1 (for logits, pass --logits)"
             self.reject(name, outside, problem)

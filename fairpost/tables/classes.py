@@ -155,6 +155,11 @@ class Scores(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
         return 0.0 if self.logits else 0.5
 
     @property
+    def sum_rounding(self) -> float:
+        """How far from 1 a row's written probabilities may sum."""
+        return max(_SUM_ROUNDING, 0.005 * min(self.width, 20))
+
+    @property
     def name(self) -> str:
         """What to call the raw score."""
         if self.logits and self.width > 1:
@@ -168,7 +173,7 @@ class Scores(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
         if self.width == 1:
             return batch.numbers(self.columns[0])
         if self.logits:
-            margins = self._margins(batch)
+            margins = self.margins(batch)
             return margins[1] - margins[0]
         return self.probabilities(batch)[1]
 
@@ -195,7 +200,7 @@ class Scores(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
     def likeliest(self, batch: Batch) -> Ints:
         """[rows]: the model's own decisions. A tie goes to the earlier class."""
         if self.logits:
-            return self._margins(batch).argmax(axis=0)
+            return self.margins(batch).argmax(axis=0)
         chances = self.chances(batch)
         return (chances > 0.5).view(np.int8) if chances.ndim == 1 else chances.argmax(axis=0)
 
@@ -203,7 +208,7 @@ class Scores(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
         """[classes, rows], as written: each row sums to 1 up to rounding."""
         return batch.once(self, lambda: self._probabilities(batch))
 
-    def _margins(self, batch: Batch) -> Floats:
+    def margins(self, batch: Batch) -> Floats:
         """[classes, rows]. A float32 counts as its spelling, so that a CSV gives the same."""
         return batch.once((self, "margins"), lambda: self._read_margins(batch))
 
@@ -217,7 +222,7 @@ class Scores(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
 
     def _probabilities(self, batch: Batch) -> Floats:
         if self.logits:
-            margins = self._margins(batch)
+            margins = self.margins(batch)
             odds = np.exp(margins - margins.max(axis=0))
             return odds / odds.sum(axis=0)
         if self.width == 1:
@@ -227,7 +232,7 @@ class Scores(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
             chances = batch.as_probabilities(self.columns[0], self._listed(batch))
         else:
             chances = np.stack([batch.probabilities(column) for column in self.columns])
-        off = np.abs(chances.sum(axis=0) - 1) > max(_SUM_ROUNDING, 0.005 * min(self.width, 20))
+        off = np.abs(chances.sum(axis=0) - 1) > self.sum_rounding
         if off.any():
             total = chances[:, off.argmax()].sum()
             problem = f"belongs to class probabilities that sum to {total:.4g}, not 1"

@@ -6,19 +6,14 @@ from itertools import pairwise
 import msgspec
 import numpy as np
 
+from fairpost.policies import inputs
 from fairpost.policies.frame import Frame
-from fairpost.policies.rare import Rare, never_seen
-from fairpost.policies.rules import (
-    Chance,
-    Choice,
-    Rules,
-    cell_index,
-    cell_names,
-    check_cells,
-    ensure,
-)
-from fairpost.tables.batch import Batch
+from fairpost.policies.lowered.form import Lowered, Reason, Words
+from fairpost.policies.lowered.functions import first, lookup
+from fairpost.policies.rare import Rare
+from fairpost.policies.rules import Chance, Rules, cell_names, check_cells, ensure
 from fairpost.tables.classes import Scores
+from fairpost.tables.numbers import number_text
 
 MAX_BANDS = 1_000
 
@@ -58,21 +53,30 @@ class Bands(Rules, frozen=True, omit_defaults=True, tag="bands"):
             ordered = all(a > b for a, b in pairwise(_edges(bands, scores)))
             ensure(ordered, "a cell's bands must run from the most positive scores to the least")
 
-    def choose(self, batch: Batch, policy: Frame) -> Choice:
+    def lower(self, policy: Frame) -> Lowered:
         scores, every = policy.required_scores(), self._all()
-        depth = max(map(len, every))
-        edges, chances = np.full((depth, len(every)), -np.inf), np.zeros((len(every), depth + 1))
+        cells = [cell.values for cell in self.cells]
+        cell, sign = inputs.cell(policy.using, cells), -1 if scores.lower_is_positive else 1
+        edges = np.full((max(map(len, every)), len(every)), -np.inf)
         for index, bands in enumerate(every):
             edges[: len(bands), index] = _edges(bands, scores)
-            chances[index, : len(bands)] = [band.chance for band in bands]
-        cell = cell_index(batch, policy.using, [cell.values for cell in self.cells]).astype(np.intp)
-        score, place = scores.ranking(batch), cell * (depth + 1)
-        for edge in batch.as_stored(scores.columns[-1], edges):
-            place += score <= edge.take(cell)
-        chance, unseen = chances.take(place), never_seen(batch, policy.using, cell, self.rare)
-        if self.lottery:
-            return Choice(chances=chance, rule=cell, unseen=unseen)
-        return Choice(fixed=chance.astype(np.int8), rule=cell, unseen=unseen)
+        # Every cell's bands stand in one list, each cell's followed by its scores in no band.
+        starts = np.cumsum([0, *(len(bands) + 1 for bands in every)])
+        band = lookup(starts, cell) + first([inputs.past(scores, sign * e, cell) for e in edges])
+        chances = np.array([c for bands in every for c in (*(b.chance for b in bands), 0.0)])
+        places = [
+            f"{words} for {name}" if policy.using else words
+            for name, bands in zip(self.rule_names(policy), every, strict=True)
+            for words in _places(bands, scores)
+        ]
+        return Lowered(
+            fixed=None if self.lottery else lookup(chances > 0, band),
+            chances=[lookup(chances, band)] if self.lottery else (),
+            rule=cell,
+            unseen=inputs.unseen(policy.using, cells, self.rare),
+            inputs=[inputs.score(scores, "compared")],
+            reasons=[Reason(["the score ", inputs.score(scores, "spelled"), Words(band, places)])],
+        )
 
     def rule_names(self, policy: Frame) -> list[str]:
         return cell_names(policy.using, [cell.values for cell in self.cells], self.rare)
@@ -87,6 +91,21 @@ def _edges(bands: Sequence[Band], scores: Scores) -> list[float]:
     """On the scale of `Scores.ranking`."""
     sign = -1 if scores.lower_is_positive else 1
     return [-np.inf if band.past is None else sign * band.past for band in bands]
+
+
+def _places(bands: Sequence[Band], scores: Scores) -> list[str]:
+    """Where the scores of each band lie, and then those in none."""
+    past = "below" if scores.lower_is_positive else "above"
+    cuts = [None if band.past is None else number_text(band.past) for band in bands]
+    places = []
+    for missed, passed in pairwise([None, *cuts, None]):
+        if missed and passed:
+            places.append(f" is {past} {passed} and not {past} {missed}, the cut-offs")
+        elif missed or passed:
+            places.append(f" is {'not ' if missed else ''}{past} the cut-off {missed or passed}")
+        else:
+            places.append(" makes no difference: there is no cut-off")
+    return places
 
 
 def _words(bands: Sequence[Band], scores: Scores) -> str:

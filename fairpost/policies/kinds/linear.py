@@ -3,14 +3,18 @@
 from collections.abc import Sequence
 
 import msgspec
-import numpy as np
 
+from fairpost.policies import inputs
 from fairpost.policies.frame import Frame
-from fairpost.policies.rare import Rare, never_seen
-from fairpost.policies.rules import Choice, Rules, cell_index, cell_names, check_cells, ensure
-from fairpost.tables.arrays import Floats, Ints
+from fairpost.policies.lowered.evaluation import evaluate
+from fairpost.policies.lowered.form import About, Lowered, Reason, Words
+from fairpost.policies.lowered.functions import clip, lookup, total
+from fairpost.policies.lowered.nodes import Node
+from fairpost.policies.rare import Rare
+from fairpost.policies.rules import Rules, cell_names, check_cells, ensure
+from fairpost.tables.arrays import Floats
 from fairpost.tables.batch import Batch
-from fairpost.tables.features import Feature, feature_matrix, feature_names
+from fairpost.tables.features import Feature, feature_names
 
 CLIPPED = "The result is kept from 0 to 1."
 _FEATURES_NAMED = 5
@@ -38,26 +42,31 @@ class Linear(Rules, frozen=True, omit_defaults=True, tag="linear"):
     def inputs(self) -> Sequence[Feature]:
         return self.features
 
-    def choose(self, batch: Batch, policy: Frame) -> Choice:
-        cell, predictions = self.unclipped(batch, policy)
-        fixed = predictions.clip(0, 1) if self.clip else predictions
-        unseen = never_seen(batch, policy.using, cell, self.rare)
-        return Choice(fixed=fixed, rule=cell, unseen=unseen)
+    def lower(self, policy: Frame) -> Lowered:
+        cell, lines = inputs.cell(policy.using, self._cells()), (*self.lines, self.pooled)
+        score = inputs.score(policy.required_scores())
+        intercept = lookup([float(line.intercept) for line in lines], cell)
+        line = intercept + lookup([float(line.slope) for line in lines], cell) * score
+        terms = inputs.feature_terms(self.features, self.weights)
+        amount = total([line, *(term for _, term in terms)])
+        whose = [f" on the line for {name}" for name in self.rule_names(policy)]
+        return Lowered(
+            fixed=clip(amount, 0, 1) if self.clip else amount,
+            rule=cell,
+            unseen=inputs.unseen(policy.using, self._cells(), self.rare),
+            reasons=[
+                Reason(["the score ", score, " gives ", About(line), Words(cell, whose)]),
+                *([clipping(amount)] if self.clip else []),
+            ],
+            moves=inputs.by_column(terms),
+            moved="the amount",
+        )
 
-    def unclipped(self, batch: Batch, policy: Frame) -> tuple[Ints, Floats]:
-        """Each row's cell and prediction [rows]."""
-        cell = cell_index(batch, policy.using, self._cells())
-        intercepts, slopes = np.array(
-            [(x.intercept, x.slope) for x in (*self.lines, self.pooled)]
-        ).T
-        scores = batch.numbers(policy.required_scores().columns[0])
-        with np.errstate(over="ignore", invalid="ignore"):
-            predictions = intercepts.take(cell) + slopes.take(cell) * scores
-            # A matrix product would round differently with the batch's size and the machine.
-            inputs = feature_matrix(self.features, batch).T
-            for weight, values in zip(self.weights, inputs, strict=True):
-                predictions += weight * values
-        return cell, predictions
+    def unclipped(self, batch: Batch, policy: Frame) -> Floats:
+        """[rows]"""
+        amount = msgspec.structs.replace(self, clip=False).lower(policy).fixed
+        assert amount is not None
+        return evaluate(amount, batch)
 
     def rule_names(self, policy: Frame) -> list[str]:
         return [name or "all rows" for name in cell_names(policy.using, self._cells(), self.rare)]
@@ -82,6 +91,12 @@ class Linear(Rules, frozen=True, omit_defaults=True, tag="linear"):
 
     def _cells(self) -> list[tuple[str, ...]]:
         return [line.cell for line in self.lines]
+
+
+def clipping(amount: Node) -> Reason:
+    return Reason(
+        ["the amount ", About(amount), " is kept from 0 to 1"], (amount < 0) | (amount > 1)
+    )
 
 
 KIND = Linear

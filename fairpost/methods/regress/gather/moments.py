@@ -20,7 +20,7 @@ from fairpost.policies.kinds.linear import Line, Linear
 from fairpost.policies.policy import PolicyDefinition
 from fairpost.policies.rare import Rare, split_rare
 from fairpost.policies.rules import cells_of
-from fairpost.tables.arrays import Floats, Ints
+from fairpost.tables.arrays import Floats
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import group_by
 from fairpost.tables.features import Feature, feature_matrix
@@ -97,14 +97,14 @@ class _Products:
     roles: ScoredRoles
     features: Sequence[Feature]
     centre: float  # subtracted from the score
-    around: Callable[[Batch], tuple[Ints, Floats]] | None = None  # a correction's `unclipped`
+    around: Callable[[Batch], Floats] | None = None  # a correction's `unclipped`
 
     def __call__(self, batch: Batch) -> Tally:
         roles = self.roles
         scores, axes = roles.scores.raw(batch), self.plan.group_axes(batch)
         labels, weights = roles.amounts(batch), roles.weights(batch)
         inputs = feature_matrix(self.features, batch)
-        unclipped = self.around(batch)[1] if self.around else None
+        unclipped = self.around(batch) if self.around else None
         terms = terms_of(scores, self.centre, inputs, labels, weights, unclipped)
         entries, examples = group_by(list(axes.values()), len(batch))
         if len(examples) * len(terms) ** 2 > MAX_PRODUCTS:

@@ -1,0 +1,101 @@
+"""Nodes computed for a batch, with NumPy."""
+
+from collections.abc import Callable, Iterable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from fairpost.policies.lowered.nodes import Node, schedule
+from fairpost.tables.batch import Batch
+
+_ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+
+
+def _select(place: Any, *options: Any) -> Any:
+    place, *same_size = np.broadcast_arrays(np.atleast_1d(place), *options)
+    return np.stack(same_size).take(place.astype(np.intp) * len(place) + np.arange(len(place)))
+
+
+def _first(*tests: Any) -> Any:
+    place, waiting = np.int32(0), np.True_
+    for test in tests:
+        waiting = waiting & np.logical_not(test)
+        place = place + waiting
+    return place.astype(np.intp)
+
+
+_OF_ARGUMENTS: dict[str, Callable[..., Any]] = {
+    **_ARITHMETIC,
+    "<": np.less,
+    "<=": np.less_equal,
+    "==": np.equal,
+    "and": np.logical_and,
+    "or": np.logical_or,
+    "not": np.logical_not,
+    "real": lambda x: np.asarray(x, np.float64),
+    "whole": lambda x: np.asarray(x, np.intp),
+    "single": lambda x: np.asarray(x, np.float32).astype(np.float64),
+    "exp": np.exp,
+    "log": np.log,
+    "where": np.where,
+    "select": _select,
+    "entry": np.take,
+    "first": _first,
+    "maximum": lambda *values: reduce(np.maximum, values),
+    "minimum": lambda *values: reduce(np.minimum, values),
+}
+_WITH_DATA: dict[str, Callable[..., Any]] = {
+    "constant": lambda value: value,
+    "lookup": lambda table, place: table.take(place),
+    "bucket": lambda data, x: np.searchsorted(data[0], x, data[1]),
+    "kernel": lambda kernel, *xs: kernel.function(
+        np.stack(np.broadcast_arrays(*map(np.atleast_1d, xs)))
+    ),
+    "item": lambda place, results: results[place],
+}
+
+
+class Program:
+    """Called with a batch, it gives an array [rows] for each node. Do not write to them."""
+
+    def __init__(self, wanted: Iterable[Node]) -> None:
+        nodes = list(wanted)
+        self._steps, places = schedule(nodes, batch=True)
+        self._wanted = dict(zip(nodes, places, strict=True))
+        last = {place: at for at, step in enumerate(self._steps) for place in step.arguments}
+        kept = set(places)
+        # For each step, the values that nothing needs after it.
+        self._spent = [
+            {place for place in step.arguments if last[place] == at and place not in kept}
+            for at, step in enumerate(self._steps)
+        ]
+
+    def __call__(self, batch: Batch) -> dict[Node, Any]:
+        values: dict[int, Any] = {}
+        with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+            for at, (step, spent) in enumerate(zip(self._steps, self._spent, strict=True)):
+                values[at] = _compute(step.node, [values[x] for x in step.arguments], batch)
+                for place in spent:
+                    del values[place]
+        return {x: _for_each(values[place], len(batch)) for x, place in self._wanted.items()}
+
+
+def _for_each(value: Any, rows: int) -> Any:
+    return value if np.shape(value) == (rows,) else np.full(rows, value)
+
+
+def _compute(node: Node, arguments: list[Any], batch: Batch) -> Any:
+    if node.read:
+        return node.read(batch)
+    if node.operation in _WITH_DATA:
+        return _WITH_DATA[node.operation](node.data, *arguments)
+    if node.type == "whole" and node.operation in _ARITHMETIC:
+        # An input may come as one byte a row.
+        return _ARITHMETIC[node.operation](*arguments, dtype=np.intp)
+    return _OF_ARGUMENTS[node.operation](*arguments)
+
+
+def evaluate(value: Node, batch: Batch) -> Any:
+    """[rows]"""
+    return Program([value])(batch)[value]
