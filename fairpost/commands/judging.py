@@ -112,7 +112,8 @@ class Judged:
             if not set(map(canonical, spelled)) <= classes.spellings(synonyms=False).keys():
                 plan = replace(plan, others=dict.fromkeys(plan.others, True))
         work = partial(self._count, plan) if decisions else plan.count
-        return plan.finish(scan(source, work, last=True))
+        tallied = plan.finish(scan(source, work, last=True))
+        return replace(tallied, meanings={**source.reading.aliases, **self.meanings})
 
     def _count(self, plan: TallyPlan, batch: Batch) -> Counted:
         return plan.count(batch, {DECISION: self.decisions(batch)})

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from fairpost.errors import quote
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.language import Expression
-from fairpost.metrics.plan import metrics_in
+from fairpost.metrics.plan import decision_tests_in, metrics_in
 from fairpost.names import canonical
 from fairpost.options.shared import GroupOptions
 
@@ -14,8 +14,8 @@ def reads_score(expressions: Iterable[Expression]) -> bool:
     return any(CATALOGUE[m.name].family in ("score", "ranking") for m in metrics_in(expressions))
 
 
-def reads_decision(expressions: Iterable[Expression]) -> bool:
-    return any(
+def reads_decision(expressions: Sequence[Expression]) -> bool:
+    return bool(decision_tests_in(expressions)) or any(
         CATALOGUE[m.name].needs_decision and not m.of_column for m in metrics_in(expressions)
     )
 

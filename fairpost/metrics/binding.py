@@ -1,17 +1,26 @@
 """Binding an expression to a tally: which entries each of its sums runs over."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from fairpost.errors import FairpostError, quote, suggestion
 from fairpost.metrics import language
 from fairpost.metrics.catalogue import CATALOGUE
-from fairpost.metrics.conditions import OneOf, Test, match_form, outcomes
+from fairpost.metrics.conditions import (
+    Condition,
+    OfDecision,
+    OneOf,
+    Test,
+    match_form,
+    outcomes,
+    tests,
+)
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally, other_axis
 from fairpost.metrics.membership import Scope
-from fairpost.metrics.terms import Across, Apply, Constant, Term, Undefined, evaluate
+from fairpost.metrics.subsets import axis_of, categories_of
+from fairpost.metrics.terms import Across, Apply, Constant, Term, Total, Undefined, evaluate
 from fairpost.metrics.view import View
 from fairpost.names import canonical, describe
 from fairpost.tables.arrays import Floats, Ints, Mask
@@ -113,6 +122,7 @@ class _Binder:
     decision: str
     strict: bool
     used: set[str] = field(default_factory=set)
+    conditions: tuple[Condition, ...] = ()  # of the enclosing subsets
 
     def term(self, node: language.Node, scope: Scope) -> Term:
         match node:
@@ -122,15 +132,16 @@ class _Binder:
                 return Apply(operator, tuple(self.term(operand, scope) for operand in operands))
             case language.Subset(inner, condition, text):
                 subset = scope.where(outcomes(condition, self._axis)[0])
-                return self.term(inner, subset.named([_joined(n, text) for n in scope.names]))
+                inside = replace(self, conditions=(*self.conditions, condition))
+                return inside.term(inner, subset.named([_joined(n, text) for n in scope.names]))
             case language.ByGroup():
                 return self._across(node, scope)
             case language.Metric():
                 return self._metric(node, scope)
 
     def _axis(self, test: Test) -> Categories:
-        self.used.add(test.axis)
-        axis = self.tallied.tally.axes[test.axis]
+        self.used.add(axis_of(test, self.tallied, self.decision))
+        axis = categories_of(test, self.tallied, self.decision)
         if isinstance(test, OneOf) and self.strict and axis.levels:
             known = {"", *map(match_form, axis.levels)}
             if absent := [value for value in test.values if match_form(value) not in known]:
@@ -139,6 +150,18 @@ class _Binder:
                     f"{suggestion(absent[0], axis.levels)}"
                 )
         return axis
+
+    def _reachable(self) -> Mask | None:
+        """[entries]: those that the enclosing subsets could hold, if they test the decision."""
+        if not any(isinstance(t, OfDecision) for c in self.conditions for t in tests(c)):
+            return None
+        either = Categories.numbered(np.full(len(self.tallied.tally), 2), 3)
+
+        def axis(test: Test) -> Categories:
+            return either if isinstance(test, OfDecision) else self._axis(test)
+
+        reachable: Mask = ~np.any([outcomes(c, axis)[1] for c in self.conditions], axis=0)
+        return reachable
 
     def _across(self, node: language.ByGroup, scope: Scope) -> Term:
         self.used.update(map(canonical, node.columns))
@@ -168,6 +191,8 @@ class _Binder:
             self.used,
         )
         term = definition.build(view)
+        if isinstance(term, Total):
+            term = replace(term, reachable=self._reachable())
         only = self.tallied.only_labelled_decision(view.axis) if definition.needs_label else None
         if only is None or classes is None:
             return term

@@ -13,10 +13,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairpost.errors import quote
+from fairpost.errors import FairpostError, quote
 from fairpost.metrics.syntax import COMPARISONS, Syntax
-from fairpost.names import MISSING, canonical
-from fairpost.tables.arrays import Mask
+from fairpost.names import MISSING, NUMBER, canonical
+from fairpost.tables.arrays import Floats, Mask
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
 
@@ -65,7 +65,47 @@ class Beyond:
         return Categories.numbered(holds + np.isnan(values) * np.int8(2), 3)
 
     def outcomes(self, categories: Categories) -> Mask:
-        return np.stack([categories.codes == 1, categories.codes == 0])
+        return _true_and_false(categories)
+
+
+@dataclass(frozen=True)
+class OfDecision:
+    """A test of the decisions that are judged or fitted, which need be no column of the file."""
+
+    test: OneOf | Beyond
+    column = "decision"
+
+    @property
+    def axis(self) -> str:
+        return f" {self.test!r}"
+
+    def axis_for(self, decisions: str) -> str:
+        """A regression's tally has this axis for each of its axes of decisions."""
+        return decisions + self.axis
+
+    def categories(self, batch: Batch) -> Categories:
+        return self.of_numbers(batch.numbers(self.column, optional=True))
+
+    def of_numbers(self, decisions: Floats) -> Categories:
+        """`decisions` is NaN where there is none."""
+        empty = np.isnan(decisions)
+        if isinstance(self.test, Beyond):
+            holds = ORDERS[self.test.order](decisions, self.test.limit)
+            return Categories.numbered(holds + empty * np.int8(2), 3)
+        wanted = set(map(match_form, self.test.values))
+        for value in wanted - {""}:
+            if not NUMBER.fullmatch(value):
+                raise FairpostError(f"the decisions are amounts, and {quote(value)} is no number.")
+        holds = np.isin(decisions, [float(value) for value in wanted if value])
+        return Categories.numbered(holds + empty * np.int8(1 if "" in wanted else 2), 3)
+
+    def outcomes(self, categories: Categories) -> Mask:
+        return _true_and_false(categories)
+
+
+def _true_and_false(categories: Categories) -> Mask:
+    """The codes are 0 for false, 1 for true and 2 for an empty cell."""
+    return np.stack([categories.codes == 1, categories.codes == 0])
 
 
 @dataclass(frozen=True)
@@ -74,7 +114,7 @@ class Logic:
     operands: tuple[Condition, ...]
 
 
-Test = OneOf | Beyond
+Test = OneOf | Beyond | OfDecision
 Condition = Test | Logic
 
 
@@ -84,6 +124,15 @@ def tests(condition: Condition) -> Iterator[Test]:
             yield from tests(operand)
     else:
         yield condition
+
+
+def with_decision(condition: Condition) -> Condition:
+    """The condition with `decision` standing for what is judged or fitted, not for a column."""
+    if isinstance(condition, Logic):
+        return Logic(condition.operator, tuple(map(with_decision, condition.operands)))
+    if isinstance(condition, OfDecision) or canonical(condition.column) != OfDecision.column:
+        return condition
+    return OfDecision(condition)
 
 
 def holds_in(condition: Condition, batch: Batch) -> Mask:

@@ -16,6 +16,7 @@ from fairpost.metrics.conditions import outcomes
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally, other_axis
 from fairpost.metrics.membership import Scope
 from fairpost.metrics.plan import group_columns_in
+from fairpost.metrics.subsets import categories_of
 from fairpost.names import canonical
 from fairpost.tables.arrays import Floats, Mask
 
@@ -53,7 +54,7 @@ def reaches(
             for operand in operands:
                 yield from reaches(operand, tallied, reach)
         case language.Subset(inner, condition, text):
-            true, false = outcomes(condition, lambda test: tally.axes[test.axis])
+            true, false = outcomes(condition, lambda test: categories_of(test, tallied, DECISION))
             share = _shares(tallied, everyone(tallied), reach.wanted, ~true & ~false)[0]
             narrowed = replace(
                 reach,

@@ -122,7 +122,11 @@ def too_little_to_pass(formula: Formula) -> str | None:
     for term in walk(formula.term):
         if isinstance(term, Across) and any(m.stop - m.start < 2 for m in term.members()):
             return f"fewer than 2 groups of {', '.join(term.columns)} to compare"
-        if isinstance(term, Total) and (empty := term.scope.total(mass * term.among) == 0).any():
+        if isinstance(term, Total) and term.reachable is not None:
+            # That nobody got a decision is a finding, as long as somebody could have.
+            if not (mass * term.among * term.reachable).any():
+                return _where("no rows", term.scope.names[0])
+        elif isinstance(term, Total) and (empty := term.scope.total(mass * term.among) == 0).any():
             rows = "rows" if term.among.all() else "labelled rows"
             return _where(f"no {rows}", term.scope.names[empty.argmax()])
     return None

@@ -47,6 +47,7 @@ class LabelledTally:
     label: str | None = None  # the columns' names
     weight: str | None = None
     published: Callable[[Scope], Mask] | None = None  # under --suppress: the parts that may show
+    meanings: Mapping[str, str] = field(default_factory=dict)  # classes by canonical decision
 
     def __post_init__(self) -> None:
         for axis, column in self.columns.items():

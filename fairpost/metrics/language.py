@@ -9,7 +9,7 @@ from fractions import Fraction
 
 from fairpost.errors import quote, suggestion
 from fairpost.metrics.catalogue import ALIASES, CATALOGUE, SHORTHANDS
-from fairpost.metrics.conditions import MIRRORED, Condition, condition_of
+from fairpost.metrics.conditions import MIRRORED, Condition, condition_of, with_decision
 from fairpost.metrics.syntax import COMPARISONS, Syntax
 from fairpost.names import distinct
 
@@ -132,8 +132,8 @@ def _node(syntax: Syntax, node: ast.expr) -> Node:
                 return Operation("**", (operands[0], _exponent(syntax, operands[1])))
             return Operation(_ARITHMETIC[type(op)], operands)
         case ast.Subscript(inner, condition):
-            written = syntax.written(condition)
-            return Subset(_node(syntax, inner), condition_of(syntax, condition), written)
+            tested = with_decision(condition_of(syntax, condition))
+            return Subset(_node(syntax, inner), tested, syntax.written(condition))
         case ast.Compare():
             syntax.fail("a comparison belongs in --require; here give only a figure.")
     syntax.fail(f"{quote(syntax.written(node))} is not part of the metric language.")

@@ -13,7 +13,7 @@ import numpy as np
 from fairpost.errors import FairpostError, quote
 from fairpost.metrics import labelled_tally as axes
 from fairpost.metrics.catalogue import CATALOGUE
-from fairpost.metrics.conditions import Beyond, OneOf, Test, tests
+from fairpost.metrics.conditions import Beyond, OfDecision, OneOf, Test, tests
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import ByGroup, Expression, Metric, Subset, walk
 from fairpost.metrics.minimum import NO_MINIMUM, GroupMinimum
@@ -43,6 +43,15 @@ def metrics_in(expressions: Iterable[Expression]) -> list[Metric]:
 
 
 def tests_in(expressions: Iterable[Expression]) -> list[Test]:
+    """The subsets' tests of the file's columns."""
+    return [test for test in _all_tests(expressions) if not isinstance(test, OfDecision)]
+
+
+def decision_tests_in(expressions: Iterable[Expression]) -> list[OfDecision]:
+    return [test for test in _all_tests(expressions) if isinstance(test, OfDecision)]
+
+
+def _all_tests(expressions: Iterable[Expression]) -> list[Test]:
     subsets = (n for e in expressions for n in walk(e.node) if isinstance(n, Subset))
     return [test for subset in subsets for test in tests(subset.condition)]
 
@@ -78,6 +87,7 @@ class TallyPlan:
     label_grid: Grid | None  # in a regression
     minimum: GroupMinimum
     marks: Mapping[str, Callable[[Batch], Categories]] = field(default_factory=dict)  # more axes
+    decision_tests: Sequence[OfDecision] = ()
 
     @classmethod
     def of(
@@ -87,10 +97,15 @@ class TallyPlan:
         expressions: Sequence[Expression],
         groups: Sequence[str] = (),
         minimum: GroupMinimum = NO_MINIMUM,
+        judged: str | None = None,
     ) -> TallyPlan:
-        """Ranking metrics and regressions take a pass here, to place their bins."""
+        """Ranking metrics and regressions take a pass here, to place their bins.
+
+        `judged` is the file's column of decisions, where those are not made by the run.
+        """
         metrics = metrics_in(expressions)
         for expression in expressions:
+            _refuse_ambiguous_decision(expression, source, judged)
             for metric in metrics_in([expression]):
                 _check_fit(expression, metric, roles, source)
         orders = [test for test in tests_in(expressions) if isinstance(test, Beyond)]
@@ -105,6 +120,7 @@ class TallyPlan:
             _rankings(source, roles, metrics),
             None if roles.classes else scan(source, partial(_labels, roles)).grid(LABEL_BINS),
             minimum,
+            decision_tests=tuple(dict.fromkeys(decision_tests_in(expressions))),
         )
 
     def group_axes(self, batch: Batch) -> dict[str, Categories]:
@@ -131,6 +147,7 @@ class TallyPlan:
         elif self.label_grid:
             outcomes, sums = self._amounts(batch, decisions or {}, self.label_grid)
             peaks = self._largest(batch, decisions or {})
+        groups |= self._tested(outcomes, decisions or {})
         main = Tally.of(
             {**groups, **outcomes, **(axes_too or {})},
             len(batch),
@@ -142,6 +159,18 @@ class TallyPlan:
         if batch.skipped:
             main = replace(main, skipped_by=self._skipped(batch))
         return (main, *(self._ranked(batch, groups, weights, each) for each in self.rankings))
+
+    def _tested(
+        self, outcomes: Mapping[str, Categories], decisions: Mapping[str, Any]
+    ) -> dict[str, Categories]:
+        """The axes that subsets read of the decisions, which the rankings then need too."""
+        if self.roles.classes:
+            return {axis: outcomes[axis] for axis in decisions if self.decision_tests}
+        return {
+            test.axis_for(axis): test.of_numbers(predictions)
+            for test in self.decision_tests
+            for axis, predictions in decisions.items()
+        }
 
     def _skipped(self, batch: Batch) -> Counter[tuple[str, str]]:
         counts: Counter[tuple[str, str]] = Counter()
@@ -237,6 +266,15 @@ class TallyPlan:
             {axis: categories[keep] for axis, categories in ranked.items()},
             int(keep.sum()),
             weights=None if weights is None else weights[keep],
+        )
+
+
+def _refuse_ambiguous_decision(expression: Expression, source: Source, judged: str | None) -> None:
+    name = OfDecision.column
+    if decision_tests_in([expression]) and source.has(name) and canonical(judged or "") != name:
+        raise FairpostError(
+            f"in {quote(expression.text)}: decision is ambiguous, since {source.name} has a column "
+            f"{quote(source.column(name))} that is not what is judged here. Rename that column."
         )
 
 

@@ -29,9 +29,11 @@ class Constant:
 class Total:
     """sum(amount * mass)"""
 
-    amount: Any  # [entries], 0 or 1
+    amount: Any  # [entries]: 0 or 1, or the mean of the entry's rows
     scope: Scope
     among: Any  # [entries]: those that could be counted
+    span: tuple[Any, Any] = (0.0, 1.0)  # of one more row's amount: numbers, or each [parts, 1]
+    reachable: Any = None  # [entries]: what a subset could hold under other decisions
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +44,7 @@ class Rate:
     denominator: Any  # [entries]
     scope: Scope
     lacking: str  # why it is undefined where the denominator is 0: "no positive labels"
-    span: tuple[float, float] | None = (0.0, 1.0)  # of one row's value, where it is known
+    span: tuple[Any, Any] | None = (0.0, 1.0)  # of one row's value, where it is known
     summed: str = ""  # the tally's sum that the numerator averages, if any
 
 

@@ -34,7 +34,7 @@ def report(data: Any, options: ReportOptions) -> Report:
         groups = group_columns(source, options, expressions)
         share = 0 if options.impact else options.min_group_share  # the impact tables apply it
         minimum = GroupMinimum(max(options.min_group_size, options.suppress), share)
-        plan = TallyPlan.of(source, judged.roles, expressions, groups, minimum)
+        plan = TallyPlan.of(source, judged.roles, expressions, groups, minimum, judged.column)
         refuse_idle_grouping(options, plan.columns)
         warning = None if judged.column else wrong_way(source, judged.roles)
         tallied = judged.count(source, plan)
