@@ -49,43 +49,50 @@ def score_drift(profile: Profile | None, counts: Ints | None) -> ScoreDrift | No
 
 
 def feature_sums(features: Sequence[Feature], batch: Batch) -> Floats:
-    """[features, 4]: rows; those far out or of an unknown category; the sums of x and |x|."""
-    sums = np.zeros((len(features), 4))
+    """[features, 6]: rows; those empty or unknown; those far out; sums of x, |x| and the input."""
+    sums = np.zeros((len(features), 6))
     for row, feature in zip(sums, features, strict=True):
         if feature.values is None:
             x = feature.numbers(batch)
+            x = x if feature.empty == "refused" else x[~np.isnan(x)]
             far = np.abs(x - feature.mean) > _FAR * feature.scale
-            row[:] = len(x), far.sum(), x.sum(), np.abs(x).sum()
-        else:
-            row[:2] = (
-                len(batch),
-                (batch.categories(feature.column).lookup(feature.values) < 0).sum(),
+            row[1:] = (
+                len(batch) - len(x),
+                far.sum(),
+                x.sum(),
+                np.abs(x).sum(),
+                feature.encode(x)[0].sum(),
             )
+        else:
+            row[1] = (batch.categories(feature.column).lookup(feature.values) < 0).sum()
+        row[0] = len(batch)
     return sums
 
 
 def feature_changes(features: Sequence[Feature], sums: Floats) -> Iterator[FeatureChange]:
     """The features that have moved, by the rows' `feature_sums`."""
-    for feature, (rows, odd, total, size) in zip(features, sums, strict=True):
-        name, many, share = quote(feature.column), rows >= _ENOUGH_ROWS, odd / max(rows, 1)
-        if feature.values is not None:
-            if share > feature.rare + 0.01:
-                most = MAX_EXCLUDED if odd >= MANY_UNSEEN else 0.5
-                yield FeatureChange(
-                    many and share > feature.rare + most,
-                    f"{odd:,.0f} of {rows:,.0f} rows have a value of the feature {name} that the "
-                    "fit never or hardly saw",
-                )
-        elif rows:
-            shift = abs(total / rows - feature.mean) / feature.scale
+    for feature, (rows, odd, far, total, size, standard) in zip(features, sums, strict=True):
+        name, share = quote(feature.column), odd / max(rows, 1)
+        # The share of empty numbers in a new file varies by chance.
+        chance = 0 if feature.values is not None else 4 * (feature.rare / max(rows, 1)) ** 0.5
+        if share > feature.rare + 0.01 + chance:
+            most = MAX_EXCLUDED if odd >= MANY_UNSEEN else 0.5
+            what = f"a value of the feature {name} that the fit never or hardly saw"
+            if feature.values is None:
+                what = f"no value of the feature {name}, against {feature.rare:.1%} in the fit"
+            yield FeatureChange(
+                rows >= _ENOUGH_ROWS and share > feature.rare + most,
+                f"{odd:,.0f} of {rows:,.0f} rows have {what}",
+            )
+        if feature.values is None and (filled := rows - odd):
             # A feature that is mostly 0 can be small in a whole file by chance.
             shrunk = (
-                feature.scale < 2 * abs(feature.mean) and 0 < size / rows < abs(feature.mean) / 30
+                feature.scale < 2 * abs(feature.mean) and 0 < size / filled < abs(feature.mean) / 30
             )
-            plainly = bool(share > 0.5 or (many and shrunk))
-            if plainly or shift > max(_FEATURE_DRIFT, 4 / rows**0.5):
+            plainly = bool(far / filled > 0.5 or (filled >= _ENOUGH_ROWS and shrunk))
+            if plainly or abs(standard) / filled > max(_FEATURE_DRIFT, 4 / filled**0.5):
                 yield FeatureChange(
                     plainly,
-                    f"the feature {name} averages {total / rows:.4g}, against {feature.mean:.4g} "
+                    f"the feature {name} averages {total / filled:.4g}, against {feature.mean:.4g} "
                     "in the fitted rows",
                 )

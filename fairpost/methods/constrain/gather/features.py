@@ -18,7 +18,7 @@ from fairpost.metrics.plan import TallyPlan
 from fairpost.metrics.tally import Tally
 from fairpost.pipeline.fitting import new_policy
 from fairpost.pipeline.run import Run
-from fairpost.policies.kinds.corrections import Corrections, standardized
+from fairpost.policies.kinds.corrections import Corrections
 from fairpost.policies.policy import PolicyDefinition
 from fairpost.tables.arrays import Floats, Mask
 from fairpost.tables.batch import Batch
@@ -52,7 +52,7 @@ class _Reader:
     def encoded(self, rules: Corrections, columns: Mapping[str, Any]) -> TrainingRows:
         stratum = self.strata.match_entries(columns)
         inputs = np.hstack([columns[FEATURES], self.one_hot[stratum]])
-        score = standardized(columns[SCORE], rules.mean, rules.scale)
+        score = (columns[SCORE].astype(np.float32).astype(np.float64) - rules.mean) / rules.scale
         return TrainingRows(score, inputs, stratum, columns[WEIGHT])
 
     def sample(self, sampler: Sampler, batch: Batch) -> Sample:
@@ -78,7 +78,7 @@ def sample_features(
     limit = min(SAMPLE_ROWS, SAMPLE_CELLS // (len(feature_names(features)) + len(cells) + 1))
     sample = scan(source, partial(reader.sample, Sampler(limit, roles.key))).spread()
     mean, scale = mean_and_scale(sample[SCORE], sample[WEIGHT])
-    blank = Corrections(mean, scale, tuple(features), cells, (), pooling.rare)
+    blank = Corrections(tuple(features), cells, (), pooling.rare, mean=mean, scale=scale)
 
     def count_decided(rules: Corrections) -> Floats:
         policy = new_policy(run, roles, rules, using=counted.using, lottery=True)

@@ -19,7 +19,7 @@ from fairpost.methods.constrain.solver.optimize import best_mixture, best_pure
 from fairpost.methods.constrain.solver.problem import Problem
 from fairpost.methods.constrain.solver.program import Program
 from fairpost.methods.constrain.solver.strata import FOLDS, Mixture
-from fairpost.policies.kinds.corrections import Corrections, Member, standardized
+from fairpost.policies.kinds.corrections import Corrections, Member
 from fairpost.tables.arrays import Floats, Ints
 
 _EVERY = 10  # one iterate in so many is also counted on all the rows of a large file
@@ -89,7 +89,7 @@ def _train(problem: Problem, sample: TrainingRows) -> Iterates:
 
 def mean_and_scale(scores: Floats, weights: Floats) -> tuple[float, float]:
     """Both are rounded, so that the order in which rows were added up leaves no trace."""
-    scores = standardized(scores, 0.0, 1.0)
+    scores = scores.astype(np.float32).astype(np.float64)
     mean = np.average(scores, weights=weights)
     scale = np.average((scores - mean) ** 2, weights=weights) ** 0.5
     return float(f"{mean:.7g}"), float(f"{scale:.7g}") or 1.0
