@@ -48,7 +48,8 @@ def test_links(page):
         assert (page.parent / target).exists()
         if anchor:
             headings = re.findall("^#+ (.*)", (page.parent / target).read_text(), re.M)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            slugs = [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+            assert anchor in slugs
 
 
 def test_shell_completion(tmp_path, sample):
