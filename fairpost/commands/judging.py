@@ -17,6 +17,7 @@ from fairpost.pipeline.inputs import find_roles
 from fairpost.pipeline.threshold import require_on_scale
 from fairpost.reports.model import Fact
 from fairpost.tables.batch import Batch
+from fairpost.tables.keys import fingerprints
 from fairpost.tables.numbers import number_text
 from fairpost.tables.roles import Roles, ScoredRoles, require_score
 from fairpost.tables.scan import scan
@@ -55,6 +56,9 @@ class Judged:
             outcomes=[column] if column else [],
             task="binary" if by_threshold else None,
         )
+        # A spec's key is for the files that have it.
+        if not options.from_spec("key") or all(map(source.has, options.key)):
+            roles = replace(roles, key=source.columns(options.key))
         if by_threshold:
             scored = require_score(source, roles)
             if len(scored.classes or ()) != 2:
@@ -111,12 +115,14 @@ class Judged:
             spelled = source.head(self.column).outcomes(self.column).present()
             if not set(map(canonical, spelled)) <= classes.spellings(synonyms=False).keys():
                 plan = replace(plan, others=dict.fromkeys(plan.others, True))
-        work = partial(self._count, plan) if decisions else plan.count
+        work = partial(self._count, plan, decisions)
         tallied = plan.finish(scan(source, work, last=True))
         return replace(tallied, meanings={**source.reading.aliases, **self.meanings})
 
-    def _count(self, plan: TallyPlan, batch: Batch) -> Counted:
-        return plan.count(batch, {DECISION: self.decisions(batch)})
+    def _count(self, plan: TallyPlan, decisions: bool, batch: Batch) -> Counted:
+        if self.roles.key:
+            fingerprints(batch, self.roles.key)  # refuses a row whose person is not known
+        return plan.count(batch, {DECISION: self.decisions(batch)} if decisions else None)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from fairpost.errors import FairpostError
 from fairpost.options.kinds import Column, Number, Whole
-from fairpost.options.repeated import Pairs
+from fairpost.options.repeated import Columns, Pairs
 from fairpost.options.shared import (
     MAX_EXCLUDED,
     ClassOptions,
@@ -23,6 +23,10 @@ class JudgingOptions(ClassOptions, RunOptions):
         example="1=0",
     )
     threshold: Number[float | None] = Number("Judge score > T instead.", metavar="T")
+    key: Columns = Columns(
+        "What identifies the person, where one can have several rows. Intervals then count people.",
+        otherwise="each row is a person",
+    )
 
     def check(self) -> None:
         super().check()

@@ -48,6 +48,16 @@ def fingerprints(batch: Batch, columns: Sequence[str]) -> Hashes:
     )
 
 
+def people(batch: Batch, key: Sequence[str]) -> Hashes:
+    """[rows]: `fingerprints` for measuring, in which a row with no key is a person of its own."""
+    try:
+        return fingerprints(batch, key)
+    except FairpostError:
+        places = np.arange(batch.start, batch.start + len(batch), dtype=np.uint64)
+        found = (_words(batch.flat(name), len(key) == 1) for name in key)
+        return chain([w if lost is None else np.where(lost, ~places, w) for w, lost, _ in found])
+
+
 def group_fingerprints(batch: Batch, columns: Sequence[str]) -> Hashes:
     """[rows], for columns whose values match as group values do, empty ones included."""
     binned = batch.reading.bins

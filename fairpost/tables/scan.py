@@ -100,7 +100,9 @@ def _merge_stream(results: Iterable[Any]) -> Any:
 def _entries(result: Any) -> int:
     if isinstance(result, tuple):
         return sum(map(_entries, result))
-    return len(result) if isinstance(result, Sized) and hasattr(result, "merge") else 0
+    if not (isinstance(result, Sized) and hasattr(result, "merge")):
+        return 0
+    return getattr(result, "footprint", len(result))
 
 
 def _part_results(

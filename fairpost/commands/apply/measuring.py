@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from fairpost.commands.apply.drift import FeatureChange, ScoreDrift, feature_sums
+from fairpost.commands.apply.options import ApplyOptions
 from fairpost.commands.options import GateOptions
 from fairpost.errors import FairpostError, quote
 from fairpost.metrics.labelled_tally import DECISION
@@ -38,7 +39,7 @@ class Applied:
         return all(verdict.outcome == "pass" for verdict in self.gates)
 
 
-def measured_roles(policy: PolicyDefinition, source: Source, options: GateOptions) -> Roles:
+def measured_roles(policy: PolicyDefinition, source: Source, options: ApplyOptions) -> Roles:
     """A stored or spec's column may be absent, unless a requirement would then mean less."""
 
     def column(option: str, stored: str | None) -> str | None:
@@ -55,7 +56,10 @@ def measured_roles(policy: PolicyDefinition, source: Source, options: GateOption
             "Name it with --weight COL, or judge the written rows unweighted with `fairpost check`."
         )
     classes = policy.classes.favoring(options.favorable) if policy.classes else None
-    return Roles(policy.scores, label, weight, policy.key, classes, policy.indicator)
+    key = policy.key or tuple(options.key)
+    needed = options.key and not options.from_spec("key")
+    key = source.columns(key) if needed or all(map(source.has, key)) else ()
+    return Roles(policy.scores, label, weight, key, classes, policy.indicator)
 
 
 def _refuse_other_task(policy: PolicyDefinition, options: GateOptions) -> None:

@@ -35,7 +35,10 @@ class ApplyOptions(RowOptions, GateOptions):
         "plainly broken."
     )
     score: Columns = Columns("The score, if its column has another name now.")
-    key: Columns = Columns("The key, if its column has another name now.")
+    key: Columns = Columns(
+        "The key, if its column has another name now or the policy names none. Intervals count "
+        "people by it."
+    )
     logits: Flag = Flag("Refuse a policy that was not fitted on logits.")
 
     def check(self) -> None:
