@@ -39,15 +39,13 @@ class Descent:
         self.objective = np.inf
         self._program, self._ladders = program, ladders
         self._is_objective = program.defines == program.links.shape[1] - 1
-        self._touched = [
-            np.flatnonzero(program.gains[:, ladder.strata].any(axis=1) | self._is_objective)
-            for ladder in ladders
-        ]
+        self._touched, self._gains = list[Ints](), list[Floats]()
+        for ladder in ladders:
+            moved, values = program.gains.T.block(ladder.strata)
+            self._touched.append(np.union1d(moved, program.pieces_of[-1]))
+            self._gains.append(np.zeros((len(self._touched[-1]), len(ladder.strata))))
+            self._gains[-1][np.searchsorted(self._touched[-1], moved)] = values.T
         self._reach = [set(rows.tolist()) for rows in self._touched]
-        self._gains = [
-            program.gains[np.ix_(rows, ladder.strata)]
-            for rows, ladder in zip(self._touched, ladders, strict=True)
-        ]
         # Ladders on the same strata can reach together what neither reaches alone.
         runs = groupby(range(len(ladders)), key=lambda index: ladders[index].strata.tobytes())
         pairs = [(a, b) for _, run in runs for a, b in combinations(run, 2) if b - a <= PAIR_SPAN]

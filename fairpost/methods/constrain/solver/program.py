@@ -9,22 +9,23 @@ helper variable.
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import pairwise
 
 import numpy as np
 
 from fairpost.errors import FairpostError
 from fairpost.methods.constrain.solver import terms
+from fairpost.methods.constrain.solver.sparse import Sparse
 from fairpost.methods.constrain.solver.strata import Strata
 from fairpost.methods.constrain.solver.sublevel import Sublevel
 from fairpost.methods.constrain.solver.terms import Affine, Geomean, Largest, ShareTerm, Sum
 from fairpost.tables.arrays import Floats, Ints
 
 MAX_PIECES = 150  # a gap over twelve groups
-MAX_STRATA, MAX_COEFFICIENTS = 10_000, 30_000_000
+MAX_STRATA, MAX_COEFFICIENTS = 100_000, 30_000_000
 TOO_LARGE = (
-    "the groups and cells are too many for one program: the limit is about 1,900 for "
+    "the groups and cells are too many for one program: the limit is about 50,000 for "
     "equalized odds. Use fewer or coarser columns."
 )
 NONE = -1
@@ -36,7 +37,7 @@ class Program:
     """Minimize helpers[-1] subject to offsets + gains @ share + links @ helpers <= 0."""
 
     offsets: Floats  # [rows]
-    gains: Floats  # [rows, slots]
+    gains: Sparse  # [rows, slots]
     links: Floats  # [rows, helpers]
     defines: Ints  # [rows] the helper of which the row is a piece, or NONE
     owner: Ints  # [rows] the requirement that the row helps to state, or NONE
@@ -50,13 +51,19 @@ class Program:
         return replace(self, offsets=self.offsets + np.pad(margins, (0, padding)))
 
     def evaluate(self, share: Floats) -> tuple[Floats, Floats]:
-        """The rows, and the helpers at their least values. Pieces come before their uses."""
-        rows = self.offsets + self.gains @ share
-        helpers = np.zeros(self.links.shape[1])
-        for index in range(len(helpers)):
-            helpers[index] = rows[self.defines == index].max()
-            rows += self.links[:, index] * helpers[index]
+        """The rows [..., rows], and the helpers at their least values, for shares [..., slots]."""
+        rows = self.offsets + (self.gains @ share.T).T
+        helpers = np.zeros((*share.shape[:-1], self.links.shape[1]))
+        # Pieces come before their uses.
+        for index, pieces in enumerate(self.pieces_of):
+            helpers[..., index] = rows[..., pieces].max(axis=-1)
+            rows += self.links[:, index] * helpers[..., index, None]
         return rows, helpers
+
+    @cached_property
+    def pieces_of(self) -> list[Ints]:
+        """[helpers] the rows that define each."""
+        return [np.flatnonzero(self.defines == index) for index in range(self.links.shape[1])]
 
     def broken(self, rows: Floats) -> Ints:
         return np.flatnonzero(rows > ROUNDING * self.sizes)
@@ -78,14 +85,14 @@ class ProgramBuilder:
     def minimize(self, conditions: Sublevel) -> Program:
         self._keep_defined(conditions, NONE)
         self._helper(self._pieces(Largest(tuple(conditions.excesses))))
-        if len(self.rows) * self.strata.size > MAX_COEFFICIENTS:
-            raise FairpostError(TOO_LARGE)
         pieces, defines, owner = zip(*self.rows, strict=True)
-        offsets = np.zeros(len(pieces))
-        gains = np.zeros((len(pieces), self.strata.size))
+        read = sum(len(statistic.strata) for p in pieces for statistic, _ in p.statistics())
+        if max(read, len(pieces) * self.helpers) > MAX_COEFFICIENTS:
+            raise FairpostError(TOO_LARGE)
+        constants, slots, values = zip(*(piece.line(self.strata) for piece in pieces), strict=True)
+        offsets, gains = np.array(constants, float), Sparse.of_rows(slots, values, self.strata.size)
         links = np.zeros((len(pieces), self.helpers))
         for row, piece in enumerate(pieces):
-            offsets[row], gains[row] = piece.line(self.strata)
             for variable, weight in piece.weights.items():
                 if isinstance(variable, int):
                     links[row, variable] = weight
@@ -96,7 +103,8 @@ class ProgramBuilder:
     def _keep_defined(self, conditions: Sublevel, owner: int) -> None:
         """Keep a row's worth under each denominator: selecting nobody meets no precision."""
         for denominator in conditions.denominators:
-            steps = np.abs(denominator.line(self.strata)[1]) / self.strata.by_slot(self.strata.rows)
+            _, slots, gains = denominator.line(self.strata)
+            steps = np.abs(gains) / self.strata.rows[slots // (self.strata.decisions - 1)]
             if steps.any():
                 # Short of a whole row, since weights make rows differ.
                 piece = Affine(1.0) + denominator * (-2 / steps[steps > 0].min())
@@ -134,9 +142,9 @@ class ProgramBuilder:
         return [a * slope + b * intercept for slope, intercept in _chords(middle / len(parts))]
 
 
-def _scales(gains: Floats, links: Floats, defines: Ints) -> tuple[Floats, Floats]:
+def _scales(gains: Sparse, links: Floats, defines: Ints) -> tuple[Floats, Floats]:
     """Scales each row and helper, since one program may hold a rate and a profit in billions."""
-    direct, units = np.abs(gains).max(axis=1), np.zeros(links.shape[1])
+    direct, units = gains.largest(), np.zeros(links.shape[1])
     for index in range(len(units)):
         own = defines == index
         units[index] = max(direct[own].max(), np.abs(links[own] * units).max()) or 1.0

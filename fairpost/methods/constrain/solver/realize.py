@@ -33,7 +33,7 @@ def _aim_inside(optimum: Optimum) -> tuple[Realized, list[int]]:
     family, solution = optimum.family, optimum.chosen
     program = replace(solution.problem.any_policy(), padding=np.zeros(0)).program()
     strata = solution.problem.strata
-    steps = (np.abs(program.gains) / strata.by_slot(strata.rows)).max(axis=1)
+    steps = program.gains.largest(1 / strata.by_slot(strata.rows))
     for attempt in range(1, family.attempts + 1):
         realized = optimum.choices.realize(solution.mixture, program)
         rows = program.evaluate(realized.share)[0]

@@ -86,18 +86,21 @@ class Relaxation:
         infinite, ones = np.full(self._free, np.inf), np.ones(len(self._ladders))
         self._highs.addVars(self._free, -infinite, infinite)
         self._highs.changeColCost(self._free - 1, 1.0)
-        matrix = np.hstack([program.gains, program.links * program.units])
-        row, column = np.nonzero(matrix)
+        gains, (linked, helper) = program.gains, np.nonzero(program.links)
+        row = np.concatenate([gains.row, linked, rows + np.arange(strata)])
+        column = np.concatenate([gains.column, strata + helper, np.arange(strata)])
+        links = (program.links * program.units)[linked, helper]
+        value = np.concatenate([gains.value, links, -np.ones(strata)])
+        value /= np.append(program.sizes, np.ones(strata))[row]
+        order = np.argsort(row, kind="stable")
         self._highs.addRows(
             rows + strata + len(ones),
             np.concatenate([np.full(rows, -np.inf), np.zeros(strata), ones]),
             np.concatenate([-program.offsets / program.sizes, np.zeros(strata), ones]),
-            len(row) + strata,
-            np.searchsorted(
-                np.append(row, rows + np.arange(strata)), range(rows + strata + len(ones))
-            ),
-            np.append(column, np.arange(strata)),
-            np.append(matrix[row, column] / program.sizes[row], -np.ones(strata)),
+            len(row),
+            np.searchsorted(row[order], np.arange(rows + strata + len(ones))),
+            column[order],
+            value[order],
         )
         count, zeros = len(soft), np.zeros(len(soft))
         self._highs.addCols(count, zeros, zeros, zeros, count, np.arange(count), soft, zeros - 1)

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from fairpost.methods.constrain.solver.strata import Statistic, Strata
-from fairpost.tables.arrays import Floats
+from fairpost.tables.arrays import Floats, Ints
 
 Variable: TypeAlias = Statistic | int  # an integer names a helper variable of the linear program
 
@@ -33,14 +33,21 @@ class Affine:
     def statistics(self) -> Iterator[tuple[Statistic, float]]:
         return ((v, weight) for v, weight in self.weights.items() if isinstance(v, Statistic))
 
-    def line(self, strata: Strata) -> tuple[float, Floats]:
-        """The offset and the gains [slots] of the part that is not a helper variable."""
-        offset, gains = self.constant, np.zeros(strata.size)
+    def line(self, strata: Strata) -> tuple[float, Ints, Floats]:
+        """The part that is not a helper variable, as offset + gains @ share[slots].
+
+        The slots ascend, and are those of whole strata.
+        """
+        offset, slots, gains = self.constant, [np.zeros(0, np.intp)], [np.zeros(0)]
         for statistic, weight in self.statistics():
             own_offset, own_gains = statistic.line(strata)
             offset += weight * own_offset
-            gains[strata.slots(statistic.strata)] += weight * own_gains
-        return offset, gains
+            slots.append(strata.slots(statistic.strata))
+            gains.append(weight * own_gains)
+        if len(slots) <= 2:
+            return offset, slots[-1], gains[-1]
+        distinct, place = np.unique(np.concatenate(slots), return_inverse=True)
+        return offset, distinct, np.bincount(place, np.concatenate(gains))
 
 
 @dataclass(frozen=True)
@@ -165,8 +172,10 @@ def floor(term: ShareTerm, strata: Strata) -> float:
     """A value that the term cannot fall below, whatever the decisions."""
     match term:
         case Affine():
-            offset, gains = term.line(strata)
-            return offset + float(gains.reshape(len(strata), -1).min(axis=1, initial=0).sum())
+            offset, _, gains = term.line(strata)
+            return offset + float(
+                gains.reshape(-1, strata.decisions - 1).min(axis=1, initial=0).sum()
+            )
         case Sum():
             return sum(floor(child, strata) for child in children(term))
         case Largest(parts):

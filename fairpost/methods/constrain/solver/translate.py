@@ -98,8 +98,8 @@ class Translator:
     def fixed(self, term: ShareTerm) -> float | None:
         """The term's value, if no decision moves it."""
         for leaf in terms.leaves(term):
-            offset, gains = leaf.line(self.strata)
-            if np.abs(gains).max() > 1e-12 * abs(offset):
+            offset, _, gains = leaf.line(self.strata)
+            if np.abs(gains).max(initial=0) > 1e-12 * abs(offset):
                 return None
         return terms.value(term, self.strata, np.zeros(self.strata.size))
 
