@@ -50,6 +50,13 @@ class ConstrainOptions(
         otherwise="0.5 for probabilities, else the most accurate",
         metavar="T",
     )
+    max_shift: Number[float | None] = Number(
+        "The most that a --feature correction may add to or take from any row's log odds, or from "
+        "a score that is no probability. The policy then holds no lottery.",
+        otherwise="no bound",
+        least=0,
+        metavar="L",
+    )
 
     def check(self) -> None:
         super().check()
@@ -58,6 +65,8 @@ class ConstrainOptions(
                 "say what to meet, as in --require 'equalized_odds(sex) <= 0.02', or what to "
                 "--maximize."
             )
+        if self.max_shift is not None and not self.feature:
+            raise FairpostError("--max-shift bounds a correction. Name its columns with --feature.")
         self.limits()
 
     def limits(self) -> list[float]:

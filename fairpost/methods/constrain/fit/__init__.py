@@ -38,7 +38,8 @@ def fit(run: Run[ConstrainOptions]) -> ConstrainFit:
     goal, roles = Goal.of(options), _binary_roles(run)
     asked, using = goal.expressions(), allowed_columns(source, roles, options.using, ())
     groups = group_columns(source, options, asked, using)
-    features = learn_features(source, allowed_columns(source, roles, options.feature, groups))
+    read = allowed_columns(source, roles, options.feature, groups)
+    features = learn_features(source, read, allow_empty=True)
     shown = [goal.objective, *(r.left for r in goal.stated), *map(parse_expression, options.metric)]
     planned = partial(TallyPlan.of, source, roles, minimum=GroupMinimum.of(options))
     plan = planned([*asked, *shown], [*groups, *using])
@@ -54,7 +55,9 @@ def fit(run: Run[ConstrainOptions]) -> ConstrainFit:
     family = _family(run, counted, features)
     if counted.blind.any():
         problem, unguarded = guard(goal, counted, family, problem)
-    optimum, bent = pin_rare_cells(Optimum.of(family, problem, lottery=bool(roles.key)))
+    # A lottery among cuts would move rows past any bound on their shifts.
+    lottery = bool(roles.key) and options.max_shift is None
+    optimum, bent = pin_rare_cells(Optimum.of(family, problem, lottery=lottery))
     found = ConstrainFit(
         policy=None,
         tallied=counted.tallied,

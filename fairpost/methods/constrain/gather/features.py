@@ -1,65 +1,83 @@
 """The passes for a correction: a sample to train it on, and its counts on all the rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from fairpost.methods.constrain.gather.counting import stratum_axes
 from fairpost.methods.constrain.gather.score_tally import ScoreTally
 from fairpost.methods.constrain.options import ConstrainOptions
-from fairpost.methods.constrain.solver.corrections import CorrectionFamily, mean_and_scale
-from fairpost.methods.constrain.solver.lagrangian import Iterates, TrainingRows
+from fairpost.methods.constrain.solver.corrections import CorrectionFamily
+from fairpost.methods.constrain.solver.iterates import Iterates, TrainingRows
 from fairpost.methods.constrain.solver.strata import FOLDS
 from fairpost.metrics.labelled_tally import DECISION
 from fairpost.metrics.plan import TallyPlan
 from fairpost.metrics.tally import Tally
 from fairpost.pipeline.fitting import new_policy
 from fairpost.pipeline.run import Run
-from fairpost.policies.kinds.corrections import Corrections
+from fairpost.policies.kinds.corrections import Corrections, base_score
 from fairpost.policies.policy import PolicyDefinition
-from fairpost.tables.arrays import Floats, Mask
+from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
-from fairpost.tables.features import Feature, feature_matrix, feature_names
+from fairpost.tables.features import Feature, feature_matrix, feature_names, without_outliers
 from fairpost.tables.roles import ClassifierRoles
 from fairpost.tables.sample import Sample, Sampler
 from fairpost.tables.scan import scan
 
 SAMPLE_ROWS, SAMPLE_CELLS = 50_000, 4_000_000
-SCORE, FEATURES, WEIGHT = " score", " features", " weight"
+SCORE, WEIGHT, FEATURE = " score", " weight", " feature "
 
 
 @dataclass(frozen=True)
 class _Reader:
     plan: TallyPlan
     roles: ClassifierRoles
-    features: Sequence[Feature]
     strata: Tally
-    one_hot: Mask  # [strata, named cells]
+    cell: Ints  # [strata] a place among the rules' cells, or the one past them
+    rules: Corrections  # with no members
 
     def columns(self, batch: Batch) -> dict[str, Any]:
+        """A numeric feature is left as it is, since the sample decides how to encode it."""
         weights = self.roles.weights(batch)
+        features = {
+            FEATURE + feature.column: feature.numbers(batch)
+            if feature.values is None
+            else feature_matrix([feature], batch)
+            for feature in self.rules.features
+        }
         return {
-            SCORE: self.roles.scores.ranking(batch),
-            FEATURES: feature_matrix(self.features, batch),
+            SCORE: self.roles.scores.raw(batch),
             WEIGHT: np.ones(len(batch)) if weights is None else weights,
+            **features,
             **stratum_axes(self.plan, self.roles, batch),
         }
 
-    def encoded(self, rules: Corrections, columns: Mapping[str, Any]) -> TrainingRows:
-        stratum = self.strata.match_entries(columns)
-        inputs = np.hstack([columns[FEATURES], self.one_hot[stratum]])
-        score = (columns[SCORE].astype(np.float32).astype(np.float64) - rules.mean) / rules.scale
-        return TrainingRows(score, inputs, stratum, columns[WEIGHT])
+    def encoded(self, columns: Mapping[str, Any]) -> TrainingRows:
+        rules, stratum = self.rules, self.strata.match_entries(columns)
+        features = (
+            f.encode(columns[FEATURE + f.column])
+            if f.values is None
+            else columns[FEATURE + f.column].T
+            for f in rules.features
+        )
+        cells = np.arange(len(rules.cells))[:, None] == self.cell[stratum]
+        inputs = np.vstack([*features, cells, np.ones(len(stratum))])
+        score = base_score(self.roles.scores, columns[SCORE], log_odds=rules.log_odds)
+        return TrainingRows(score, inputs, stratum, columns[WEIGHT], rules.max_shift)
 
-    def sample(self, sampler: Sampler, batch: Batch) -> Sample:
-        return sampler.draw(batch, self.columns(batch))
+    def sample(self, sampler: Sampler, batch: Batch) -> tuple[Sample, int]:
+        """Also counts the scores that are no probabilities."""
+        columns = self.columns(batch)
+        outside = np.count_nonzero((columns[SCORE] < 0) | (columns[SCORE] > 1))
+        return sampler.draw(batch, columns), int(outside)
 
-    def rungs(self, rules: Corrections, iterates: Iterates, batch: Batch) -> Floats:
-        return iterates.positive(self.encoded(rules, self.columns(batch)), len(self.strata))
+    def rungs(self, iterates: Iterates, batch: Batch) -> Floats:
+        return iterates.positive(self.encoded(self.columns(batch)), len(self.strata))
 
     def decided(self, policy: PolicyDefinition, batch: Batch) -> Tally:
         axes = stratum_axes(self.plan, self.roles, batch)
@@ -73,12 +91,20 @@ def sample_features(
     """One pass. The family makes more when it counts on all the rows."""
     source, roles, pooling = run.source, counted.roles, counted.pooling
     cells = tuple(pooling.named) if counted.using else ()
-    one_hot = pooling.cell[:, None] == np.arange(len(cells))
-    reader = _Reader(counted.plan, roles, features, counted.tallied.tally, one_hot)
+    blank = Corrections(tuple(features), cells, (), pooling.rare, max_shift=run.options.max_shift)
+    reader = _Reader(counted.plan, roles, counted.tallied.tally, pooling.cell, blank)
     limit = min(SAMPLE_ROWS, SAMPLE_CELLS // (len(feature_names(features)) + len(cells) + 1))
-    sample = scan(source, partial(reader.sample, Sampler(limit, roles.key))).spread()
-    mean, scale = mean_and_scale(sample[SCORE], sample[WEIGHT])
-    blank = Corrections(tuple(features), cells, (), pooling.rare, mean=mean, scale=scale)
+    drawn, outside = scan(source, partial(reader.sample, Sampler(limit, roles.key)))
+    sample = drawn.spread()
+    counts = sample[WEIGHT] > 0
+    fenced = tuple(
+        without_outliers(f, sample[FEATURE + f.column][counts]) if f.values is None else f
+        for f in features
+    )
+    log_odds = not (outside or roles.scores.logits)
+    reader = replace(
+        reader, rules=msgspec.structs.replace(blank, features=fenced, log_odds=log_odds)
+    )
 
     def count_decided(rules: Corrections) -> Floats:
         policy = new_policy(run, roles, rules, using=counted.using, lottery=True)
@@ -89,10 +115,10 @@ def sample_features(
         return positive / counted.strata.mass
 
     return CorrectionFamily(
-        blank,
-        reader.encoded(blank, sample.columns),
+        reader.rules,
+        reader.encoded(sample.columns),
         sample.folds(FOLDS),
         len(sample) / sample.population,
-        lambda iterates: scan(source, partial(reader.rungs, blank, iterates)),
+        lambda iterates: scan(source, partial(reader.rungs, iterates)),
         count_decided,
     )

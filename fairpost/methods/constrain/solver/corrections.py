@@ -7,23 +7,27 @@ from functools import partial
 import msgspec
 import numpy as np
 
+from fairpost.methods.constrain.solver.evolution import evolve
 from fairpost.methods.constrain.solver.family import Choices, Realized
-from fairpost.methods.constrain.solver.lagrangian import (
+from fairpost.methods.constrain.solver.iterates import (
     Iterates,
     TrainingRows,
     ladder_of,
-    train,
     uncorrected,
 )
-from fairpost.methods.constrain.solver.optimize import best_mixture, best_pure
-from fairpost.methods.constrain.solver.problem import Problem
+from fairpost.methods.constrain.solver.lagrangian import GAMES, train
+from fairpost.methods.constrain.solver.optimize import best_mixture
+from fairpost.methods.constrain.solver.problem import Problem, Solution
 from fairpost.methods.constrain.solver.program import Program
 from fairpost.methods.constrain.solver.strata import FOLDS, Mixture
 from fairpost.policies.kinds.corrections import Corrections, Member
 from fairpost.tables.arrays import Floats, Ints
 
-_EVERY = 10  # one iterate in so many is also counted on all the rows of a large file
-_FAR = 1e30  # a cut that no standardized score reaches
+_FAR = 1e30  # a cut that no score reaches
+_COARSE = np.linspace(-0.3, 0.3, 41)  # cuts around an iterate's own, in spreads of the score
+_FINE = 0.01 * np.sinh(np.linspace(-4, 4, 201))
+# Of the best correction. Other rows, a margin or another limit call for a little more or less.
+_MULTIPLES = 1 + np.array([0, *np.outer([0.015, 0.04, 0.08, 0.15, 0.3, 0.6], [1, -1]).ravel()])
 
 
 @dataclass
@@ -41,55 +45,65 @@ class CorrectionFamily:
 
     def __post_init__(self) -> None:
         self.stratum, self.mass = self.sample.stratum, self.sample.mass
+        self.freedom = len(self.sample.inputs)
 
     def folds(self) -> Iterator[Floats]:
         return (self.mass * (self.fold == each) for each in range(FOLDS))
 
     def choices(self, problem: Problem, mass: Floats) -> Choices:
         sample, size = replace(self.sample, mass=mass), len(problem.strata)
-        iterates = _train(problem, sample)
-        ladder = ladder_of(iterates.positive(sample, size))
+        plain = uncorrected(sample, size)
+        played = _play(problem, sample, plain)
+        iterates = Iterates.joined([plain, Iterates.around(sample, played, _COARSE)])
+        positive = iterates.positive(sample, size)
+        mixed = best_mixture(replace(problem, ladders=[ladder_of(positive)]))
+        members = iterates.models(mixed.mixture.rung[mixed.mixture.rung >= len(plain.cut)])
+        best = evolve(_program(mixed), sample, played, size)
+        found = Iterates.around(sample, np.vstack([_multiples(sample, best[0]), members]), _FINE)
         if self.coverage < 1 and mass is self.mass:
-            # The mixing is done on all the rows, among the iterates that the sample favours.
-            mixed = best_mixture(replace(problem, ladders=[ladder]))
-            favoured = iterates.iterate[
-                np.append(mixed.mixture.rung, best_pure(mixed).mixture.rung)
-            ]
-            iterates = iterates.only(np.union1d(favoured, range(0, len(iterates.weights), _EVERY)))
-            ladder = ladder_of(self.count_rungs(iterates))
+            # The choice is made on all the rows, among the iterates that the sample favours.
+            last = Iterates.around(sample, played[-len(GAMES) :], _COARSE)
+            iterates = Iterates.joined([plain, found, last])
+            positive = self.count_rungs(iterates)
+        else:
+            iterates = Iterates.joined([iterates, found])
+            positive = np.vstack([positive, found.positive(sample, size)])
+        ladder = ladder_of(positive)
         return Choices(
             [ladder], partial(iterates.chances, sample), partial(self._realize, iterates)
         )
 
     def _realize(self, iterates: Iterates, mixture: Mixture, program: Program) -> Realized:
         members = tuple(
-            Member(
-                round(float(share), 9),
-                float(np.clip(iterates.cut[rung], -_FAR, _FAR)),
-                tuple(iterates.weights[iterates.iterate[rung]].tolist()),
+            Member(round(share, 9), min(max(cut, -_FAR), _FAR), tuple(weights), bias)
+            for share, (*weights, bias, cut) in zip(
+                mixture.weight.tolist(), iterates.models(mixture.rung).tolist(), strict=True
             )
-            for rung, share in zip(mixture.rung, mixture.weight, strict=True)
         )
         rules = msgspec.structs.replace(self.rules, members=members)
         return Realized(rules, self.count_decided(rules))
 
 
-def _train(problem: Problem, sample: TrainingRows) -> Iterates:
+def _play(problem: Problem, sample: TrainingRows, plain: Iterates) -> Floats:
     """The game starts from the threshold that is best for the objective alone."""
-    plain = uncorrected(sample)
-    ladder = ladder_of(plain.positive(sample, len(problem.strata)))
-    problem = replace(problem, ladders=[ladder], tiebreak=None)
+    size = len(problem.strata)
+    problem = replace(problem, ladders=[ladder_of(plain.positive(sample, size))], tiebreak=None)
     alone = best_mixture(replace(problem, requirements=(), confidence=None))
     start = np.clip(plain.cut[alone.mixture.centres()[0]], *np.quantile(sample.score, [0.05, 0.95]))
     # On the score alone the solution is poor, but it sets the margins and a quotient's level.
-    guide = best_mixture(problem)
-    usable = guide.feasible and not np.isnan(problem.value(guide.share))
-    return train(guide.problem.program(guide.share if usable else None), sample, float(start))
+    return train(_program(best_mixture(problem)), sample, float(start), size)
 
 
-def mean_and_scale(scores: Floats, weights: Floats) -> tuple[float, float]:
-    """Both are rounded, so that the order in which rows were added up leaves no trace."""
-    scores = scores.astype(np.float32).astype(np.float64)
-    mean = np.average(scores, weights=weights)
-    scale = np.average((scores - mean) ** 2, weights=weights) ** 0.5
-    return float(f"{mean:.7g}"), float(f"{scale:.7g}") or 1.0
+def _program(guide: Solution) -> Program:
+    """The rows with the guide's margins, and a quotient objective made linear around it."""
+    usable = guide.feasible and not np.isnan(guide.problem.value(guide.share))
+    return guide.problem.program(guide.share if usable else None)
+
+
+def _multiples(sample: TrainingRows, model: Floats) -> Floats:
+    """Stronger and weaker copies of a correction, each cut to select as many rows as it does."""
+    weights = np.outer(_MULTIPLES, model[:-1])
+    corrected = sample.score + sample.shifts(weights)
+    negatives = min(np.count_nonzero(corrected[0] <= model[-1]), len(sample.score) - 1)
+    cuts = np.partition(corrected, negatives)[:, negatives]
+    return np.column_stack([weights, cuts - cuts[0] + model[-1]])

@@ -14,147 +14,113 @@ equilibrium, so all the iterates become the rungs of a ladder, for the linear pr
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 
 from fairpost.methods.adam import Adam
+from fairpost.methods.constrain.solver.iterates import TrainingRows
 from fairpost.methods.constrain.solver.program import NONE, Program
-from fairpost.methods.constrain.solver.strata import Ladder, Mixture
-from fairpost.tables.arrays import Floats, Ints
+from fairpost.tables.arrays import Floats
 
-STEPS = 400
+STEPS = 120
 KEEP_EVERY = 10
-MODEL_RATE = 0.01
+MODEL_RATE = 0.04
 # Each game's multiplier rate, and how far inside the limits it aims. Too slow stops short of them
 # and too fast circles them; iterates from well inside give the mixture something to lean on.
-GAMES = ((1.0, 0.0), (3.0, 0.0), (9.0, 0.0), (3.0, 0.015))
-TEMPERATURE = 0.15  # of the sigmoid, in standard deviations of the score
+GAMES = ((3.0, 0.0), (9.0, 0.0), (9.0, 0.015))
+OPTIMISM = 5.0  # steps ahead that the multipliers look, which damps the circling
+TEMPERATURE = 0.15  # of the sigmoid, in spreads of the score
 RIDGE = 1e-3
-PLAIN_CUTS = 500
-SHIFTS = np.linspace(-0.2, 0.2, 41)  # of each iterate's bias
+LEAST_VARIANCE = 0.05  # added to each input's, so that a rare category moves slowly
 
 
-@dataclass(frozen=True)
-class TrainingRows:
-    score: Floats  # [rows] standardized
-    features: Floats  # [rows, features] standardized or one-hot
-    stratum: Ints  # [rows]
-    mass: Floats  # [rows]
+def train(program: Program, sample: TrainingRows, cut: float, size: int) -> Floats:
+    """Iterates [iterates, inputs + 1] of games that start at this cut on the score alone.
 
-    def positive(self, weights: Floats, cuts: Floats, size: int) -> Floats:
-        """[cuts, strata] the mass whose corrected score exceeds each of the ascending cuts."""
-        exceeded = np.searchsorted(cuts, self.score + self.features @ weights)
-        mass = np.bincount(exceeded * size + self.stratum, self.mass, (len(cuts) + 1) * size)
-        return mass.reshape(-1, size)[:0:-1].cumsum(axis=0)[::-1]
-
-
-@dataclass(frozen=True)
-class Iterates:
-    """Rung r is positive when score + features @ weights[iterate[r]] > cut[r]."""
-
-    weights: Floats  # [iterates, features]
-    iterate: Ints  # [rungs] ascending
-    cut: Floats  # [rungs] ascending within an iterate
-
-    def only(self, kept: Ints) -> Iterates:
-        """Only the rungs of the `kept` iterates, which ascend."""
-        rungs = np.isin(self.iterate, kept)
-        return Iterates(
-            self.weights[kept], np.searchsorted(kept, self.iterate[rungs]), self.cut[rungs]
-        )
-
-    def positive(self, sample: TrainingRows, size: int) -> Floats:
-        """[rungs, strata] the mass that each rung decides positive."""
-        return np.vstack(
-            [
-                sample.positive(weights, self.cut[self.iterate == index], size)
-                for index, weights in enumerate(self.weights)
-            ]
-        )
-
-    def chances(self, sample: TrainingRows, mixture: Mixture) -> Floats:
-        """[rows] the chance of a positive decision."""
-        corrections = sample.features @ self.weights[self.iterate[mixture.rung]].T
-        return (sample.score[:, None] + corrections > self.cut[mixture.rung]) @ mixture.weight
-
-
-def ladder_of(positive: Floats) -> Ladder:
-    """The ladder for the masses of `Iterates.positive`, whose first rung is everybody."""
-    size = positive.shape[1]
-    # A stratum too rare for the sample goes as all the rows do.
-    shares = np.repeat(positive.sum(axis=1, keepdims=True) / positive[0].sum(), size, axis=1)
-    np.divide(positive, positive[0], out=shares, where=positive[0] > 0)
-    return Ladder(np.arange(size), shares, np.zeros(len(shares)))
-
-
-def uncorrected(sample: TrainingRows) -> Iterates:
-    """Thresholds on the score alone, from everybody to nobody."""
-    scores = np.unique(sample.score)
-    between = (scores[1:] + scores[:-1]) / 2
-    cuts = np.array([-np.inf, *between[:: len(between) // PLAIN_CUTS + 1], np.inf])
-    return Iterates(np.zeros((1, sample.features.shape[1])), np.zeros(len(cuts), np.intp), cuts)
-
-
-def train(program: Program, sample: TrainingRows, cut: float) -> Iterates:
-    """Play each game from the uncorrected score, whose thresholds stay as rungs."""
-    plain = uncorrected(sample)
-    weights, cuts = [plain.weights[0]], [plain.cut]
-    for rate, inside in GAMES:
-        game = _play(program, sample, cut, rate, inside)
-        for model in islice(game, KEEP_EVERY - 1, None, KEEP_EVERY):
-            weights.append(model[:-1].round(6))
-            cuts.append((SHIFTS - model[-1]).round(6))
-    iterate = np.repeat(np.arange(len(cuts)), [len(own) for own in cuts])
-    return Iterates(np.array(weights), iterate, np.concatenate(cuts))
-
-
-def _play(
-    program: Program, sample: TrainingRows, cut: float, rate: float, inside: float
-) -> Iterator[Floats]:
-    """The model after each step: its weights, then its bias."""
-    inputs = np.column_stack([sample.features, np.ones(len(sample.score))])
-    size = program.gains.shape[1]
-    row_share = sample.mass / np.bincount(sample.stratum, sample.mass)[sample.stratum].clip(1e-300)
-    model = np.append(np.zeros(inputs.shape[1] - 1), -cut)
-    shrinkage = np.append(np.full(len(model) - 1, RIDGE), 0.0)
-    adam, players = Adam(model, momentum=0.9), None
-    for _ in range(STEPS):
-        margin = sample.score + inputs @ model
-        share = np.bincount(sample.stratum, row_share * (margin > 0), size).astype(np.float64)
-        excesses, gains = _linearize(program, share)
-        players = players or _SwapRegret.start(len(gains))
-        pull = (players.multipliers @ gains)[sample.stratum] * row_share
-        slope = (1 - np.tanh(margin / (2 * TEMPERATURE)) ** 2) / (4 * TEMPERATURE)
-        gradient = (pull * slope) @ inputs + shrinkage * model
-        adam.descend(gradient, MODEL_RATE)
-        players.update(rate * np.append(0.0, excesses + inside))
-        yield model.copy()
-
-
-def _linearize(program: Program, share: Floats) -> tuple[Floats, Floats]:
-    """The limits' excesses [limits], and gains [1 + limits, strata] with the objective's first.
-
-    Each helper variable is replaced by its largest piece, and every row is scaled like a rate.
+    The games are played side by side, in single precision, in spreads of the score.
     """
-    rows, helpers = program.evaluate(share)
-    through = np.zeros((len(helpers), len(share)))
-    for index in range(len(helpers)):
-        piece = np.where(program.defines == index, rows, -np.inf).argmax()
-        through[index] = program.gains[piece] + program.links[piece] @ through
+    order = np.argsort(sample.stratum, kind="stable")
+    present, starts, counts = np.unique(
+        sample.stratum[order], return_index=True, return_counts=True
+    )
+    whole = np.bincount(sample.stratum, sample.mass, size)
+    row_share = (sample.mass / whole[sample.stratum].clip(1e-300))[order].astype(np.float32)
+    basis = _whitening(sample)
+    inputs = (basis @ sample.inputs).take(order, axis=1).astype(np.float32)
+    score = ((sample.score[order] - cut) / sample.spread).clip(-1e6, 1e6).astype(np.float32)
+    bound = None if sample.max_shift is None else sample.max_shift / sample.spread
+
+    models = np.zeros((len(GAMES), len(inputs) + 1))  # weights, then the cut
     limits = np.flatnonzero((program.defines == NONE) & (program.owner != NONE))
-    gains = np.vstack([through[-1], program.gains[limits] + program.links[limits] @ through])
-    spans = np.abs(gains).sum(axis=1)
-    spans[spans == 0] = 1.0
-    return (rows[limits] / spans[1:]).clip(-1, 1), gains / spans[:, None]
+    players = [_SwapRegret.start(1 + len(limits)) for _ in GAMES]
+    adam, spans, kept = Adam(models, momentum=0.7), spans_of(program), []
+    positive, prices = np.zeros((len(GAMES), size)), np.zeros((len(GAMES), len(spans)))
+    for step in range(1, STEPS + 1):
+        single = models.astype(np.float32)
+        shifts = single[:, :-1] @ inputs
+        margin = (shifts if bound is None else shifts.clip(-bound, bound)) + score
+        margin -= single[:, -1:]
+        positive[:, present] = np.add.reduceat(row_share * (margin > 0), starts, axis=1)
+        rows = program.evaluate(positive)[0]
+        excesses = (rows[:, limits] / spans[limits]).clip(-1, 1)
+        for player, excess, (rate, inside) in zip(players, excesses, GAMES, strict=True):
+            player.update(rate * np.append(0.0, excess + inside))
+        prices[:, np.append(-1, limits)] = [player.multipliers for player in players]
+        pulls = _pulls(program, rows, prices / spans)
+        slope = 1 - np.square(np.tanh(margin / (2 * TEMPERATURE)))
+        slope *= row_share
+        slope *= np.repeat((pulls[:, present] / (4 * TEMPERATURE)).astype(np.float32), counts, 1)
+        of_cut = -slope.sum(axis=1)
+        if bound is not None:
+            slope *= np.abs(shifts) < bound
+        gradient = np.column_stack([slope @ inputs.T + RIDGE * models[:, :-1], of_cut])
+        adam.descend(gradient, MODEL_RATE * min(1, 2.1 - 2 * step / STEPS))
+        if step % KEEP_EVERY == 0:
+            kept.append(np.column_stack([models[:, :-1] @ basis, models[:, -1]]))
+    return np.vstack(kept) * sample.spread + np.append(np.zeros(len(sample.inputs)), cut)
+
+
+def _whitening(sample: TrainingRows) -> Floats:
+    """[directions, inputs] sums of the inputs that have mean 0 and hardly correlate.
+
+    A shift of every row alike is one of them only under a bound; else the cut does its work.
+    """
+    varying = sample.inputs[:-1]
+    mean = varying.mean(axis=1)
+    covariance = varying @ varying.T / varying.shape[1] - np.outer(mean, mean)
+    root = np.linalg.cholesky(covariance + LEAST_VARIANCE * np.eye(len(mean)))
+    basis = np.linalg.solve(root, np.column_stack([np.eye(len(mean)), -mean]))
+    return basis if sample.max_shift is None else np.vstack([basis, np.eye(len(mean) + 1)[-1]])
+
+
+def spans_of(program: Program) -> Floats:
+    """[rows + 1] how far the decisions can move each row and, last, the objective: 1 for a rate."""
+    spans = abs(program.gains) @ np.ones(program.gains.shape[1])
+    for index, pieces in enumerate(program.pieces_of):
+        span = spans[pieces].max()
+        spans += np.abs(program.links[:, index]) * span
+    spans = np.append(spans, span)
+    return np.where(spans > 0, spans, 1.0)
+
+
+def _pulls(program: Program, rows: Floats, prices: Floats) -> Floats:
+    """[games, strata] the slope of a priced sum of the rows and, last, the objective.
+
+    Each helper variable stands for its largest piece in `rows` [games, rows].
+    """
+    games, priced = np.arange(len(rows)), prices[:, :-1].copy()
+    for index, pieces in reversed(list(enumerate(program.pieces_of))):
+        own = prices[:, -1] if index == len(program.units) - 1 else priced @ program.links[:, index]
+        priced[games, pieces[rows[:, pieces].argmax(axis=1)]] += own
+    return (program.gains.T @ priced.T).T
 
 
 @dataclass
 class _SwapRegret:
     swaps: Floats  # [players, players] each column sums to 1
     multipliers: Floats  # [players] the stationary distribution of `swaps`
+    last: Floats | None = None  # [players] payoffs
 
     @classmethod
     def start(cls, players: int) -> _SwapRegret:
@@ -163,7 +129,9 @@ class _SwapRegret:
         return cls(np.tile(multipliers[:, None], players), multipliers)
 
     def update(self, payoffs: Floats) -> None:
-        self.swaps *= np.exp(np.outer(payoffs, self.multipliers))
+        ahead = payoffs if self.last is None else payoffs + OPTIMISM * (payoffs - self.last)
+        self.last = payoffs
+        self.swaps *= np.exp(np.outer(ahead, self.multipliers))
         self.swaps /= self.swaps.sum(axis=0)
         for _ in range(10):
             self.multipliers = self.swaps @ self.multipliers
