@@ -1,6 +1,6 @@
 """Binding an expression to a tally: which entries each of its sums runs over."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -19,10 +19,20 @@ from fairpost.metrics.conditions import (
 )
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally, other_axis
 from fairpost.metrics.membership import Scope
+from fairpost.metrics.standardizing import standardized
 from fairpost.metrics.subsets import axis_of, categories_of
-from fairpost.metrics.terms import Across, Apply, Constant, Term, Total, Undefined, evaluate
+from fairpost.metrics.terms import (
+    Across,
+    Apply,
+    Background,
+    Constant,
+    Term,
+    Total,
+    Undefined,
+    evaluate,
+)
 from fairpost.metrics.view import View
-from fairpost.names import canonical, describe
+from fairpost.names import canonical, column_words, describe
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.categories import Categories
 
@@ -34,6 +44,7 @@ class Formula:
     term: Term
     tallied: LabelledTally
     axes: frozenset[str]  # those that it reads
+    weighted: Term | None = None  # the weighted estimate, where groups are known by probability
 
     def values(self, mass: Floats | None = None) -> Floats:
         """[parts, ...] under the tally's own mass, or under another of [entries, ...]."""
@@ -55,6 +66,7 @@ class Grouping:
     rows: Ints  # [groups]
     unknown: Mask  # [groups]: one of the values is missing
     small: Mask  # [groups]: too few rows, all of weight 0, or suppressed
+    pieces: Scope  # `scope` before pieces of rows were made whole; it is the one to narrow
 
     @property
     def compared(self) -> Mask:
@@ -66,8 +78,12 @@ def everyone(tallied: LabelledTally) -> Scope:
 
 
 def grouping(
-    tallied: LabelledTally, columns: Sequence[str], within: Scope | None = None
+    tallied: LabelledTally,
+    columns: Sequence[str],
+    within: Scope | None = None,
+    cut: Collection[str] = (),
 ) -> Grouping:
+    """`cut` are the axes on which `within` has picked pieces of rows."""
     within, tally = everyone(tallied) if within is None else within, tallied.tally
     spelled = tuple(tallied.columns[canonical(column)] for column in columns)
     occupied = np.bincount(within.parts, minlength=len(within)) > 0
@@ -88,12 +104,16 @@ def grouping(
         _joined(within.names[part], describe(spelled, value) if value else "")
         for part, value in zip(owner.tolist(), values, strict=True)
     ]
-    scope = scope.named(names)
-    rows = scope.total(tally.rows).round().astype(np.int64)
+    pieces, cut = scope.named(names), {*cut, *map(canonical, columns)}
+    # A group's size is the sum of its probabilities, which unlike least squares is never negative.
+    sized = tallied.weighted.whole(pieces, cut) if tallied.pieces else pieces
+    rows = sized.total(tally.rows).round().astype(np.int64)
     unknown = np.array(["" in value for value in values], bool)
-    small = (rows < tallied.fewest_rows) | (scope.total(tally.mass) <= 0)
-    small |= tallied.hidden(scope)
-    return Grouping(spelled, scope, values, owner, rows, unknown, small)
+    small = (rows < tallied.fewest_rows) | (sized.total(tally.mass) <= 0)
+    small |= tallied.hidden(pieces)
+    return Grouping(
+        spelled, tallied.whole(pieces, cut), values, owner, rows, unknown, small, pieces
+    )
 
 
 def bind(
@@ -108,12 +128,17 @@ def bind(
 
     Unless `strict` is off, a group value that no row has is taken for a slip and refused.
     """
-    binder = _Binder(tallied, decision, strict, {canonical(c) for c in by.columns} if by else set())
+    binder, scope = _Binder(tallied, decision, strict), everyone(tallied)
+    if by:
+        binder, scope = binder.among(by.columns, scope, by.owner), by.pieces
     try:
-        term = binder.term(expression.node, by.scope if by else everyone(tallied))
+        term = binder.term(expression.node, scope)
     except FairpostError as error:
         raise FairpostError(f"in {quote(expression.text)}: {error}") from None
-    return Formula(term, tallied, frozenset(binder.used))
+    weighted = None
+    if tallied.least_squares and tallied.probable(binder.used):
+        weighted = bind(expression, tallied.weighted, decision=decision, by=by, strict=False).term
+    return Formula(term, tallied, frozenset(binder.used), weighted)
 
 
 @dataclass(frozen=True)
@@ -123,6 +148,22 @@ class _Binder:
     strict: bool
     used: set[str] = field(default_factory=set)
     conditions: tuple[Condition, ...] = ()  # of the enclosing subsets
+    cut: frozenset[str] = frozenset()  # the axes on which the scope has picked its entries
+    around: Callable[[], Background] | None = None  # what the scope was last picked from
+
+    def among(self, columns: Sequence[str], scope: Scope, owner: Ints) -> "_Binder":
+        """The binder for groups of these columns, each within its `owner` among the parts."""
+        axes, known = list(map(canonical, columns)), np.ones(scope.size, bool)
+        for axis in axes:
+            known &= self.tallied.tally.axes[axis].lookup([""]) < 0
+        self.used.update(axes)
+        return self._inside(axes, scope, known, owner)
+
+    def _inside(self, axes: Iterable[str], scope: Scope, known: Mask, owner: Ints) -> "_Binder":
+        def around() -> Background:
+            return Background(self.tallied.whole(scope.where(known), self.cut), owner)
+
+        return replace(self, cut=self.cut.union(axes), around=around)
 
     def term(self, node: language.Node, scope: Scope) -> Term:
         match node:
@@ -131,8 +172,11 @@ class _Binder:
             case language.Operation(operator, operands):
                 return Apply(operator, tuple(self.term(operand, scope) for operand in operands))
             case language.Subset(inner, condition, text):
-                subset = scope.where(outcomes(condition, self._axis)[0])
-                inside = replace(self, conditions=(*self.conditions, condition))
+                true, false = outcomes(condition, self._axis)
+                axes = (axis_of(test, self.tallied, self.decision) for test in tests(condition))
+                inside = self._inside(axes, scope, true | false, np.arange(len(scope)))
+                inside = replace(inside, conditions=(*self.conditions, condition))
+                subset = scope.where(true)
                 return inside.term(inner, subset.named([_joined(n, text) for n in scope.names]))
             case language.ByGroup():
                 return self._across(node, scope)
@@ -143,11 +187,12 @@ class _Binder:
         self.used.add(axis_of(test, self.tallied, self.decision))
         axis = categories_of(test, self.tallied, self.decision)
         if isinstance(test, OneOf) and self.strict and axis.levels:
-            known = {"", *map(match_form, axis.levels)}
+            levels = self.tallied.membership(test.column).names
+            known = {"", *map(match_form, levels)}
             if absent := [value for value in test.values if match_form(value) not in known]:
                 raise FairpostError(
                     f"no row has {quote(absent[0])} in column {quote(test.column)}. "
-                    f"{suggestion(absent[0], axis.levels)}"
+                    f"{suggestion(absent[0], levels)}"
                 )
         return axis
 
@@ -164,23 +209,39 @@ class _Binder:
         return reachable
 
     def _across(self, node: language.ByGroup, scope: Scope) -> Term:
-        self.used.update(map(canonical, node.columns))
-        groups = grouping(self.tallied, node.columns, scope)
-        members = groups.scope.choose(groups.compared)
-        small = groups.small & ~groups.unknown
-        return Across(
+        groups = grouping(self.tallied, node.columns, scope, self.cut)
+        owner, small = groups.owner[groups.compared], groups.small & ~groups.unknown
+        inside = self.among(node.columns, scope, owner)
+        across = Across(
             node.operator,
-            self.term(node.inner, members),
-            members,
-            groups.owner[groups.compared],
+            inside.term(node.inner, groups.pieces.choose(groups.compared)),
+            groups.scope.choose(groups.compared),
+            owner,
             len(scope),
             node.text,
             groups.columns,
             (int(small.sum()), int(groups.rows[small].sum())),
         )
+        if not node.within:
+            return across
+        for column in node.within:
+            if canonical(column) in (*self.tallied.pieces, *map(canonical, node.columns)):
+                raise FairpostError(
+                    f"within= needs a column that puts each row in one stratum and is not "
+                    f"compared, which {quote(column)} is not."
+                )
+        self.used.update(map(canonical, node.within))
+        strata = grouping(self.tallied, node.within)
+        whole = replace(self, around=inside.around).term(node.inner, scope)
+        known, name = strata.scope.choose(~strata.unknown), column_words(strata.columns, ", ")
+        return standardized(across, whole, known, self.tallied.tally.mass, name)
 
     def _metric(self, node: language.Metric, scope: Scope) -> Term:
         definition, classes = CATALOGUE[node.name], self.tallied.classes
+        for axis in sorted(self.tallied.pieces.keys() & self.cut):
+            if self.tallied.least_squares and (fault := self.tallied.pieces[axis].fault):
+                return Undefined(fault, len(scope))
+        scope = self.tallied.whole(scope, self.cut)
         view = View(
             self.tallied,
             scope,
@@ -189,6 +250,7 @@ class _Binder:
             other_axis(node.against) if node.against else None,
             classes.index(node.of_class) if classes and node.of_class is not None else None,
             self.used,
+            around=self.around,
         )
         term = definition.build(view)
         if isinstance(term, Total):

@@ -41,7 +41,7 @@ class Buckets:
         slots += entry * count
         return cls(
             {name: _sum(slots, values, entries, count) for name, values in sums.items()},
-            _lowest(people),
+            lowest_of(people),
         )
 
     @classmethod
@@ -50,7 +50,7 @@ class Buckets:
         sums = [part.at_most(count).sums for part in parts]
         return cls(
             {name: np.concatenate([each[name] for each in sums]) for name in sums[0]},
-            _lowest(np.concatenate([part.lowest for part in parts])),
+            lowest_of(np.concatenate([part.lowest for part in parts])),
         )
 
     @property
@@ -112,7 +112,7 @@ def _sum(slots: Ints, values: Floats | None, entries: int, count: int) -> Floats
     return sums.astype(float, copy=False).reshape(entries, count)
 
 
-def _lowest(people: Hashes) -> Hashes:
+def lowest_of(people: Hashes) -> Hashes:
     if len(people) <= _WATCHED:
         return people
     return np.partition(people, _WATCHED)[:_WATCHED].copy()

@@ -115,9 +115,11 @@ def _of_error(
     return Definition(formula, build, "regression", span=(least, most))
 
 
-def _of_ranking(formula: str, function: Callable[[Floats, Floats], Floats]) -> Definition:
+def _of_ranking(
+    formula: str, function: Callable[[Floats, Floats], Floats], hits: bool | None = None
+) -> Definition:
     return Definition(
-        formula, lambda v: v.ranked(function), "ranking", needs_decision=False, per_class=True
+        formula, lambda v: v.ranked(function, hits), "ranking", needs_decision=False, per_class=True
     )
 
 
@@ -175,6 +177,12 @@ CATALOGUE: dict[str, Definition] = {
         needs_label=False,
     ),
     "auc": _of_ranking("chance that a positive outscores a negative, ties counting half", auc),
+    "bpsn_auc": _of_ranking(
+        "auc of the group's negatives and the other rows' positives", auc, True
+    ),
+    "bnsp_auc": _of_ranking(
+        "auc of the group's positives and the other rows' negatives", auc, False
+    ),
     "average_precision": _of_ranking(
         "mean, over the positives, of the precision at their score", average_precision
     ),

@@ -44,7 +44,9 @@ class ChanceTally:
             if values.ndim == 1
         }
         # Rows stay whole: rounding their running total loses none of them.
-        ends = np.rint(chances[:-1].cumsum(axis=0) * tally.rows).astype(np.int64)
+        ends = chances[:-1].cumsum(axis=0) * tally.rows
+        if not self.tallied.pieces:
+            ends = np.rint(ends).astype(np.int64)
         rows = np.diff(ends, axis=0, prepend=0, append=[tally.rows]).T.ravel()
         peaks = {name: values[entry] for name, values in tally.peaks.items()}
         return replace(

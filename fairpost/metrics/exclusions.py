@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fairpost.metrics import language
-from fairpost.metrics.binding import everyone, grouping
+from fairpost.metrics import language, terms
+from fairpost.metrics.binding import Grouping, bind, everyone, grouping
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.conditions import outcomes
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally, other_axis
@@ -67,6 +67,9 @@ def reaches(
         case language.ByGroup(_, inner, columns):
             groups = grouping(tallied, columns, reach.scope)
             scope = groups.scope.choose(groups.compared)
+            if tallied.pieces.keys() & map(canonical, columns):
+                yield from reaches(inner, tallied, _in_pieces(reach, groups, tallied))
+                return
             unknown, small = (
                 groups.scope.choose(left_out).covered & ~scope.covered
                 for left_out in (groups.unknown, groups.small & ~groups.unknown)
@@ -80,11 +83,43 @@ def reaches(
             yield from reaches(inner, tallied, replace(reach, scope=scope, dropped=dropped))
 
 
+def _in_pieces(reach: Reach, groups: Grouping, tallied: LabelledTally) -> Reach:
+    """The reach of groups that share rows. A row may count once for each small group it is in."""
+    tally, names = tallied.tally, ", ".join(groups.columns)
+    small = groups.small & ~groups.unknown
+    rows = tallied.weighted.whole(groups.pieces.choose(small), map(canonical, groups.columns))
+    share = max(
+        rows.total(size).sum() / (reach.scope.total(size).sum() or 1)
+        for size in (tally.rows * (tally.mass > 0), tally.mass)
+    )
+    empty = np.any([tally.axes[canonical(c)].lookup([""]) == 0 for c in groups.columns], axis=0)
+    cause = f"are in groups of {names} under {tallied.minimum.option(tallied.rows)}"
+    return replace(
+        reach,
+        scope=groups.pieces.choose(groups.compared),
+        dropped={**reach.dropped, f"have no {' or '.join(groups.columns)}": empty},
+        untested={**reach.untested, cause: min(share, 1.0)},
+    )
+
+
+def _unmatched(expression: language.Expression, tallied: LabelledTally) -> dict[str, Mask]:
+    """By cause, the entries that `within=` leaves out."""
+    found: dict[str, Mask] = {}
+    if any(isinstance(n, language.ByGroup) and n.within for n in language.walk(expression.node)):
+        for term in terms.walk(bind(expression, tallied, strict=False).term):
+            if isinstance(term, terms.Across) and term.strata:
+                cause = f"are in no stratum of {term.strata} that has every compared group"
+                found[cause] = term.unmatched | found.get(cause, False)
+    return found
+
+
 def exclusions(expression: language.Expression, tallied: LabelledTally) -> Iterator[Exclusion]:
     """Each cause alone and all together; overall, and in each group that is compared."""
     tally = tallied.tally
     invalid = tally.skipped / max(tallied.rows + tally.skipped, 1)
-    for metric, reach in reaches(expression.node, tallied):
+    unmatched = _unmatched(expression, tallied)
+    whole = Reach(np.ones(len(tally), bool), everyone(tallied), dropped=unmatched)
+    for metric, reach in reaches(expression.node, tallied, whole):
         yield from _of_metric(metric, reach, tallied, invalid)
     columns = set(map(canonical, group_columns_in([expression])))
     for (axis, value), rows in tallied.skipped.items():

@@ -1,12 +1,13 @@
 """A finished tally, with what is needed to read metrics from it."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
+from fairpost.metrics.estimates import Pieces
 from fairpost.metrics.membership import Scope
 from fairpost.metrics.minimum import NO_MINIMUM, GroupMinimum
 from fairpost.metrics.tally import Tally
@@ -48,10 +49,14 @@ class LabelledTally:
     weight: str | None = None
     published: Callable[[Scope], Mask] | None = None  # under --suppress: the parts that may show
     meanings: Mapping[str, str] = field(default_factory=dict)  # classes by canonical decision
+    pieces: Mapping[str, Pieces] = field(default_factory=dict)  # by axis of flags or probabilities
+    least_squares: bool = True  # else groups known by probability get the weighted estimate
 
     def __post_init__(self) -> None:
         for axis, column in self.columns.items():
             levels = self.tally.axes[axis].levels
+            if axis in self.pieces:
+                continue
             if len(levels) > min(MAX_VALUES, max(self.rows // 2, 500)):
                 raise too_many_values(column)
             fractions = sum(
@@ -65,7 +70,7 @@ class LabelledTally:
 
     @property
     def rows(self) -> int:
-        return int(self.tally.rows.sum())
+        return round(float(self.tally.rows.sum()))
 
     @property
     def fewest_rows(self) -> int:
@@ -75,7 +80,38 @@ class LabelledTally:
     def membership(self, column: str) -> Scope:
         """The groups of one group column, each named by its value."""
         axis = self.tally.axes[canonical(column)]
-        return Scope.of_codes(axis.codes, axis.levels)
+        scope, pieces = Scope.of_codes(axis.codes, axis.levels), self.pieces.get(canonical(column))
+        return scope.choose(pieces.is_group) if pieces else scope
+
+    def whole(self, scope: Scope, axes: Iterable[str]) -> Scope:
+        """Whole rows, from a scope that has picked its pieces of them on these axes."""
+        for axis in sorted(self.pieces.keys() & axes):
+            pieces, level = self.pieces[axis], self.tally.codes(axis)
+            if pieces.probable and self.least_squares:
+                alike = self.tally.groups(other for other in self.tally.axes if other != axis)[0]
+                scope = pieces.least_squares(scope, level, alike)
+            else:
+                scope = pieces.weighted(scope, level)
+        return scope
+
+    @cached_property
+    def weighted(self) -> "LabelledTally":
+        """The same tally, read by the other estimate for groups known by probability."""
+        return replace(self, least_squares=False) if self.least_squares else self
+
+    def probable(self, axes: Iterable[str]) -> bool:
+        """Whether any of these axes has its groups only as probabilities."""
+        return any(self.pieces[a].probable for a in self.pieces.keys() & axes)
+
+    def crossed(self, groups: Sequence[str]) -> tuple[str, ...]:
+        """The group columns whose intersection is measured too, which flags never are."""
+        flags = {axis for axis, pieces in self.pieces.items() if not pieces.probable}
+        return tuple(column for column in groups if canonical(column) not in flags)
+
+    def column_sets(self, groups: Sequence[str]) -> list[tuple[str, ...]]:
+        """Each group column, then that intersection."""
+        crossed = self.crossed(groups)
+        return [(column,) for column in groups] + ([crossed] if crossed[1:] else [])
 
     def hidden(self, scope: Scope) -> Mask:
         """[parts]: those whose figures are suppressed."""

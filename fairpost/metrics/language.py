@@ -50,6 +50,7 @@ class ByGroup:
     inner: Node
     columns: tuple[str, ...]
     text: str  # of the inner expression
+    within: tuple[str, ...] = ()  # the columns of the strata that the groups are compared within
 
 
 Node = Number | Metric | Operation | Subset | ByGroup
@@ -154,9 +155,9 @@ def _call(syntax: Syntax, typed: str, plain: list[ast.expr], named: dict[str, as
         return _metric(syntax, name, plain, named)
     if name in SHORTHANDS:
         return _shorthand(syntax, name, plain, named)
-    if name in ACROSS and len(plain) == 1 and set(named) == {"by"}:
-        inner = _node(syntax, plain[0])
-        return ByGroup(name, inner, _columns(syntax, named["by"]), syntax.written(plain[0]))
+    if name in ACROSS and len(plain) == 1 and set(named) - {"within"} == {"by"}:
+        inner, columns = _node(syntax, plain[0]), _columns(syntax, named["by"])
+        return ByGroup(name, inner, columns, syntax.written(plain[0]), _strata(syntax, named))
     if not named and (len(plain) == 1 if name == "abs" else name in ("min", "max") and plain[1:]):
         return Operation(name, tuple(_node(syntax, operand) for operand in plain))
     if name in (*ACROSS, "abs"):
@@ -172,7 +173,7 @@ def _metric(syntax: Syntax, name: str, plain: list[ast.expr], named: dict[str, a
         if len(plain) != 1 or set(named) - {"of"}:
             syntax.fail("churn needs the other column, as in churn(old_decision).")
         return Metric(name, None, of_column, syntax.named_column(plain[0]))
-    if "by" in named:
+    if "by" in named or "within" in named:
         syntax.fail(f"to compare groups write gap({name}, by=…), or ratio, min or max.")
     if len(plain) > definition.per_class or set(named) - {"of"}:
         takes = "a class in quotes and " if definition.per_class else ""
@@ -186,15 +187,20 @@ def _shorthand(
     syntax: Syntax, name: str, plain: list[ast.expr], named: dict[str, ast.expr]
 ) -> Node:
     groups = [*plain, *([named["by"]] if "by" in named else [])]
-    if len(groups) != 1 or set(named) - {"by", "of"}:
+    if len(groups) != 1 or set(named) - {"by", "of", "within"}:
         syntax.fail(f"{name} needs one column or list, as in {name}(sex) or {name}([sex, race]).")
     operator, metrics = SHORTHANDS[name]
     of = {"of": named["of"]} if "of" in named else {}
+    columns, strata = _columns(syntax, groups[0]), _strata(syntax, named)
     parts = tuple(
-        ByGroup(operator, _metric(syntax, metric, [], of), _columns(syntax, groups[0]), metric)
+        ByGroup(operator, _metric(syntax, metric, [], of), columns, metric, strata)
         for metric in metrics
     )
     return parts[0] if len(parts) == 1 else Operation("max", parts)
+
+
+def _strata(syntax: Syntax, named: dict[str, ast.expr]) -> tuple[str, ...]:
+    return _columns(syntax, named["within"]) if "within" in named else ()
 
 
 def _columns(syntax: Syntax, node: ast.expr) -> tuple[str, ...]:

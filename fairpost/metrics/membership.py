@@ -94,6 +94,10 @@ class Scope:
         """Restricts every part to a subset [entries]."""
         return self._keep(inside[self.entries])
 
+    def nonzero(self) -> Scope:
+        """Drops the triples whose weight has become 0."""
+        return self._keep(self.weights != 0)
+
     def choose(self, wanted: Mask) -> Scope:
         """Keeps some parts [parts], and numbers them anew in the same order."""
         if wanted.all():

@@ -14,6 +14,8 @@ from fairpost.errors import FairpostError, quote
 from fairpost.metrics import labelled_tally as axes
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.conditions import Beyond, OfDecision, OneOf, Test, tests
+from fairpost.metrics.estimates import Pieces
+from fairpost.metrics.flag_tests import flag_axes
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import ByGroup, Expression, Metric, Subset, walk
 from fairpost.metrics.minimum import NO_MINIMUM, GroupMinimum
@@ -26,13 +28,16 @@ from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories, renumber
 from fairpost.tables.classes import Classes, Scores
 from fairpost.tables.grid import Distinct, Grid
+from fairpost.tables.groupings import group_axis
 from fairpost.tables.roles import Roles
 from fairpost.tables.scan import scan
+from fairpost.tables.shares import GroupColumns
 from fairpost.tables.source import Source
 
 LABEL_BINS = 20
 # Scores are ranked exactly up to this many different values, and in fewer bins past it.
 _EXACT_SCORES, _SCORE_BINS = 1 << 18, 1 << 15
+_FEWER_SCORES = 1 << 16, 1 << 12  # the same where each row is in pieces, an entry for each group
 
 Counted = tuple[Tally, ...]  # the main tally, then one for each ranked class
 _Measured = tuple[dict[str, Categories], dict[str, Floats]]  # axes and sums, both [rows]
@@ -56,12 +61,12 @@ def _all_tests(expressions: Iterable[Expression]) -> list[Test]:
     return [test for subset in subsets for test in tests(subset.condition)]
 
 
-def group_columns_in(expressions: Iterable[Expression]) -> tuple[str, ...]:
-    """The columns whose values the expressions compare or select."""
+def group_columns_in(expressions: Iterable[Expression], *, strata: bool = True) -> tuple[str, ...]:
+    """The columns whose values the expressions compare, select or, as `strata`, adjust for."""
     columns: list[str] = []
     for node in (node for expression in expressions for node in walk(expression.node)):
         if isinstance(node, ByGroup):
-            columns += node.columns
+            columns += (*node.columns, *node.within) if strata else node.columns
         elif isinstance(node, Subset):
             columns += [test.column for test in tests(node.condition) if isinstance(test, OneOf)]
     return distinct(columns)
@@ -88,6 +93,7 @@ class TallyPlan:
     minimum: GroupMinimum
     marks: Mapping[str, Callable[[Batch], Categories]] = field(default_factory=dict)  # more axes
     decision_tests: Sequence[OfDecision] = ()
+    groupings: Mapping[str, GroupColumns] = field(default_factory=dict)  # by canonical name
 
     @classmethod
     def of(
@@ -120,12 +126,14 @@ class TallyPlan:
             _rankings(source, roles, metrics),
             None if roles.classes else scan(source, partial(_labels, roles)).grid(LABEL_BINS),
             minimum,
+            marks=flag_axes(expressions, source.reading.groupings),
+            groupings=source.reading.groupings,
             decision_tests=tuple(dict.fromkeys(decision_tests_in(expressions))),
         )
 
     def group_axes(self, batch: Batch) -> dict[str, Categories]:
         """The axes that say who a row is: the group columns and the subsets' tests."""
-        columns = {canonical(column): batch.categories(column) for column in self.columns}
+        columns = {canonical(column): group_axis(batch, column) for column in self.columns}
         columns |= {axis: mark(batch) for axis, mark in self.marks.items()}
         return columns | {test.axis: test.categories(batch) for test in self.tests}
 
@@ -174,7 +182,9 @@ class TallyPlan:
 
     def _skipped(self, batch: Batch) -> Counter[tuple[str, str]]:
         counts: Counter[tuple[str, str]] = Counter()
-        for column in (c for c in self.columns if canonical(c) not in batch.reading.bins):
+        # The cells that these are made from may be the invalid ones.
+        made = {*batch.reading.bins, *self.groupings}
+        for column in (c for c in self.columns if canonical(c) not in made):
             groups = batch.left_out().categories(column)
             for level, rows in zip(groups.levels, groups.counts().tolist(), strict=True):
                 counts[canonical(column), canonical(level)] += rows
@@ -185,8 +195,9 @@ class TallyPlan:
         columns = {canonical(column): column for column in self.columns}
         spellings = {column: main.spellings(axis) for axis, column in columns.items()}
         merged = {c: [same for same in values if same[1:]] for c, values in spellings.items()}
+        tally = main.normalized()
         return LabelledTally(
-            main.normalized(),
+            tally,
             self.roles.classes,
             columns,
             self.minimum,
@@ -196,6 +207,7 @@ class TallyPlan:
             main.skipped_by,
             self.roles.label,
             self.roles.weight,
+            pieces={a: Pieces.of(g, tally) for a, g in self.groupings.items() if a in columns},
         )
 
     def _classes(self, batch: Batch, decisions: Mapping[str, Any], classes: Classes) -> _Measured:
@@ -306,15 +318,18 @@ def _rankings(source: Source, roles: Roles, metrics: Sequence[Metric]) -> list[_
         return []
     wanted = {metric.of_class or classes.positive for metric in ranked}
     codes = range(len(classes)) if None in wanted else sorted(set(map(classes.index, wanted)))
-    found = scan(source, partial(_distinct_scores, scores, codes))
+    exact, bins = _FEWER_SCORES if source.reading.groupings else (_EXACT_SCORES, _SCORE_BINS)
+    found = scan(source, partial(_distinct_scores, scores, codes, exact))
     return [
-        _Ranking(scores, code, values.grid(None if values.complete else _SCORE_BINS))
+        _Ranking(scores, code, values.grid(None if values.complete else bins))
         for code, values in zip(codes, found, strict=True)
     ]
 
 
-def _distinct_scores(scores: Scores, codes: Sequence[int], batch: Batch) -> tuple[Distinct, ...]:
-    return tuple(Distinct.of(_class_scores(scores, code, batch), _EXACT_SCORES) for code in codes)
+def _distinct_scores(
+    scores: Scores, codes: Sequence[int], most: int, batch: Batch
+) -> tuple[Distinct, ...]:
+    return tuple(Distinct.of(_class_scores(scores, code, batch), most) for code in codes)
 
 
 def _class_scores(scores: Scores, code: int, batch: Batch) -> Floats:

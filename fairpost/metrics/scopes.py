@@ -63,6 +63,8 @@ def _counted(node: language.Node) -> language.Node:
             return language.Metric("count")
         case language.Operation():
             return replace(node, operands=tuple(map(_counted, node.operands)))
-        case language.Subset() | language.ByGroup():
+        case language.ByGroup():
+            return replace(node, inner=_counted(node.inner), within=())
+        case language.Subset():
             return replace(node, inner=_counted(node.inner))
     return node

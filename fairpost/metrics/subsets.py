@@ -4,6 +4,7 @@ import numpy as np
 
 from fairpost.errors import FairpostError, listing, quote
 from fairpost.metrics.conditions import OfDecision, OneOf, Test
+from fairpost.metrics.flag_tests import own_axis
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.names import MISSING, NUMBER, canonical
 from fairpost.tables.categories import Categories
@@ -12,6 +13,8 @@ from fairpost.tables.classes import Classes
 
 def axis_of(test: Test, tallied: LabelledTally, decision: str) -> str:
     """The tally's axis that a test reads, where the decisions on the axis `decision` are judged."""
+    if isinstance(test, OneOf) and own_axis(test) in tallied.tally.axes:
+        return own_axis(test)
     if not isinstance(test, OfDecision):
         return test.axis
     return decision if tallied.classes else test.axis_for(decision)

@@ -6,13 +6,17 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fairpost.metrics.buckets import MASS, Buckets
+from fairpost.metrics.buckets import MASS, Buckets, bucket_count, lowest_of
+from fairpost.metrics.pieces import Summand, sum_pieces
 from fairpost.names import canonical, reading_order
-from fairpost.tables.arrays import Floats, Hashes, Ints
+from fairpost.tables.arrays import Floats, Hashes, Ints, Mask
 from fairpost.tables.categories import Categories, combine, group_by
+from fairpost.tables.shares import Shared, grams_of, unfolded
 
 WEIGHT = "weight"
 WEIGHT_SQUARED = "weight squared"
@@ -21,12 +25,13 @@ WEIGHT_SQUARED = "weight squared"
 @dataclass(frozen=True)
 class Tally:
     axes: Mapping[str, Categories]  # [entries]
-    rows: Ints  # [entries]
+    rows: NDArray[Any]  # [entries]: whole numbers, unless a shared axis cuts rows into pieces
     sums: Mapping[str, Floats]  # [entries] or [entries, k]
     peaks: Mapping[str, Floats] = field(default_factory=dict)  # [entries]: maxima
     skipped: int = 0  # rows left out under --skip-invalid
     skipped_by: Counter[tuple[str, str]] = field(default_factory=Counter)  # by axis and value
     buckets: Buckets | None = None  # where the rows were counted by person
+    grams: Mapping[str, Floats] = field(default_factory=dict)  # Σ p pᵀ, by axis of probabilities
 
     @classmethod
     def of(
@@ -46,6 +51,9 @@ class Tally:
         With each row's person, the mass and the sums named `bucketed` are also kept by bucket.
         """
         sums = dict(sums or {})
+        if any(isinstance(axis, Shared) for axis in axes.values()):
+            tally = _in_pieces(axes, rows, weights, sums, peaks or {}, people, bucketed)
+            return replace(tally, skipped=skipped, grams=grams_of(axes, weights))
         if weights is not None:
             sums = {name: (values.T * weights).T for name, values in sums.items()}
             sums = {**sums, WEIGHT: weights, WEIGHT_SQUARED: weights * weights}
@@ -65,7 +73,9 @@ class Tally:
         kept = [part.buckets for part in parts if part.buckets]
         buckets = Buckets.concatenate(kept).regrouped if kept else None
         merged = _summed(axes, len(rows), rows, sums, peaks, sum(p.skipped for p in parts), buckets)
-        return replace(merged, skipped_by=sum((part.skipped_by for part in parts), Counter()))
+        grams = {axis: np.sum([part.grams[axis] for part in parts], 0) for axis in first.grams}
+        skipped_by = sum((part.skipped_by for part in parts), Counter[tuple[str, str]]())
+        return replace(merged, skipped_by=skipped_by, grams=grams)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -86,6 +96,9 @@ class Tally:
         return len(self) + (
             sum(map(np.size, self.buckets.sums.values())) // 4 if self.buckets else 0
         )
+
+    def rows_in(self, entries: Mask) -> int:
+        return round(float(self.rows[entries].sum()))
 
     def codes(self, axis: str) -> Ints:
         return self.axes[axis].codes
@@ -112,7 +125,8 @@ class Tally:
     def regrouped(self, axes: Mapping[str, Categories]) -> Tally:
         """The same rows summed by other axes, given per entry."""
         buckets = self.buckets.regrouped if self.buckets else None
-        return _summed(axes, len(self), self.rows, self.sums, self.peaks, self.skipped, buckets)
+        summed = _summed(axes, len(self), self.rows, self.sums, self.peaks, self.skipped, buckets)
+        return replace(summed, grams=self.grams)
 
     def marginal(self, axes: Iterable[str]) -> Tally:
         return self.regrouped({axis: self.axes[axis] for axis in axes})
@@ -144,10 +158,47 @@ class Tally:
         return self.regrouped(axes)
 
 
+def _in_pieces(
+    axes: Mapping[str, Categories],
+    length: int,
+    weights: Floats | None,
+    sums: Mapping[str, Floats],
+    peaks: Mapping[str, Floats],
+    people: Hashes | None,
+    bucketed: Iterable[str],
+) -> Tally:
+    """`Tally.of` for shared axes. All but the widest are cut row by row, which is slower."""
+    *others, widest = sorted(
+        (name for name, axis in axes.items() if isinstance(axis, Shared)),
+        key=lambda name: len(axes[name].levels),
+    )
+    row: Any = slice(None)
+    share = None
+    if others:
+        row, axes, share = unfolded(axes, length, others)
+        weights = share if weights is None else share * weights[row]
+    summands: dict[Any, Summand] = {
+        name: Summand(values if weights is None else (values[row].T * weights).T)
+        for name, values in sums.items()
+    }
+    summands[WEIGHT] = Summand(weights)
+    summands[WEIGHT_SQUARED] = Summand(None if weights is None else weights * weights, power=2)
+    kept = {MASS: WEIGHT, **{name: name for name in bucketed}}
+    if people is not None:
+        count = bucket_count(len(group_by(list(axes.values()), len(axes[widest].codes))[1]))
+        bucket = (people[row] & np.uint64(count - 1)).view(np.int64)
+        summands |= {(b,): Summand(summands[n].values, 1, bucket, count) for b, n in kept.items()}
+    found = sum_pieces(axes, widest, share, summands, {n: x[row] for n, x in peaks.items()})
+    buckets = None
+    if people is not None:
+        buckets = Buckets({b: found.sums.pop((b,)) for b in kept}, lowest_of(people)).regrouped
+    return _summed(found.axes, len(found.rows), found.rows, found.sums, found.peaks, 0, buckets)
+
+
 def _summed(
     axes: Mapping[str, Categories],
     length: int,
-    rows: Ints | None,
+    rows: NDArray[Any] | None,
     sums: Mapping[str, Floats],
     peaks: Mapping[str, Floats],
     skipped: int,
@@ -173,7 +224,7 @@ def _summed(
 
     return Tally(
         _entry_axes(axes, combined, size, entries),
-        counts[entries].astype(np.int64),
+        counts[entries].astype(np.int64 if rows is None else rows.dtype),
         {name: total(values) for name, values in sums.items()},
         {name: peak(values) for name, values in peaks.items()},
         skipped,

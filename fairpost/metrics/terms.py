@@ -49,12 +49,22 @@ class Rate:
 
 
 @dataclass(frozen=True, eq=False)
+class Background:
+    """The rows around each part, from which a ranking takes one of its sides."""
+
+    scope: Scope  # the enclosing parts, whose rows include the parts' own
+    owner: Ints  # [parts]: the enclosing part of each
+    hits: bool = True  # it gives the positives, or else the negatives
+
+
+@dataclass(frozen=True, eq=False)
 class Ranked:
     """A function of the positive and the negative masses [bins, ...] in rising score bins."""
 
     function: Callable[[Floats, Floats], Floats]
     tally: Tally  # its own, with the axes HIT and SCORE_BIN
     scope: Scope  # over that tally's entries
+    background: Background | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +92,8 @@ class Across:
     text: str  # of the inner expression
     columns: tuple[str, ...]
     small: tuple[int, int]  # the groups left out for their size, and their rows
+    strata: str = ""  # the columns of `within=`, in words
+    unmatched: Any = None  # [entries]: those in a stratum that lacks a compared group
 
     def members(self) -> list[slice]:
         """[parts]: each part's groups."""
@@ -175,7 +187,9 @@ def _evaluate(term: Term, mass: Floats, exact: bool) -> Any:
         case Total(amount, scope):
             return total(scope, amount)
         case Rate(numerator, denominator, scope):
-            values = total(scope, numerator) / total(scope, denominator)
+            bottom = total(scope, denominator)
+            # Least squares can estimate a group to have less than no rows.
+            values = total(scope, numerator) / (bottom if exact else bottom.clip(0))
         case Ranked():
             values = ranked_values(term).reshape(-1, *[1] * (mass.ndim - 1))
         case Apply(name, operands):
@@ -191,13 +205,27 @@ def _evaluate(term: Term, mass: Floats, exact: bool) -> Any:
 
 def ranked_parts(term: Ranked) -> Iterator[tuple[Floats, Floats]]:
     """For each part, the masses and the squared weights: [bins that have rows, miss or hit]."""
-    tally = term.tally
-    for entries, weights in term.scope.members():
+    parts = _by_bin(term.tally, term.scope)
+    if term.background is None:
+        yield from ((mass, squares) for _, mass, squares in parts)
+        return
+    around, side = list(_by_bin(term.tally, term.background.scope)), int(term.background.hits)
+    for owner, (own_bins, *own) in zip(term.background.owner, parts, strict=True):
+        bins, *whole = around[owner]
+        mass, squares = both = np.zeros((2, len(bins), 2))
+        both[:, np.searchsorted(bins, own_bins)] = own
+        others = np.array(whole)[..., side] - both[..., side]
+        both[..., side] = others * (np.abs(others) > 1e-9 * np.abs(both[..., side]))
+        yield mass, np.abs(squares) * (mass != 0)
+
+
+def _by_bin(tally: Tally, scope: Scope) -> Iterator[tuple[Ints, Floats, Floats]]:
+    for entries, weights in scope.members():
         bins, place = np.unique(tally.codes(SCORE_BIN)[entries], return_inverse=True)
         slot = 2 * place + tally.codes(HIT)[entries]
         mass = np.bincount(slot, tally.mass[entries] * weights, 2 * len(bins))
         squares = np.bincount(slot, tally.squares[entries] * weights**2, 2 * len(bins))
-        yield mass.reshape(-1, 2).astype(float), squares.reshape(-1, 2).astype(float)
+        yield bins, mass.reshape(-1, 2).astype(float), squares.reshape(-1, 2).astype(float)
 
 
 def ranked_values(term: Ranked) -> Floats:

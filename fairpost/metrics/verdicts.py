@@ -1,7 +1,7 @@
 """Figures with their intervals, and whether a requirement holds."""
 
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, Literal
 
@@ -33,6 +33,7 @@ class Figure:
     low: float | None = None
     high: float | None = None
     reason: str | None = None  # why the value is undefined
+    weighted: float | None = None  # the other estimate, where groups are known by probability
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,14 @@ def figures(formula: Formula, intervals: Intervals | None = None) -> list[Figure
     why = dict(zip(undefined, reasons(formula, undefined), strict=True))
     numbers = np.vstack([values, limits]) + 0.0
     cells = np.where(np.isfinite(numbers), numbers, None).T.tolist()  # type: ignore[call-overload]
-    return [Figure(*cell, why.get(part)) for part, cell in enumerate(cells)]  # type: ignore[call-arg]
+    found = [Figure(*cell, why.get(part)) for part, cell in enumerate(cells)]  # type: ignore[call-arg]
+    if formula.weighted is None:
+        return found
+    others = evaluate(formula.weighted, formula.tallied.tally.mass).tolist()
+    return [
+        own if np.isnan(other) else replace(own, weighted=other + 0.0)
+        for own, other in zip(found, others, strict=True)
+    ]
 
 
 def figure(formula: Formula, intervals: Intervals | None = None) -> Figure:
@@ -86,7 +94,10 @@ def judge(
     max_excluded: float = 1.0,
     strict: bool = True,
 ) -> Verdict:
-    """Judge the rows' own figures or, `by_interval`, the whole interval of the difference."""
+    """Judge the rows' own figures or, `by_interval`, the whole interval of the difference.
+
+    Where groups are known by probability, least squares can fail it, and both estimates must pass.
+    """
     left, right, difference = (
         bind(side, tallied, strict=strict)
         for side in (requirement.left, requirement.right, requirement.difference)
@@ -106,6 +117,17 @@ def judge(
         doubt = too_little_to_pass(difference)
     if met and not doubt and max_excluded < 1:
         doubt = too_many(exclusions(requirement.difference, tallied), max_excluded)
+    if met and not doubt and difference.weighted is not None:
+        other = judge(
+            requirement,
+            tallied.weighted,
+            intervals=intervals,
+            by_interval=by_interval,
+            strict=False,
+        )
+        if other.outcome != "pass":
+            why = other.reason or "it fails"
+            doubt = f"least squares meets it, but by the weighted estimate {why}"
     outcome: Any = "unsure" if doubt else "pass" if met else "fail"
     return Verdict(
         requirement, outcome, shown, limit, extremes(difference), doubt, left_out(difference)

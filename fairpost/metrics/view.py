@@ -13,7 +13,7 @@ from fairpost.errors import FairpostError, quote
 from fairpost.metrics.labelled_tally import CONFIDENCE_BIN, LABEL, LOSS_BIN, LabelledTally
 from fairpost.metrics.membership import Scope
 from fairpost.metrics.tally import Tally
-from fairpost.metrics.terms import Apply, Constant, Ranked, Rate, Term, Total
+from fairpost.metrics.terms import Apply, Background, Constant, Ranked, Rate, Term, Total
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.classes import Classes
 
@@ -31,6 +31,7 @@ class View:
     against: str | None  # churn's other axis
     chosen_class: int | None
     used: set[str]  # the axes read so far, whose variation an interval must allow for
+    around: Callable[[], Background] | None = None  # of a scope that is some of the rows
 
     @property
     def tally(self) -> Tally:
@@ -163,9 +164,23 @@ class View:
         self.used.add(LABEL)
         return self._average(name, self._has_error)
 
-    def ranked(self, function: Callable[[Floats, Floats], Floats]) -> Term:
-        """For one class or, where there are many and none is named, their mean."""
+    def ranked(
+        self, function: Callable[[Floats, Floats], Floats], hits: bool | None = None
+    ) -> Term:
+        """For one class or, where there are many and none is named, their mean.
+
+        With `hits`, the positives (True) or the negatives are those of the rows around the scope.
+        """
         if self.chosen_class is None and self.classes.positive is None:
-            return Apply("mean", tuple(view.ranked(function) for view in self.each_class()))
+            return Apply("mean", tuple(view.ranked(function, hits) for view in self.each_class()))
         ranking = self.tallied.rankings[self.class_code]
-        return Ranked(function, ranking, self.scope.take(self.tally.match_entries(ranking.axes)))
+        entries, background = self.tally.match_entries(ranking.axes), None
+        if hits is not None:
+            if self.around is None:
+                raise FairpostError(
+                    f"{self.metric} sets a group against the other rows. Write "
+                    f'min({self.metric}, by=COL) or {self.metric}[COL == "VALUE"].'
+                )
+            around = self.around()
+            background = Background(around.scope.take(entries), around.owner, hits)
+        return Ranked(function, ranking, self.scope.take(entries), background)

@@ -1,6 +1,7 @@
 """Opening the rows and casting their columns, as the options say."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,12 +14,14 @@ from fairpost.metrics.language import Expression, parse_expression
 from fairpost.metrics.plan import TallyPlan, group_columns_in
 from fairpost.metrics.verdicts import figure
 from fairpost.names import canonical
+from fairpost.options.groupings import GroupingOptions
 from fairpost.options.shared import ClassOptions, GroupOptions, LotteryOptions, RunOptions
 from fairpost.policies.policy import PolicyDefinition
 from fairpost.tables.batch import Batch, Reading
 from fairpost.tables.classes import Classes
 from fairpost.tables.find_classes import Naming, find_classes, find_indicator
 from fairpost.tables.find_scores import arrange_scores, find_scores
+from fairpost.tables.groupings import find_grouping
 from fairpost.tables.read.locate import find_parts
 from fairpost.tables.roles import Roles, ScoredRoles, role_column
 from fairpost.tables.scan import attempt, scan
@@ -36,7 +39,16 @@ def open_source(data: Any, options: RunOptions, policy: PolicyDefinition | None 
         options.part(ClassOptions).alias,
         frozenset(map(canonical, (policy or options).missing)),
     )
-    return Source(name, parts, reading, Running(options.jobs, options.scheduler))
+    source = Source(name, parts, reading, Running(options.jobs, options.scheduler))
+    named = options.part(GroupingOptions)
+    groupings = [
+        *(find_grouping(source, n, "probabilities", glob) for n, glob in named.group_probs.items()),
+        *(find_grouping(source, n, "flags", glob) for n, glob in named.group_flags.items()),
+    ]
+    by_name = {canonical(grouping.name): grouping for grouping in groupings}
+    if cut := sorted(by_name.keys() & options.bins.keys()):
+        raise FairpostError(f"--bins cuts a column, and {quote(cut[0])} is a grouping. Drop it.")
+    return replace(source, reading=replace(reading, groupings=by_name))
 
 
 def find_roles(
@@ -97,8 +109,13 @@ def group_columns(
     expressions: Iterable[Expression],
     using: Sequence[str] = (),
 ) -> tuple[str, ...]:
-    """The columns to measure by: those of --group, or else `using` and the expressions' own."""
-    return source.columns(options.group or [*using, *group_columns_in(expressions)])
+    """The columns to measure by: those of --group, or else `using` and the expressions' own.
+
+    The groupings that the options make are always among them.
+    """
+    named = options.part(GroupingOptions)
+    columns = options.group or [*using, *group_columns_in(expressions, strata=False)]
+    return source.columns([*columns, *named.group_probs, *named.group_flags])
 
 
 def allowed_columns(

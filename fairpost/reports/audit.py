@@ -15,7 +15,7 @@ from fairpost.metrics.language import ByGroup, Expression, Metric, parse_express
 from fairpost.metrics.plan import metrics_in
 from fairpost.metrics.scopes import scopes_read
 from fairpost.metrics.verdicts import Figure, figure, figures
-from fairpost.names import MANY_COLUMNS, canonical, column_sets, column_words, shown
+from fairpost.names import MANY_COLUMNS, canonical, column_words, shown
 from fairpost.reports.model import Cell, Table, Text
 
 CLASSES_BY_GROUP = 4
@@ -34,10 +34,10 @@ class Gap:
 
 def listed_sets(groups: Sequence[str], tallied: LabelledTally) -> list[tuple[str, ...]]:
     """The column sets that a report lists: without an intersection too fine to be read."""
-    sets = column_sets(groups)
-    if groups[1:]:
-        cells = len(tallied.tally.groups(map(canonical, groups))[1])
-        if cells > min(MAX_GROUPS, _MOST_NAMING_CELLS // len(groups)):
+    sets, crossed = tallied.column_sets(groups), tallied.crossed(groups)
+    if crossed[1:]:
+        cells = len(tallied.tally.groups(map(canonical, crossed))[1])
+        if cells > min(MAX_GROUPS, _MOST_NAMING_CELLS // len(crossed)):
             return sets[:-1]
     return sets
 
@@ -136,7 +136,7 @@ class Audit:
         sections: list[Table | Text] = [
             t for columns in listed for t in self._by_only(columns)._tables(columns)
         ]
-        if listed != column_sets(self.groups):
+        if listed != self.tallied.column_sets(self.groups):
             words = "Not listed: it has too many groups. For its figures, name fewer columns."
             sections.append(Text("intersection", f"By {column_words(self.groups)}", [words]))
         return sections
@@ -149,7 +149,8 @@ class Audit:
         kept = {axis: tallied.columns[axis] for axis in map(canonical, columns)}
         axes = (a for a in tallied.tally.axes if a in kept or a not in tallied.columns)
         tally = tallied.tally.marginal(axes)
-        return replace(self, tallied=replace(tallied, tally=tally, columns=kept))
+        pieces = {axis: tallied.pieces[axis] for axis in tallied.pieces.keys() & kept}
+        return replace(self, tallied=replace(tallied, tally=tally, columns=kept, pieces=pieces))
 
     def _tables(self, columns: tuple[str, ...]) -> Iterator[Table]:
         groups, key = grouping(self.tallied, columns), ",".join(columns)

@@ -45,7 +45,7 @@ def alike(*values: float) -> list[str]:
 
 
 def figure_parts(figure: Figure, beside: float | None = None) -> tuple[str, str]:
-    """A figure's value and its interval, if any, to the same digits.
+    """A figure's value and its interval and weighted estimate, if any, to the same digits.
 
     These also tell the value from the one that it stands `beside`.
     """
@@ -53,10 +53,11 @@ def figure_parts(figure: Figure, beside: float | None = None) -> tuple[str, str]
         return UNDEFINED, ""
     ends = [end for end in (figure.low, figure.high) if end is not None]
     value, *texts = alike(figure.value, *ends, *([] if beside is None else [beside]))
+    other = "" if figure.weighted is None else f" (weighted {number(figure.weighted)})"
     if not ends:
-        return value, ""
+        return value, other.strip()
     low = "-inf" if figure.low is None else texts[0]
-    return value, f"[{low}, {'inf' if figure.high is None else texts[len(ends) - 1]}]"
+    return value, f"[{low}, {'inf' if figure.high is None else texts[len(ends) - 1]}]{other}"
 
 
 def cell_text(cell: Cell) -> str:

@@ -10,17 +10,18 @@ from fairpost.names import canonical
 from fairpost.reports.cells import plural
 from fairpost.reports.model import Fact
 from fairpost.tables.numbers import ABSENT
+from fairpost.tables.shares import NO_FLAG
 
 _MERGES_SHOWN = 5
 
 
 def judged_facts(name: str, tallied: LabelledTally, groups: Sequence[str]) -> list[Fact]:
     tally = tallied.tally
-    unlabelled = int(tally.rows[~tallied.labelled].sum())
-    undecided = int(tally.rows[tallied.undecided(DECISION)].sum()) if DECISION in tally.axes else 0
+    unlabelled = tally.rows_in(~tallied.labelled)
+    undecided = tally.rows_in(tallied.undecided(DECISION)) if DECISION in tally.axes else 0
     empty = {column: tally.axes[canonical(column)].lookup([""]) == 0 for column in groups}
-    no_group = {column: int(tally.rows[entries].sum()) for column, entries in empty.items()}
-    ungrouped = int(tally.rows[np.any([*empty.values()], axis=0)].sum()) if groups else 0
+    no_group = {column: tally.rows_in(entries) for column, entries in empty.items()}
+    ungrouped = tally.rows_in(np.any([*empty.values()], axis=0)) if groups else 0
     counts = [f"{unlabelled:,} with no label"]
     counts += [f"{ungrouped:,} with no group"] if groups else []
     counts += [f"{undecided:,} with no decision"] if undecided else []
@@ -39,9 +40,38 @@ def judged_facts(name: str, tallied: LabelledTally, groups: Sequence[str]) -> li
         Fact("label", tallied.label, " ".join(named)),
         Fact("weight", tallied.weight),
         *_class_facts(tallied),
+        *_grouping_facts(tallied),
         Fact("groups_like_missing", *_like_missing(tallied, groups)),
         Fact("merged_spellings", tallied.merged, _merges(tallied)),
     ]
+
+
+def _grouping_facts(tallied: LabelledTally) -> list[Fact]:
+    """Says what each estimate assumes, and how many rows no flag covers."""
+    probable, flagless = [], {}
+    for axis, pieces in tallied.pieces.items():
+        if pieces.probable:
+            probable.append(pieces.grouping.name)
+        else:
+            entries = tallied.tally.axes[axis].lookup([NO_FLAG]) == 0
+            flagless[pieces.grouping.name] = tallied.tally.rows_in(entries)
+    estimates = (
+        f"{' and '.join(probable)}: known only by probability, which must be calibrated. "
+        "Each figure is by least squares, which assumes that within a group the probabilities "
+        "say nothing of the outcome. "
+        "The weighted estimate beside it assumes that, given the probabilities, the group says "
+        "nothing of the outcome, and otherwise tends to hide disparity. Where both say something, "
+        "in the same direction, the true disparity lies between the two."
+    )
+    overlaps = " ".join(
+        f"A row can be in several groups of {name}. In none: {plural(rows, 'row')}."
+        for name, rows in flagless.items()
+    )
+    facts = [
+        Fact("probable_groups", probable, estimates),
+        Fact("rows_without_flag", flagless, overlaps),
+    ]
+    return [fact for fact in facts if fact.value]
 
 
 def _like_missing(tallied: LabelledTally, groups: Sequence[str]) -> tuple[list[str], str]:

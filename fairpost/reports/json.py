@@ -45,9 +45,10 @@ def _verdict(verdict: Verdict) -> dict[str, Any]:
 
 def _plain(value: Any) -> Any:
     match value:
-        case Figure(number, low, high, reason):
+        case Figure(number, low, high, reason, weighted):
             why = {"reason": reason} if reason else {}
-            return _plain({"value": number, "low": low, "high": high, **why})
+            other = {} if weighted is None else {"weighted": weighted}
+            return _plain({"value": number, "low": low, "high": high, **other, **why})
         case dict():
             return {key: _plain(item) for key, item in value.items()}
         case list() | tuple():

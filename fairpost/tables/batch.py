@@ -17,6 +17,7 @@ from fairpost.tables import numbers
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.categories import Categories
 from fairpost.tables.read.parts import Part
+from fairpost.tables.shares import GroupColumns
 from fairpost.tables.spelling import as_text, plain, refuse_periods, valid_text
 
 MAX_VALUES = 10_000
@@ -34,6 +35,7 @@ class Reading:
     aliases: Mapping[str, str] = field(default_factory=dict)  # a class for each canonical value
     empty: frozenset[str] = frozenset()  # canonical group values that mean an empty cell
     meanings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # aliases by column
+    groupings: Mapping[str, GroupColumns] = field(default_factory=dict)  # by canonical name
 
 
 class InvalidCells(FairpostError):
@@ -172,6 +174,11 @@ class Batch:
 
     def categories(self, name: str) -> Categories:
         """The column's groups as they are spelled, or its ranges under --bins."""
+        if grouping := self.reading.groupings.get(canonical(name)):
+            raise FairpostError(
+                f"{quote(name)} is made by {grouping.option}, and here a row needs one known "
+                "value. Name a column."
+            )
         if edges := self.reading.bins.get(canonical(name)):
             values = self.numbers(name, optional=True)
             codes = np.searchsorted(self.as_stored(name, edges), values, side="right")

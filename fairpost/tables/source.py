@@ -49,7 +49,11 @@ class Source:
         return canonical(name) in map(canonical, self.schema.names)
 
     def column(self, name: str) -> str:
-        """The column's name as the file spells it. Every part must have it."""
+        """The column's name as the file spells it, or a grouping's. Every part must have it."""
+        if grouping := self.reading.groupings.get(canonical(name)):
+            for column in grouping.columns:
+                self.agreement.require_everywhere(column)
+            return grouping.name
         self.agreement.require_everywhere(name)
         return self.schema.names[find_column(name, self.schema.names, self.name)].strip()
 

@@ -109,7 +109,8 @@ def test_regression_metrics(centre, scale, weight):
 def test_the_comparisons_cover_the_catalogue():
     columns = binary_rows(0)
     covered = [*binary_expected(columns, None), *regression_expected(columns, None)]
-    assert {name.partition("(")[0] for name in covered} == set(CATALOGUE)
+    of_groups = {"bpsn_auc", "bnsp_auc"}  # compared in test_flags.py
+    assert {name.partition("(")[0] for name in covered} | of_groups == set(CATALOGUE)
 
 
 def test_calibration_error_uses_scikit_learns_bins():

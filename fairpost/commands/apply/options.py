@@ -3,12 +3,13 @@
 from typing import Literal
 
 from fairpost.commands.options import GateOptions
+from fairpost.options.groupings import GroupingOptions
 from fairpost.options.kinds import Choice, Flag
 from fairpost.options.repeated import Columns
 from fairpost.options.shared import RowOptions
 
 
-class ApplyOptions(RowOptions, GateOptions):
+class ApplyOptions(GroupingOptions, RowOptions, GateOptions):
     """Decide the rows of FILE with POLICY, and write them with a decision column.
 
     The same policy and row always get the same decision. The report gives the policy's own

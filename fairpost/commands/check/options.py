@@ -2,10 +2,11 @@
 
 from fairpost.commands.options import GateOptions, JudgingOptions
 from fairpost.errors import FairpostError
+from fairpost.options.groupings import GroupingOptions
 from fairpost.options.kinds import File
 
 
-class CheckOptions(GateOptions, JudgingOptions):
+class CheckOptions(GroupingOptions, GateOptions, JudgingOptions):
     """Judge each requirement on the decisions in FILE.
 
     The status is 0 if all hold, 1 if one fails, 3 if none fails but there is too little evidence

@@ -2,11 +2,12 @@
 
 from fairpost.commands.options import JudgingOptions
 from fairpost.errors import FairpostError
+from fairpost.options.groupings import GroupingOptions
 from fairpost.options.kinds import Flag, Whole
 from fairpost.options.repeated import ColumnPairs
 
 
-class ReportOptions(JudgingOptions):
+class ReportOptions(GroupingOptions, JudgingOptions):
     """Audit the decisions in FILE: rates, gaps and ratios by group, each with its interval.
 
     It judges the decision column, or score > T with --threshold, or else the model's own
