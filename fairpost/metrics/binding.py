@@ -153,15 +153,15 @@ class _Binder:
 
     def among(self, columns: Sequence[str], scope: Scope, owner: Ints) -> "_Binder":
         """The binder for groups of these columns, each within its `owner` among the parts."""
-        axes, known = list(map(canonical, columns)), np.ones(scope.size, bool)
-        for axis in axes:
-            known &= self.tallied.tally.axes[axis].lookup([""]) < 0
+        axes = list(map(canonical, columns))
         self.used.update(axes)
-        return self._inside(axes, scope, known, owner)
+        return self._inside(axes, scope, lambda: ~self.tallied.unknown(axes), owner)
 
-    def _inside(self, axes: Iterable[str], scope: Scope, known: Mask, owner: Ints) -> "_Binder":
+    def _inside(
+        self, axes: Iterable[str], scope: Scope, known: Callable[[], Mask], owner: Ints
+    ) -> "_Binder":
         def around() -> Background:
-            return Background(self.tallied.whole(scope.where(known), self.cut), owner)
+            return Background(self.tallied.whole(scope.where(known()), self.cut), owner)
 
         return replace(self, cut=self.cut.union(axes), around=around)
 
@@ -174,7 +174,7 @@ class _Binder:
             case language.Subset(inner, condition, text):
                 true, false = outcomes(condition, self._axis)
                 axes = (axis_of(test, self.tallied, self.decision) for test in tests(condition))
-                inside = self._inside(axes, scope, true | false, np.arange(len(scope)))
+                inside = self._inside(axes, scope, lambda: true | false, np.arange(len(scope)))
                 inside = replace(inside, conditions=(*self.conditions, condition))
                 subset = scope.where(true)
                 return inside.term(inner, subset.named([_joined(n, text) for n in scope.names]))

@@ -92,7 +92,7 @@ def _in_pieces(reach: Reach, groups: Grouping, tallied: LabelledTally) -> Reach:
         rows.total(size).sum() / (reach.scope.total(size).sum() or 1)
         for size in (tally.rows * (tally.mass > 0), tally.mass)
     )
-    empty = np.any([tally.axes[canonical(c)].lookup([""]) == 0 for c in groups.columns], axis=0)
+    empty = tallied.unknown(groups.columns)
     cause = f"are in groups of {names} under {tallied.minimum.option(tallied.rows)}"
     return replace(
         reach,

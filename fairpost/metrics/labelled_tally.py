@@ -83,6 +83,13 @@ class LabelledTally:
         scope, pieces = Scope.of_codes(axis.codes, axis.levels), self.pieces.get(canonical(column))
         return scope.choose(pieces.is_group) if pieces else scope
 
+    def unknown(self, columns: Iterable[str]) -> Mask:
+        """[entries]: those with an empty cell in any of these group columns."""
+        empty = np.zeros(len(self.tally), bool)
+        for column in columns:
+            empty |= self.tally.axes[canonical(column)].lookup([""]) == 0
+        return empty
+
     def whole(self, scope: Scope, axes: Iterable[str]) -> Scope:
         """Whole rows, from a scope that has picked its pieces of them on these axes."""
         for axis in sorted(self.pieces.keys() & axes):

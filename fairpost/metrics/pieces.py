@@ -24,6 +24,10 @@ class Summand:
     column: Ints | None = None  # [rows]: where the sum is kept in `width` columns, the row's own
     width: int = 1
 
+    @property
+    def counts(self) -> bool:
+        return self.values is None and self.column is None
+
     def total(self, entry: Ints, entries: int, members: Any, shares: Floats | None) -> Floats:
         """[entries, ...] over the `members`, whose `entry` is given."""
         values = None if self.values is None else self.values[members]
@@ -67,7 +71,7 @@ def sum_pieces(
         counted = count.total(own, size, members, shares)
         return counted, {
             key: counted
-            if rows is None and x.values is x.column is None and (x.power == 1 or shares is None)
+            if rows is None and x.counts and (x.power == 1 or shares is None)
             else x.total(own, size, members, shares)
             for key, x in summands.items()
         }

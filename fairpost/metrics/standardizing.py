@@ -84,7 +84,9 @@ def _cells(rate: Rate, whole: Rate, owner: Ints, stratum: Ints, width: int, mass
         len(rows) * width,
     )
     group = codes // width
-    return _Cells(rate, rows, cell, group, owner[group] * width + codes % width, size, of_all)
+    return _Cells(
+        rate, rows, cell, group, owner[group] * width + codes % width, size * 1.0, of_all * 1.0
+    )
 
 
 def _reweighted(cells: _Cells, complete: Mask, width: int) -> Scope:

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from fairpost.errors import listing, quote
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.names import canonical
@@ -19,9 +17,8 @@ def judged_facts(name: str, tallied: LabelledTally, groups: Sequence[str]) -> li
     tally = tallied.tally
     unlabelled = tally.rows_in(~tallied.labelled)
     undecided = tally.rows_in(tallied.undecided(DECISION)) if DECISION in tally.axes else 0
-    empty = {column: tally.axes[canonical(column)].lookup([""]) == 0 for column in groups}
-    no_group = {column: tally.rows_in(entries) for column, entries in empty.items()}
-    ungrouped = tally.rows_in(np.any([*empty.values()], axis=0)) if groups else 0
+    no_group = {column: tally.rows_in(tallied.unknown([column])) for column in groups}
+    ungrouped = tally.rows_in(tallied.unknown(groups))
     counts = [f"{unlabelled:,} with no label"]
     counts += [f"{ungrouped:,} with no group"] if groups else []
     counts += [f"{undecided:,} with no decision"] if undecided else []

@@ -165,12 +165,12 @@ def _items(batch: Batch, column: str) -> tuple[Categories, Ints]:
 
 def _flagless(flags: Mask) -> Ints:
     """[rows]: each row's place in WHOLE_LEVELS."""
-    return (~flags.any(axis=0)).view(np.int8)
+    return np.asarray(~flags.any(axis=0)).view(np.int8)
 
 
 def _wholly_empty(batch: Batch, grouping: GroupColumns, empty: Mask) -> Mask:
     """[rows]: those of unknown group. A row with only some cells empty could mean either."""
-    unknown = empty.all(axis=0)
+    unknown = np.asarray(empty.all(axis=0))
     problem = f"stands among filled cells of {grouping.name}"
     way_out = "Write 0 if that is meant, or pass --skip-invalid."
     _reject_any(batch, grouping.columns, empty & ~unknown, problem, way_out)
@@ -181,5 +181,5 @@ def _reject_any(
     batch: Batch, columns: Sequence[str], cells: Mask, problem: str, way_out: str = ""
 ) -> None:
     """`cells` is [columns, rows]."""
-    if (rows := cells.any(axis=0)).any():
-        batch.reject(columns[cells[:, rows.argmax()].argmax()], rows, problem, way_out)
+    if (rows := np.asarray(cells.any(axis=0))).any():
+        batch.reject(columns[int(cells[:, rows.argmax()].argmax())], rows, problem, way_out)
