@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,6 +47,12 @@ class OneOf:
 
 def match_form(value: str) -> str:
     return _SAME.get(canonical(value), canonical(value))
+
+
+def matching(values: Iterable[str]) -> list[str]:
+    """The canonical spelling of every cell that matches one of the values."""
+    wanted = set(map(match_form, values))
+    return sorted(wanted | {other for other, same in _SAME.items() if same in wanted})
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,19 @@ import msgspec
 import numpy as np
 
 from fairpost.names import canonical, describe, distinct
+from fairpost.policies import inputs
+from fairpost.policies.lowered.evaluation import evaluate_all
+from fairpost.policies.lowered.functions import (
+    minimum,
+    shares,
+    total,
+)
+from fairpost.policies.lowered.nodes import Node
 from fairpost.policies.rare import Rare, never_seen
 from fairpost.policies.rules import ensure
-from fairpost.tables.arrays import Floats, Ints, Mask
+from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
-from fairpost.tables.features import Feature, feature_matrix, feature_names
+from fairpost.tables.features import Feature, feature_names
 
 Bounded = Annotated[float, msgspec.Meta(ge=-1e30, le=1e30)]
 
@@ -24,6 +32,14 @@ class UsingValues(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
     weighted: tuple[str, ...]  # each is a basis function
     others: tuple[str, ...]  # too rare in the oracle for weights of their own
     rare: Rare | None = None  # too rare to be listed
+
+    def place(self) -> Node:
+        """The row's place among the weighted values and then the others."""
+        return inputs.value_of(self.column, self.weighted + self.others)
+
+    def unseen(self) -> Node:
+        cells = [(value,) for value in self.weighted + self.others]
+        return inputs.unseen([self.column], cells, self.rare)
 
     def places(self, batch: Batch) -> Ints:
         """Each row's place among the weighted values, past them if otherwise seen, else -1."""
@@ -41,32 +57,38 @@ class Clusters(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     centres: tuple[tuple[Bounded, ...], ...]  # [clusters, width]
     softness: Annotated[float, msgspec.Meta(ge=1e-30, le=1e30)]
 
-    def memberships(self, points: Floats) -> Floats:
-        """How far points [rows, width] belong to each cluster [clusters, rows].
+    def memberships(self) -> list[Node]:
+        """How far a row belongs to each cluster.
 
         The bell curve is made of the four operations, which every machine rounds alike.
         """
-        distances = np.zeros((len(self.centres), len(points)))
-        for values, centres in zip(points.T, np.array(self.centres).T, strict=True):
-            distances += np.square(values - centres[:, None])
-        closeness = 1 / (1 + (distances - distances.min(axis=0)) / self.softness)
-        bells = np.square(np.square(closeness))
-        return bells / sum(bells)
+        point = inputs.matrix_inputs(self.features)
+        distances = [
+            total(_square(x - c) for x, c in zip(point, centre, strict=True))
+            for centre in self.centres
+        ]
+        least = minimum(*distances)
+        closeness = [1 / (1 + (distance - least) / self.softness) for distance in distances]
+        return shares([_square(_square(close)) for close in closeness])
 
     def names(self) -> list[str]:
         return [self._name(np.array(centre)) for centre in self.centres]
 
     def _name(self, centre: Floats) -> str:
         """A cluster is named by the two inputs in which its centre stands out most."""
-        inputs = [(name, feature) for feature in self.features for name in feature.names()]
+        named = [(name, feature) for feature in self.features for name in feature.names()]
         words = []
         for place in np.argsort(-np.abs(centre), kind="stable")[:2]:
-            name, feature = inputs[place]
+            name, feature = named[place]
             if feature.values is None:
                 words.append(f"{name} near {centre[place] * feature.scale + feature.mean:.3g}")
             elif centre[place] > 0.5:
                 words.append(f"near {name}")
         return ", ".join(words) or f"a mix of {self.features[0].column} values"
+
+
+def _square(value: Node) -> Node:
+    return value * value
 
 
 @dataclass(frozen=True)
@@ -75,9 +97,6 @@ class BasisRows:
 
     places: Sequence[Ints]  # per --using column, [rows]: see `UsingValues.places`
     soft: Floats  # [clusters, rows]
-
-    def unseen(self) -> Mask | None:
-        return np.any([place < 0 for place in self.places], axis=0) if self.places else None
 
 
 class Basis(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -104,8 +123,8 @@ class Basis(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
 
     def evaluate(self, batch: Batch) -> BasisRows:
         places = [values.places(batch) for values in self.using]
-        soft = [c.memberships(feature_matrix(c.features, batch)) for c in self.clusters]
-        return BasisRows(places, np.concatenate([np.empty((0, len(batch))), *soft]))
+        soft = [share for clusters in self.clusters for share in clusters.memberships()]
+        return BasisRows(places, evaluate_all(soft, batch))
 
     def matrix(self, rows: BasisRows) -> Floats:
         """The value of each basis function on each row [basis functions, rows]."""

@@ -6,9 +6,21 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from fairpost.policies import inputs
 from fairpost.policies.frame import Frame
+from fairpost.policies.lowered.evaluation import evaluate
+from fairpost.policies.lowered.form import About, Reason, Words
+from fairpost.policies.lowered.functions import (
+    expit,
+    largest,
+    logit,
+    lookup,
+    minimum,
+    single,
+)
+from fairpost.policies.lowered.nodes import Node, whole
 from fairpost.policies.rules import ensure
-from fairpost.tables.arrays import Floats, Ints
+from fairpost.tables.arrays import Ints
 from fairpost.tables.batch import Batch
 from fairpost.tables.classes import Scores
 from fairpost.tables.numbers import number_text
@@ -40,17 +52,36 @@ class _Candidate(
         """The values that the candidate reads: [rows]."""
         return self.scores(policy).raw(batch)
 
+    def lower(self, policy: Frame) -> Node:
+        """A class's code, or a number."""
+        raise NotImplementedError
+
+    def reason(self, policy: Frame) -> Reason:
+        scores, predicted = self.scores(policy), self.lower(policy)
+        if policy.classes is None:
+            return Reason(["the score ", inputs.score(scores), " gives ", About(predicted)])
+        return Reason(["that predicts ", Words(predicted, policy.classes.names)])
+
+    def predict(self, batch: Batch, policy: Frame) -> Any:
+        """[rows]"""
+        return evaluate(self.lower(policy), batch)
+
 
 class Above(_Candidate, frozen=True, tag="threshold"):
     """The positive class past a threshold; with none, where its probability is above 0.5."""
 
     threshold: float | None = None
 
-    def predict(self, batch: Batch, policy: Frame) -> Ints:
+    def lower(self, policy: Frame) -> Node:
         scores = self.scores(policy)
         if self.threshold is None:
-            return scores.likeliest(batch)
-        return scores.beyond(batch, self.threshold)
+            return inputs.likeliest(scores)
+        return whole(inputs.past(scores, self.threshold))
+
+    def reason(self, policy: Frame) -> Reason:
+        scores = self.scores(policy)
+        cutoff = scores.even if self.threshold is None else self.threshold
+        return against_cutoff(scores, self.lower(policy), cutoff)
 
     def name(self, policy: Frame) -> str:
         scores = self.scores(policy)
@@ -64,14 +95,19 @@ class Predicted(_Candidate, frozen=True, tag="class"):
     """The class that a column names."""
 
     def source(self, batch: Batch, policy: Frame) -> Ints:
-        return self.predict(batch, policy)
-
-    def predict(self, batch: Batch, policy: Frame) -> Ints:
         classes = policy.required_classes()
         codes = classes.codes(batch, self.name(policy))
         if (empty := codes == len(classes)).any():
             batch.reject(self.name(policy), empty, "is not a predicted class")
         return codes
+
+    def lower(self, policy: Frame) -> Node:
+        classes = policy.required_classes()
+        spellings = classes.spellings()
+        place = inputs.value_of(self.name(policy), list(spellings))
+        code = lookup([*spellings.values(), len(classes)], place)
+        known = inputs.checked(minimum(code, len(classes) - 1), code < len(classes))
+        return known.read_by(lambda batch: self.source(batch, policy))
 
     def name(self, policy: Frame) -> str:
         return self.scores(policy).columns[0]
@@ -83,13 +119,14 @@ class Likeliest(_Candidate, frozen=True, tag="likeliest"):
     boosted: str | None = None
     factor: float = 1.0
 
-    def predict(self, batch: Batch, policy: Frame) -> Ints:
+    def lower(self, policy: Frame) -> Node:
         if self.boosted is None:
-            return self.scores(policy).likeliest(batch)
+            return inputs.likeliest(self.scores(policy))
         # In single precision, so that a float32 and its spelling in a CSV tie alike.
-        chances = self.scores(policy).probabilities(batch).astype(np.float32)
-        chances[policy.required_classes().index(self.boosted)] *= self.factor
-        return chances.argmax(axis=0)
+        chances = list(map(single, inputs.probabilities(self.scores(policy))))
+        boosted = policy.required_classes().index(self.boosted)
+        chances[boosted] = single(chances[boosted] * float(np.float32(self.factor)))
+        return largest(chances)
 
     def name(self, policy: Frame) -> str:
         boost = f" with p({self.boosted}) * {number_text(self.factor)}" if self.boosted else ""
@@ -102,8 +139,8 @@ class Amount(_Candidate, frozen=True, tag="amount"):
     scale: float = 1.0
     shift: float = 0.0
 
-    def predict(self, batch: Batch, policy: Frame) -> Floats:
-        return self.scale * self.source(batch, policy) + self.shift
+    def lower(self, policy: Frame) -> Node:
+        return self.scale * inputs.score(self.scores(policy)) + self.shift
 
     def name(self, policy: Frame) -> str:
         return _line(self.scores(policy).columns[0], self.scale, self.shift)
@@ -115,13 +152,17 @@ class Probability(_Candidate, frozen=True, tag="probability"):
     scale: float = 1.0
     shift: float = 0.0
 
-    def predict(self, batch: Batch, policy: Frame) -> Floats:
+    def lower(self, policy: Frame) -> Node:
         scores = self.scores(policy)
+        chance = inputs.positive_chance(scores)
         if (self.scale, self.shift) == (1, 0):
-            return scores.positive_chance(batch)
-        log_odds = batch.once((scores, "log odds"), lambda: _logit(scores.positive_chance(batch)))
-        with np.errstate(over="ignore"):
-            return 1 / (1 + np.exp(-self.scale * log_odds - self.shift))
+            return chance
+        log_odds = logit(chance, SUREST)
+        # A fit tries many lines on the same log odds.
+        kept = log_odds.read_by(
+            lambda b: b.once((scores, "log odds"), lambda: evaluate(log_odds, b))
+        )
+        return expit(self.scale * kept + self.shift)
 
     def name(self, policy: Frame) -> str:
         scores = self.scores(policy)
@@ -152,9 +193,10 @@ def check_candidates(candidates: Mapping[str, Candidate], policy: Frame) -> None
             ensure(0 <= candidate.factor <= 1e30, "a factor must be from 0 to 1e30")
 
 
-def _logit(chance: Floats) -> Floats:
-    chance = chance.clip(SUREST, 1 - SUREST)
-    return np.log(chance / (1 - chance))
+def against_cutoff(scores: Scores, positive: Node, cutoff: float) -> Reason:
+    past = "below" if scores.lower_is_positive else "above"
+    sides = [f" is {not_}{past} the cut-off {number_text(cutoff)}" for not_ in ("not ", "")]
+    return Reason(["the score ", inputs.score(scores, "spelled"), Words(positive, sides)])
 
 
 def _line(name: str, scale: float, shift: float) -> str:

@@ -11,14 +11,26 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fairpost.policies.lowered.functions import clip, largest, lookup, single, softmax, total
-from fairpost.policies.lowered.nodes import Node, Value, alike, apply, node
+from fairpost.metrics.conditions import ORDERS, Beyond, Condition, Logic, OneOf, holds_in, matching
+from fairpost.policies.lowered.functions import (
+    clip,
+    every,
+    largest,
+    lookup,
+    single,
+    softmax,
+    some,
+    total,
+    where,
+)
+from fairpost.policies.lowered.nodes import Node, Value, apply, node, whole
 from fairpost.policies.rare import Rare, never_seen
 from fairpost.policies.rules import cell_index
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import ROUNDING, Batch
 from fairpost.tables.classes import Scores
 from fairpost.tables.features import Feature
+from fairpost.tables.keys import fingerprints, group_fingerprints
 
 # A float32 is read as the number that it holds, or as its spelling in a CSV. Spelling a batch is
 # slow, so a number that is only compared stays as it is there, and its `limit` moves instead.
@@ -88,10 +100,53 @@ def unseen(columns: Sequence[str], cells: Sequence[Sequence[str]], rare: Rare | 
         return place >= len(cells)
 
     def read(batch: Batch) -> Any:
-        places = _cell_places(*place.data, batch)
+        places = _cell_places(tuple(columns), place.data[1], batch)
         return never_seen(batch, columns, np.where(places < len(cells), 0, -1), rare)
 
     return apply("unseen", "test", place >= len(cells), data=(tuple(columns), rare)).read_by(read)
+
+
+def key_fingerprint(columns: Sequence[str]) -> Node:
+    """What draws a row's lot. It is good for nothing else."""
+    key = tuple(columns)
+    return Node("key", "whole", data=key, read=lambda batch: fingerprints(batch, key))
+
+
+def group_fingerprint(columns: Sequence[str]) -> Node:
+    """One that the rows with the same values in these columns share."""
+    named = tuple(columns)
+    return Node("group key", "whole", data=named, read=lambda b: group_fingerprints(b, named))
+
+
+def fingerprint_of(place: Node) -> Node:
+    return apply("fingerprint", "whole", place)
+
+
+def holds(condition: Condition) -> Node:
+    """Whether a condition of the metric language is true of the row."""
+    return _outcomes(condition)[0].read_by(partial(holds_in, condition))
+
+
+def _outcomes(condition: Condition) -> tuple[Node, Node]:
+    """Whether it is true, and whether it is false. A test of an empty cell is neither."""
+    if isinstance(condition, Logic):
+        true, false = zip(*map(_outcomes, condition.operands), strict=True)
+        if condition.operator == "not":
+            return false[0], true[0]
+        if condition.operator == "and":
+            return every(true), some(false)
+        return some(true), every(false)
+    column = condition.column
+    if isinstance(condition, Beyond):
+        value = number(column, "compared", empty=0.0)
+        test = ORDERS[condition.order](value, limit(column, condition.limit))
+        return test & ~is_empty(column), ~(test | is_empty(column))
+    assert isinstance(condition, OneOf)
+    test, empty = (
+        value_of(column, spelled) < len(spelled)
+        for spelled in map(matching, (condition.values, [""]))
+    )
+    return test, ~(test | empty)
 
 
 def score(scores: Scores, form: Form = "held") -> Node:
@@ -178,7 +233,7 @@ def likeliest(scores: Scores) -> Node:
         return largest(margins(scores))
     if scores.width > 2:
         return largest(probabilities(scores))
-    return alike(positive_chance(scores) > 0.5)[1][0]
+    return whole(positive_chance(scores) > 0.5)
 
 
 def feature_inputs(feature: Feature) -> list[Node]:
@@ -186,9 +241,21 @@ def feature_inputs(feature: Feature) -> list[Node]:
     if feature.values is not None:
         place = value_of(feature.column, feature.values)
         return [place.equals(value) for value in range(len(feature.values))]
-    written = number(feature.column)
-    usable = checked(single(written), (written < 1e38) & (written > -1e38))
-    return [(usable.read_by(feature.numbers) - feature.mean) / feature.scale]
+    optional = feature.empty != "refused"
+    written = number(feature.column, empty=0.0 if optional else None)
+    value = checked(single(written), (written < 1e38) & (written > -1e38)).read_by(feature.numbers)
+    standard = (
+        (clip(value, *feature.within) if feature.within else value) - feature.mean
+    ) / feature.scale
+    if not optional:
+        return [standard]
+    empty = is_empty(feature.column)
+    return [where(empty, 0.0, standard), *([empty] if feature.empty == "own" else [])]
+
+
+def matrix_inputs(features: Sequence[Feature]) -> list[Node]:
+    """[width]"""
+    return [value for feature in features for value in feature_inputs(feature)]
 
 
 def feature_terms(features: Sequence[Feature], weights: Sequence[float]) -> list[tuple[str, Node]]:

@@ -1,18 +1,21 @@
 """What a decision list and a mixture of experts share: candidates, and the groups they serve."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import msgspec
-import numpy as np
 
+from fairpost.policies import inputs
 from fairpost.policies.candidates import Candidate, check_candidates
 from fairpost.policies.frame import Frame
-from fairpost.policies.rare import Rare, never_seen
+from fairpost.policies.lowered.form import Reason
+from fairpost.policies.lowered.functions import (
+    some,
+)
+from fairpost.policies.lowered.nodes import Node
+from fairpost.policies.rare import Rare
 from fairpost.policies.rules import Rules, ensure
 from fairpost.policies.when import MAX_FAMILIES, When, canonical_group, columns_of, family_of
-from fairpost.tables.arrays import Mask
-from fairpost.tables.batch import Batch
 from fairpost.tables.classes import Scores
 
 
@@ -48,15 +51,15 @@ class Multigroup(Rules, frozen=True, kw_only=True, omit_defaults=True):
         ensure(named <= set(policy.using) <= set(self.seen), "its columns must be those in using")
         self.columns()  # parses the conditions
 
-    def predictions(self, batch: Batch, policy: Frame) -> Any:
-        """[candidates, rows]: class codes, or numbers."""
-        return np.stack(
-            [candidate.predict(batch, policy) for candidate in self.candidates.values()]
+    def unseen(self) -> Node:
+        return some(
+            inputs.unseen([column], [(value,) for value in values], self.rare.get(column))
+            for column, values in self.seen.items()
         )
 
-    def unseen(self, batch: Batch) -> Mask:
-        unseen = np.zeros(len(batch), bool)
-        for column, values in self.seen.items():
-            place = batch.categories(column).lookup(values)
-            unseen |= never_seen(batch, [column], place, self.rare.get(column))
-        return unseen
+    def candidate_reasons(self, policy: Frame, used: Node, names: Sequence[str]) -> list[Reason]:
+        """The reason of the candidate at the place `used` among the names."""
+        return [
+            Reason(self.candidates[name].reason(policy).phrases, used.equals(place))
+            for place, name in enumerate(names)
+        ]

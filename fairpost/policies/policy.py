@@ -88,7 +88,7 @@ class PolicyDefinition(Frame, frozen=True, kw_only=True, dict=True):
         singles = [
             x for x in (form.fixed, form.rule, form.unseen, form.fingerprint) if x is not None
         ]
-        return Program([*form.inputs, *form.chances, *form.values, *singles])
+        return Program([*form.inputs, *form.chances, *form.values, *form.outputs, *singles])
 
     def _choose(self, batch: Batch) -> Choice:
         form, values = self.lowered, self._program(batch)
@@ -104,7 +104,9 @@ class PolicyDefinition(Frame, frozen=True, kw_only=True, dict=True):
             fixed = fixed.view(np.int8)
         is_binary = len(form.chances) == 1 and not form.values
         chances = values[form.chances[0]] if is_binary else stacked(form.chances)
-        return Choice(fixed, chances, stacked(form.values), rule, unseen, lots)
+        return Choice(
+            fixed, chances, stacked(form.values), rule, unseen, lots, stacked(form.outputs)
+        )
 
     def decide(self, batch: Batch, *, unseen: str | None = None) -> Decided:
         """`unseen` is "refuse" or "pooled", for rows with values that the fit never saw.
@@ -114,8 +116,7 @@ class PolicyDefinition(Frame, frozen=True, kw_only=True, dict=True):
         if self.classes is None:
             # A number keeps every digit of the scores that it comes from.
             batch = batch.as_spelled(c for model in self.rules.models(self) for c in model.columns)
-        is_lowered = type(self.rules).lower is not Rules.lower
-        choice = self._choose(batch) if is_lowered else self.rules.choose(batch, self)
+        choice = self._choose(batch)
         refuses = unseen == "refuse" if unseen else not self.rules.falls_through
         if refuses and choice.unseen is not None and choice.unseen.any():
             raise FairpostError(

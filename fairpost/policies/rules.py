@@ -31,6 +31,7 @@ class Choice:
     rule: Ints | None = None  # [rows]: places in `rule_names`; None where there is one rule
     unseen: Mask | None = None  # [rows]: decided by the fallback, for a value the fit never saw
     fingerprints: Hashes | None = None  # [rows]: what draws the lot, if not the key
+    outputs: Floats | None = None  # [classes, rows]: probabilities, to give in place of `fixed`
 
 
 class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind"):
@@ -41,9 +42,6 @@ class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="
 
     def lower(self, policy: Frame) -> Lowered:
         """What the rules compute for one row. Every route to a decision is derived from it."""
-        raise NotImplementedError
-
-    def choose(self, batch: Batch, policy: Frame) -> Choice:
         raise NotImplementedError
 
     def describe(self, policy: Frame) -> list[str]:

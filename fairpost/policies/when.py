@@ -6,6 +6,11 @@ import numpy as np
 
 from fairpost.metrics.conditions import holds_in, parse_condition, tests
 from fairpost.names import canonical, describe, distinct
+from fairpost.policies import inputs
+from fairpost.policies.lowered.functions import (
+    lookup,
+)
+from fairpost.policies.lowered.nodes import Node
 from fairpost.tables.arrays import Ints
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories, group_by
@@ -26,14 +31,31 @@ def columns_of(when: When) -> list[str]:
     return list(when)
 
 
+def _families(groups: Sequence[When]) -> dict[tuple[str, ...] | str, list[int]]:
+    families: dict[tuple[str, ...] | str, list[int]] = {}
+    for number, when in enumerate(groups):
+        families.setdefault(family_of(when), []).append(number)
+    return families
+
+
+def groups_of_row(groups: Sequence[When]) -> list[Node]:
+    """For each family, the row's group or else `len(groups)`. A batch has `place_rows` for it."""
+    found = []
+    for family, numbers in _families(groups).items():
+        if isinstance(family, str):
+            place = ~inputs.holds(parse_condition(family))
+        else:
+            place = inputs.cell(family, [list(groups[n].values()) for n in numbers])  # type: ignore[union-attr]
+        found.append(lookup([*numbers, len(groups)], place))
+    return found
+
+
 def place_rows(groups: Sequence[When], batch: Batch) -> tuple[Ints, Ints]:
     """Each row's cell [rows], and the cells' groups [families, cells], -1 where there is none.
 
     Groups that name the same columns are a family. They must differ, so a cell is in at most one.
     """
-    families: dict[tuple[str, ...] | str, list[int]] = {}
-    for number, when in enumerate(groups):
-        families.setdefault(family_of(when), []).append(number)
+    families = _families(groups)
     valued = [when for when in groups if isinstance(when, dict)]
     values = {
         column: distinct(when[column] for when in valued if column in when)

@@ -3,16 +3,27 @@
 from collections.abc import Sequence
 
 import msgspec
-import numpy as np
 
 from fairpost.names import describe
+from fairpost.policies import inputs
 from fairpost.policies.frame import Frame
-from fairpost.policies.rare import Rare, never_seen
-from fairpost.policies.rules import Chance, Choice, Rules, cell_index, check_cells, ensure
+from fairpost.policies.lowered.evaluation import compute, given
+from fairpost.policies.lowered.form import About, Lowered, Phrase, Reason, Words
+from fairpost.policies.lowered.functions import (
+    clip,
+    expit,
+    logit,
+    lookup,
+    rounded,
+    single,
+    total,
+)
+from fairpost.policies.lowered.nodes import Node
+from fairpost.policies.rare import Rare
+from fairpost.policies.rules import Chance, Rules, check_cells, ensure
 from fairpost.tables.arrays import Floats
-from fairpost.tables.batch import Batch
 from fairpost.tables.classes import Scores
-from fairpost.tables.features import Feature, feature_matrix, feature_names
+from fairpost.tables.features import Feature, feature_names
 
 _TERMS_SHOWN = 6
 LEAST_CHANCE = 1e-7  # keeps the log odds of 0 and 1 finite
@@ -59,29 +70,39 @@ class Corrections(Rules, frozen=True, omit_defaults=True, tag="corrections"):
     def inputs(self) -> Sequence[Feature]:
         return self.features
 
-    def choose(self, batch: Batch, policy: Frame) -> Choice:
-        scores = policy.required_scores()
-        raw = scores.raw(batch)
-        if self.log_odds:
-            raw = batch.as_probabilities(scores.columns[-1], raw)
-        score = (base_score(scores, raw, log_odds=self.log_odds) - self.mean) / self.scale
-        cell = cell_index(batch, policy.using, self.cells)
-        features = feature_matrix(self.features, batch)
-        width, chance = features.shape[1], np.zeros(len(batch))
+    def lower(self, policy: Frame) -> Lowered:
+        scores, cell = policy.required_scores(), inputs.cell(policy.using, self.cells)
+        is_chance = self.log_odds and scores.width == 1
+        raw = inputs.probability(scores.columns[0]) if is_chance else inputs.score(scores)
+        score = (_base(scores, raw, log_odds=self.log_odds) - self.mean) / self.scale
+        sign, width = -1 if scores.lower_is_positive else 1, len(feature_names(self.features))
+        votes, cutoffs, moves = [], [], []
         for member in self.members:
-            corrected = member.bias + np.append(member.weights[width:], 0.0).take(cell)
+            own = lookup([*member.weights[width:], 0.0], cell)
+            terms = inputs.feature_terms(self.features, member.weights)
+            start, shifts = member.bias + own, [term for _, term in terms]
             if self.max_shift is None:
-                corrected += score
-            # Term by term, so that a row's sum does not depend on its place in a batch.
-            for weight, column in zip(member.weights, features.T, strict=False):
-                corrected += weight * column
-            if self.max_shift is not None:
-                corrected = score + corrected.clip(-self.max_shift, self.max_shift)
-            chance += member.share * (corrected > member.cut)
-        unseen = never_seen(batch, policy.using, cell, self.rare) if policy.using else None
-        if self.lottery:
-            return Choice(chances=chance.round(8).clip(0, 1), unseen=unseen)
-        return Choice(fixed=(chance > 0).view(np.int8), unseen=unseen)
+                corrected = total([start + score, *shifts])
+            else:
+                corrected = score + clip(total([start, *shifts]), -self.max_shift, self.max_shift)
+            votes.append(corrected > member.cut)
+            # For the reasons: the score at which this row's vote would turn.
+            turn = sign * ((member.cut - (corrected - score)) * self.scale + self.mean)
+            cutoffs.append(About(expit(turn) if self.log_odds else turn))
+            terms += [(" and ".join(policy.using), own)] if policy.using else []
+            moves += [(name, sign * self.scale * member.share * term) for name, term in terms]
+        chance = total(m.share * vote for m, vote in zip(self.members, votes, strict=True))
+        return Lowered(
+            fixed=None if self.lottery else votes[0],
+            chances=[clip(rounded(chance, 8), 0, 1)] if self.lottery else (),
+            unseen=inputs.unseen(policy.using, self.cells, self.rare) if policy.using else None,
+            reasons=[_against(scores, total(votes), cutoffs)],
+            moves=inputs.by_column(moves),
+            moved="the score's log odds" if self.log_odds else "the score",
+        )
+
+    def rule_names(self, policy: Frame) -> list[str]:
+        return ["mixture of corrected scores" if self.lottery else "corrected score"]
 
     def _names(self, policy: Frame) -> list[str]:
         return [*feature_names(self.features), *(describe(policy.using, c) for c in self.cells)]
@@ -110,15 +131,31 @@ class Corrections(Rules, frozen=True, omit_defaults=True, tag="corrections"):
         return lines
 
 
-def base_score(scores: Scores, raw: Floats, *, log_odds: bool) -> Floats:
-    """[rows] what a shift is added to. Higher is more positive."""
+def _against(scores: Scores, votes: Node, cutoffs: Sequence[About]) -> Reason:
+    past, count = "below" if scores.lower_is_positive else "above", len(cutoffs)
+    if count == 1:
+        sides = [f" is {not_}{past} this row's corrected cut-off " for not_ in ("not ", "")]
+    else:
+        sides = [
+            f" is {past} {n} of this row's {count} corrected cut-offs, " for n in range(count + 1)
+        ]
+    listed: list[Phrase] = [phrase for cutoff in cutoffs for phrase in (", ", cutoff)]
+    return Reason(["the score ", inputs.score(scores, "spelled"), Words(votes, sides), *listed[1:]])
+
+
+def _base(scores: Scores, raw: Node, *, log_odds: bool) -> Node:
+    """What a shift is added to. Higher is more positive."""
     # Through single precision, so that a float32 and its spelling in a CSV give one number.
-    base = raw.astype(np.float32).astype(np.float64)
+    base = single(raw)
     if log_odds:
-        chance = base.clip(LEAST_CHANCE, 1 - LEAST_CHANCE)
         # And again, since the last digit of a logarithm differs between machines.
-        base = np.log(chance / (1 - chance)).astype(np.float32).astype(np.float64)
+        base = single(logit(base, LEAST_CHANCE))
     return -base if scores.lower_is_positive else base
+
+
+def base_score(scores: Scores, raw: Floats, *, log_odds: bool) -> Floats:
+    """What a shift is added to, for raw scores [rows] that a fit holds."""
+    return compute([_base(scores, given(raw), log_odds=log_odds)], len(raw))[0]
 
 
 KIND = Corrections

@@ -4,9 +4,16 @@ import msgspec
 import numpy as np
 
 from fairpost.policies.frame import Frame
+from fairpost.policies.lowered.form import Lowered, Reason, Words
+from fairpost.policies.lowered.functions import (
+    lookup,
+    minimum,
+    select,
+)
 from fairpost.policies.multigroup import Multigroup
-from fairpost.policies.rules import Choice, ensure
-from fairpost.policies.when import When, in_words, place_rows
+from fairpost.policies.rules import ensure
+from fairpost.policies.when import When, groups_of_row, in_words, place_rows
+from fairpost.tables.arrays import Ints
 from fairpost.tables.batch import Batch
 
 
@@ -25,13 +32,23 @@ class DecisionList(Multigroup, frozen=True, tag="decision_list"):
         self.check_using((rule.use for rule in self.rules), policy)
         ensure(self.rules[-1].when == {}, "the rule that holds for every row must come last")
 
-    def choose(self, batch: Batch, policy: Frame) -> Choice:
+    def lower(self, policy: Frame) -> Lowered:
+        rule = minimum(*groups_of_row(self.groups())).read_by(self._first_rules)
+        names = list(dict.fromkeys(rule.use for rule in self.rules))
+        used = lookup([names.index(rule.use) for rule in self.rules], rule)
+        predicted = {name: candidate.lower(policy) for name, candidate in self.candidates.items()}
+        uses = [f"the rule for {in_words(rule.when)} uses {rule.use}" for rule in self.rules]
+        return Lowered(
+            fixed=select(used, [predicted[name] for name in names]),
+            rule=rule,
+            unseen=self.unseen(),
+            inputs=list(predicted.values()),
+            reasons=[Reason([Words(rule, uses)]), *self.candidate_reasons(policy, used, names)],
+        )
+
+    def _first_rules(self, batch: Batch) -> Ints:
         cell, group_of = place_rows(self.groups(), batch)
-        first = np.where(group_of < 0, len(self.rules), group_of).min(axis=0)
-        place = {name: place for place, name in enumerate(self.candidates)}
-        used = np.array([place[rule.use] for rule in self.rules])[first].take(cell)
-        fixed = self.predictions(batch, policy).take(used * len(batch) + np.arange(len(batch)))
-        return Choice(fixed=fixed, rule=first.take(cell), unseen=self.unseen(batch))
+        return np.where(group_of < 0, len(self.rules), group_of).min(axis=0).take(cell)
 
     def rule_names(self, policy: Frame) -> list[str]:
         *front, last = self.rules

@@ -4,9 +4,18 @@ import msgspec
 import numpy as np
 
 from fairpost.policies.frame import Frame
+from fairpost.policies.lowered.form import About, Lowered, Reason, Words
+from fairpost.policies.lowered.functions import (
+    Kernel,
+    items,
+    largest,
+    maximum,
+    shares,
+    total,
+)
 from fairpost.policies.multigroup import Multigroup
-from fairpost.policies.rules import Chance, Choice, ensure
-from fairpost.policies.when import When, in_words, place_rows
+from fairpost.policies.rules import Chance, ensure
+from fairpost.policies.when import When, groups_of_row, in_words, place_rows
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
 
@@ -43,17 +52,30 @@ class Experts(Multigroup, frozen=True, tag="experts"):
                 votes[:, group, place[name]] = by_stage
         return votes
 
-    def choose(self, batch: Batch, policy: Frame) -> Choice:
-        cell, group_of = place_rows(self.groups(), batch)
-        shares = mixed_chances(self._votes(), group_of).T.take(cell, axis=1)
-        predictions, unseen = self.predictions(batch, policy), self.unseen(batch)
+    def lower(self, policy: Frame) -> Lowered:
+        votes, names = self._votes(), list(self.candidates)
+
+        def of_batch(batch: Batch) -> Floats:
+            cell, group_of = place_rows(self.groups(), batch)
+            return mixed_chances(votes, group_of).T.take(cell, axis=1)
+
+        mix = Kernel(lambda group_of: mixed_chances(votes, group_of).T, "sleeping experts")
+        voted = items(mix(groups_of_row(self.groups())).read_by(of_batch), len(names))
+        predicted = [candidate.lower(policy) for candidate in self.candidates.values()]
+        leader = largest(voted)
+        words = [f"its groups vote most for {name}, with the share " for name in names]
+        reasons = [
+            Reason([Words(leader, words), About(maximum(*voted))]),
+            *self.candidate_reasons(policy, leader, names),
+        ]
         if policy.classes is None:
-            return Choice(chances=shares, values=predictions, unseen=unseen)
-        chances, rows = np.zeros((len(policy.classes), len(batch))), np.arange(len(batch))
-        for share, predicted in zip(shares, predictions, strict=True):
-            chances[predicted, rows] += share
+            return Lowered(chances=voted, values=predicted, unseen=self.unseen(), reasons=reasons)
+        chances = [
+            total(share * own.equals(code) for share, own in zip(voted, predicted, strict=True))
+            for code in range(len(policy.classes))
+        ]
         # Dividing makes the chance exactly 1 where the candidates agree.
-        return Choice(chances=chances / chances.sum(axis=0), unseen=unseen)
+        return Lowered(chances=shares(chances), unseen=self.unseen(), reasons=reasons)
 
     def describe(self, policy: Frame) -> list[str]:
         votes, names = self._votes()[:, :-1], list(self.candidates)

@@ -11,17 +11,30 @@ import msgspec
 import numpy as np
 
 from fairpost.names import describe
-from fairpost.policies.basis import Basis, BasisRows, Bounded
+from fairpost.policies import inputs
+from fairpost.policies.basis import Basis, Bounded
 from fairpost.policies.frame import Frame
-from fairpost.policies.rules import Chance, Choice, Rules, ensure
-from fairpost.tables.arrays import Floats, Ints
+from fairpost.policies.lowered.evaluation import evaluate_all
+from fairpost.policies.lowered.form import About, Lowered, Reason, Words
+from fairpost.policies.lowered.functions import (
+    largest,
+    lookup,
+    select,
+    shares,
+    single,
+    some,
+    total,
+    where,
+)
+from fairpost.policies.lowered.nodes import Node, node
+from fairpost.policies.rules import Chance, Rules, ensure
+from fairpost.tables.arrays import Floats
 from fairpost.tables.batch import Batch
 from fairpost.tables.classes import Scores
 from fairpost.tables.features import Feature
 
 MAX_MEMBERS = 16
 _CELLS_IN_WORDS = 64
-_NUMBERS_AT_ONCE = 1 << 16
 
 
 class PlugInMember(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -50,37 +63,66 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
     def inputs(self) -> Sequence[Feature]:
         return self.basis.features()
 
-    def choose(self, batch: Batch, policy: Frame) -> Choice:
-        scores = single_precision(policy.required_scores(), batch)
-        functions = self.basis.evaluate(batch)
-        decisions = [self._decide(np.array(m.weights), scores, functions) for m in self.members]
-        if len(decisions) == 1:
-            return Choice(fixed=decisions[0], unseen=functions.unseen())
-        chances, classes = np.zeros(scores.shape), np.arange(len(scores))[:, None]
-        for member, decided in zip(self.members, decisions, strict=True):
-            chances += member.share * (decided == classes)
-        return Choice(chances=chances / sum(chances), unseen=functions.unseen())
+    def lower(self, policy: Frame) -> Lowered:
+        scores, names = policy.required_scores(), policy.required_classes().names
+        probabilities, members = _probabilities(scores), self.members
+        # The worth of each class over the first: [members, basis functions, outcomes, classes].
+        weights = np.array([member.weights for member in members], float)
+        weights -= weights[..., :1].copy()
+        terms = _Terms(self.basis)
+        worths = [
+            [terms.worth(w[..., j], probabilities) for j in range(len(names))] for w in weights
+        ]
+        decisions, chances = list(map(largest, worths)), []
+        if members[1:]:
+            votes = list(zip((member.share for member in members), decisions, strict=True))
+            chances = shares([total(s * d.equals(j) for s, d in votes) for j in range(len(names))])
+        # The reasons set the leading class against the next, by the members' mean weights.
+        mean = np.average(weights, axis=0, weights=[member.share for member in members])
+        moves = [terms.by_column(mean[..., j], probabilities) for j in range(len(names))]
+        standing = chances or worths[0]
+        best = largest(standing)
+        second = largest([where(best.equals(j), -np.inf, x) for j, x in enumerate(standing)])
+        if len(names) == 2:
+            best, second = node(1), node(0)
+        lead = select(best, standing) - select(second, standing)
+        return Lowered(
+            fixed=None if chances else decisions[0],
+            chances=chances,
+            unseen=some(values.unseen() for values in self.basis.using),
+            inputs=[*probabilities, *terms.soft],
+            reasons=self._reasons(policy, terms, weights, decisions)
+            if len(names) == 2
+            else [_leading(names, probabilities, best, second, lead, mixed=bool(chances))],
+            moves={
+                column: select(best, own := [m[column] for m in moves]) - select(second, own)
+                for column in moves[0]
+            },
+            moved=f"the lead of {names[1]} over {names[0]}" if len(names) == 2 else "its lead",
+        )
 
-    def _decide(self, weights: Floats, scores: Floats, functions: BasisRows) -> Ints:
-        """Uses no matrix product, whose rounding depends on the machine and the batch's size."""
-        # The worth of each later class over the first: [basis functions, outcomes, classes - 1].
-        shared, by_column, soft = self.basis.split(weights[..., 1:] - weights[..., :1])
-        # [outcomes, classes - 1, values]; unseen and unweighted values are clipped to the zeros.
-        tables = [np.pad(table.transpose(1, 2, 0), [(0, 0), (0, 0), (1, 1)]) for table in by_column]
-        decisions, step = np.empty(scores.shape[1], np.int16), _NUMBERS_AT_ONCE // len(scores)
-        for start in range(0, len(decisions), step):
-            rows = slice(start, start + step)
-            places = [np.add(place[rows], 1, dtype=np.intp) for place in functions.places]
-            worth = np.zeros(scores[:, rows].shape)
-            for outcome, chance in enumerate(scores[:, rows]):
-                weight = shared[outcome][:, None]
-                for table, place in zip(tables, places, strict=True):
-                    weight = weight + table[outcome].take(place, axis=1, mode="clip")
-                for matrix, belonging in zip(soft, functions.soft[:, rows], strict=True):
-                    weight = weight + matrix[outcome][:, None] * belonging
-                worth[1:] += weight * chance
-            decisions[rows] = worth[1] > 0 if len(worth) == 2 else worth.argmax(axis=0)
-        return decisions
+    def _reasons(
+        self, policy: Frame, terms: "_Terms", weights: Floats, decisions: Sequence[Node]
+    ) -> list[Reason]:
+        """For two classes, each member has a cut-off for the row, unless it always votes alike."""
+        positive = _probabilities(policy.required_scores())[1]
+        opening = f"the probability of {policy.required_classes().names[1]}, "
+        sides = [
+            f", is {side} this row's cut-off "
+            for side in ("not above", "above", "not below", "below")
+        ]
+        reasons = []
+        for member, matrix, decided in zip(self.members, weights, decisions, strict=True):
+            at_0, at_1 = (terms.weight(matrix[:, outcome, 1]) for outcome in range(2))
+            turns = ((at_0 > 0) & (at_1 <= 0)) | ((at_0 <= 0) & (at_1 > 0))
+            cutoff = at_0 / where(turns, at_0 - at_1, 1.0)
+            side = Words(2 * (at_0 > 0) + decided, sides)
+            whose = [f" for {member.share:.1%} of the keys"] if self.members[1:] else []
+            reasons += [
+                Reason([opening, About(positive), side, About(cutoff), *whose], turns),
+                Reason(["this row's weights decide alike at any score", *whose], ~turns),
+            ]
+        return reasons
 
     def rule_names(self, policy: Frame) -> list[str]:
         return ["weighted plug-in" if len(self.members) == 1 else "mixture of weighted plug-ins"]
@@ -127,14 +169,82 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
         return lines
 
 
-def single_precision(scores: Scores, batch: Batch) -> Floats:
-    """The probabilities [classes, rows], alike for a float32 and its spelling in a CSV."""
+class _Terms:
+    """Sums over the basis functions, in an order that no machine or batch's size changes."""
+
+    def __init__(self, basis: Basis) -> None:
+        self.basis, self.places = basis, [values.place() for values in basis.using]
+        self.soft = [share for clusters in basis.clusters for share in clusters.memberships()]
+        self.soft_columns = [
+            " and ".join(feature.column for feature in clusters.features)
+            for clusters in basis.clusters
+            for _ in clusters.centres
+        ]
+
+    def _named(self, weights: Floats) -> list[tuple[str, Node]]:
+        """For weights [basis functions], each term that can be other than 0, with its columns."""
+        _, by_column, soft = self.basis.split(weights)
+        terms = [
+            (values.column, lookup(np.pad(table, (0, len(values.others) + 1)), place))
+            for values, table, place in zip(self.basis.using, by_column, self.places, strict=True)
+            if table.any()
+        ]
+        clusters = zip(self.soft_columns, soft, self.soft, strict=True)
+        return terms + [(columns, weight * share) for columns, weight, share in clusters if weight]
+
+    def weight(self, weights: Floats) -> Node:
+        return total([weights[0], *(term for _, term in self._named(weights))])
+
+    def worth(self, weights: Floats, probabilities: Sequence[Node]) -> Node:
+        """For weights [basis functions, outcomes]."""
+        return total(self.weight(weights[:, i]) * probabilities[i] for i in _weighted(weights))
+
+    def by_column(self, weights: Floats, probabilities: Sequence[Node]) -> dict[str, Node]:
+        """The part of `worth` that each column brings."""
+        columns = [*(values.column for values in self.basis.using), *self.soft_columns]
+        terms = [
+            (column, term * probabilities[i])
+            for i in _weighted(weights)
+            for column, term in self._named(weights[:, i])
+        ]
+        return dict.fromkeys(columns, node(0.0)) | inputs.by_column(terms)
+
+
+def _weighted(weights: Floats) -> list[int]:
+    return np.flatnonzero(weights.any(axis=0)).tolist()
+
+
+def _leading(
+    names: Sequence[str],
+    probabilities: Sequence[Node],
+    best: Node,
+    second: Node,
+    lead: Node,
+    *,
+    mixed: bool,
+) -> Reason:
+    return Reason(
+        [
+            Words(best, [f"the class {name}, with the probability " for name in names]),
+            About(select(best, probabilities)),
+            Words(second, [f", leads {name} by " for name in names]),
+            About(lead),
+            " of the votes" if mixed else " points",
+        ]
+    )
+
+
+def _probabilities(scores: Scores) -> list[Node]:
+    """One for each class, alike for a float32 and its spelling in a CSV."""
     if scores.width > 1 or scores.logits:
-        return scores.probabilities(batch).astype(np.float32).astype(np.float64)
-    chances, written = np.empty((2, len(batch))), int(not scores.lower_is_positive)
-    chances[written] = batch.probabilities(scores.columns[0]).astype(np.float32)
-    np.subtract(1, chances[written], out=chances[1 - written])
-    return chances
+        return list(map(single, inputs.probabilities(scores)))
+    written = single(inputs.probability(scores.columns[0]))
+    return [written, 1 - written] if scores.lower_is_positive else [1 - written, written]
+
+
+def single_precision(scores: Scores, batch: Batch) -> Floats:
+    """The probabilities [classes, rows] as the rules read them."""
+    return evaluate_all(_probabilities(scores), batch)
 
 
 def _cut(margin: Floats, scores: Scores) -> str:

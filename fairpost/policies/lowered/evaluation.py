@@ -1,13 +1,14 @@
 """Nodes computed for a batch, with NumPy."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from fairpost.policies.lowered.nodes import Node, schedule
 from fairpost.tables.batch import Batch
+from fairpost.tables.keys import chain
 
 _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 
@@ -34,19 +35,20 @@ _OF_ARGUMENTS: dict[str, Callable[..., Any]] = {
     "or": np.logical_or,
     "not": np.logical_not,
     "real": lambda x: np.asarray(x, np.float64),
-    "whole": lambda x: np.asarray(x, np.intp),
+    "whole": lambda test: np.asarray(test).view(np.int8),
     "single": lambda x: np.asarray(x, np.float32).astype(np.float64),
     "exp": np.exp,
     "log": np.log,
     "where": np.where,
     "select": _select,
+    "fingerprint": lambda place: chain([np.atleast_1d(place).astype(np.uint64)]),
     "entry": np.take,
     "first": _first,
     "maximum": lambda *values: reduce(np.maximum, values),
     "minimum": lambda *values: reduce(np.minimum, values),
 }
 _WITH_DATA: dict[str, Callable[..., Any]] = {
-    "constant": lambda value: value,
+    "constant": np.asarray,  # with a type, so that an input of one byte a row is widened to it
     "lookup": lambda table, place: table.take(place),
     "bucket": lambda data, x: np.searchsorted(data[0], x, data[1]),
     "kernel": lambda kernel, *xs: kernel.function(
@@ -96,6 +98,22 @@ def _compute(node: Node, arguments: list[Any], batch: Batch) -> Any:
     return _OF_ARGUMENTS[node.operation](*arguments)
 
 
+def evaluate_all(values: Sequence[Node], batch: Batch) -> Any:
+    """[values, rows]"""
+    computed = Program(values)(batch)
+    return np.array([computed[value] for value in values]).reshape(len(values), len(batch))
+
+
 def evaluate(value: Node, batch: Batch) -> Any:
     """[rows]"""
     return Program([value])(batch)[value]
+
+
+def given(values: Any) -> Node:
+    """An array [rows] that a fit holds, as a node for `compute`."""
+    return Node("given", "real", data=values, read=lambda _: values)
+
+
+def compute(values: Sequence[Node], rows: int) -> Any:
+    """[values, rows], for nodes whose only inputs are `given`."""
+    return evaluate_all(values, cast(Batch, range(rows)))

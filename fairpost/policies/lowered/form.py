@@ -38,6 +38,7 @@ class Lowered:
 
     fixed: Node | None = None  # a class's code, or a number where the policy has no classes
     chances: Sequence[Node] = ()  # one for each class, or one for the positive one of two
+    outputs: Sequence[Node] = ()  # a probability for each class, to give in place of `fixed`
     values: Sequence[Node] = ()  # the numbers that `chances` chooses among
     fingerprint: Node | None = None  # what draws the lot, if not the key
     rule: Node | None = None  # a place in `rule_names`; None where there is one rule

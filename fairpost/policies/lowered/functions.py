@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fairpost.policies.lowered.nodes import Node, Type, Value, alike, apply, node, real
+from fairpost.policies.lowered.nodes import Node, Type, Value, alike, apply, node, real, whole
 
 _NO_FRACTION = 1.5 * 2**52  # the doubles near it are whole numbers
 
@@ -19,7 +19,7 @@ def lookup(table: ArrayLike, *places: Value) -> Node:
     entries = np.asarray(table)
     types: dict[str, Type] = {"b": "test", "f": "real"}
     type_ = types.get(entries.dtype.kind, "whole")
-    flat = alike(places[0])[1][0]
+    flat = whole(places[0])
     for place, size in zip(places[1:], entries.shape[1:], strict=True):
         flat = flat * size + place
     dtype = {"test": np.bool_, "real": np.float64, "whole": np.intp}[type_]
@@ -39,7 +39,7 @@ def where(test: Node, then: Value, otherwise: Value) -> Node:
 def select(place: Node, options: Sequence[Value]) -> Node:
     """`options[place]`"""
     type_, nodes = alike(*options)
-    return apply("select", type_, alike(place)[1][0], *nodes)
+    return apply("select", type_, whole(place), *nodes)
 
 
 def first(tests: Sequence[Node]) -> Node:
@@ -50,7 +50,7 @@ def first(tests: Sequence[Node]) -> Node:
 def total(terms: Iterable[Value]) -> Node:
     """Added from left to right."""
     nodes = list(map(node, terms)) or [node(0.0)]
-    return reduce(operator.add, nodes) if nodes[1:] else alike(*nodes)[1][0]
+    return reduce(operator.add, nodes) if nodes[1:] else whole(nodes[0])
 
 
 def every(tests: Iterable[Node]) -> Node:
@@ -78,7 +78,7 @@ def clip(value: Value, low: Value, high: Value) -> Node:
 def largest(values: Sequence[Value]) -> Node:
     """The place of the largest. A tie goes to the earlier."""
     if len(values) == 2:
-        return alike(node(values[1]) > values[0])[1][0]
+        return whole(node(values[1]) > values[0])
     top = maximum(*values)
     return first([top <= value for value in values[:-1]])
 
@@ -119,8 +119,8 @@ def softmax(margins: Sequence[Value]) -> list[Node]:
 
 
 def shares(parts: Sequence[Node]) -> list[Node]:
-    whole = total(parts)
-    return [part / whole for part in parts]
+    together = total(parts)
+    return [part / together for part in parts]
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,8 +131,9 @@ class Kernel:
     name: str  # what SQL cannot do, as in "a network"
     spelled_out: Callable[[], Sequence[Node]] | None = None  # the same results, for SQL
 
-    def __call__(self, arguments: Sequence[Value], count: int, type_: Type = "real") -> list[Node]:
-        return items(apply("kernel", type_, *arguments, data=self), count)
+    def __call__(self, arguments: Sequence[Value], type_: Type = "real") -> Node:
+        """All of its results, for `items` to take apart."""
+        return apply("kernel", type_, *arguments, data=self)
 
 
 def items(results: Node, count: int) -> list[Node]:

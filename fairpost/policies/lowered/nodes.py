@@ -112,12 +112,18 @@ def real(value: Value) -> Node:
     return value if value.type == "real" else apply("real", "real", value)
 
 
+def whole(value: Value) -> Node:
+    """A whole number as it is, or a test as 0 or 1."""
+    value = node(value)
+    return apply("whole", "whole", value) if value.type == "test" else value
+
+
 def alike(*values: Value) -> tuple[Type, list[Node]]:
     """The values as numbers of one type."""
     nodes = list(map(node, values))
     if any(x.type == "real" for x in nodes):
         return "real", list(map(real, nodes))
-    return "whole", [apply("whole", "whole", x) if x.type == "test" else x for x in nodes]
+    return "whole", list(map(whole, nodes))
 
 
 def _arithmetic(sign: str, left: Value, right: Value) -> Node:

@@ -1,6 +1,7 @@
 """The optimizer against oracles whose best answer is known."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,7 +14,10 @@ from fairpost.methods.postshift.solver.oracle import Oracle
 from fairpost.methods.postshift.solver.probes import LARGE, SMALL, choose_probes
 from fairpost.methods.postshift.solver.rows import ScoredRows
 from fairpost.methods.postshift.solver.search import Elicitation, fewest_queries
+from fairpost.policies.lowered.evaluation import evaluate_all
+from fairpost.tables.batch import Batch, Reading
 from fairpost.tables.features import Feature
+from fairpost.tables.read.parts import TablePart
 
 
 def calibrated(seed, classes, count, groups=2):
@@ -192,5 +196,6 @@ def test_no_cluster_is_made_of_a_few_outliers():
     (clusters,) = soft_clusters([Feature("x")], points, None)
     assert len(clusters.centres) == 4
     assert max(clusters.centres)[0] <= np.sort(points[:, 0])[-10:].mean()
-    np.testing.assert_allclose(clusters.memberships(points).sum(axis=0), 1)
+    rows = Batch(pa.record_batch({"x": points[:, 0]}), TablePart("", None), 0, Reading())
+    np.testing.assert_allclose(evaluate_all(clusters.memberships(), rows).sum(axis=0), 1)
     assert soft_clusters([Feature("x")], np.zeros((200, 1)), None) == ()
