@@ -19,6 +19,8 @@ from fairpost.metrics.conditions import (
 )
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally, other_axis
 from fairpost.metrics.membership import Scope
+from fairpost.metrics.multicalibration import denoised
+from fairpost.metrics.ranges import range_of
 from fairpost.metrics.standardizing import standardized
 from fairpost.metrics.subsets import axis_of, categories_of
 from fairpost.metrics.terms import (
@@ -45,6 +47,8 @@ class Formula:
     tallied: LabelledTally
     axes: frozenset[str]  # those that it reads
     weighted: Term | None = None  # the weighted estimate, where groups are known by probability
+    scores: frozenset[str] = frozenset()  # those that it reads; "" is the model's own
+    span: tuple[float, float] = (-np.inf, np.inf)  # of the values that it can take
 
     def values(self, mass: Floats | None = None) -> Floats:
         """[parts, ...] under the tally's own mass, or under another of [entries, ...]."""
@@ -138,7 +142,11 @@ def bind(
     weighted = None
     if tallied.least_squares and tallied.probable(binder.used):
         weighted = bind(expression, tallied.weighted, decision=decision, by=by, strict=False).term
-    return Formula(term, tallied, frozenset(binder.used), weighted)
+    metrics = (n for n in language.walk(expression.node) if isinstance(n, language.Metric))
+    scored = (m for m in metrics if CATALOGUE[m.name].family in ("score", "ranking"))
+    scores = frozenset(canonical(metric.of_score or "") for metric in scored)
+    span = range_of(expression.node, len(tallied.classes) if tallied.classes else None)
+    return Formula(term, tallied, frozenset(binder.used), weighted, scores, (span.low, span.high))
 
 
 @dataclass(frozen=True)
@@ -222,6 +230,8 @@ class _Binder:
             groups.columns,
             (int(small.sum()), int(groups.rows[small].sum())),
         )
+        if node.denoised:
+            return replace(across, inner=denoised(across.inner, owner, self.tallied))
         if not node.within:
             return across
         for column in node.within:
@@ -251,10 +261,13 @@ class _Binder:
             classes.index(node.of_class) if classes and node.of_class is not None else None,
             self.used,
             around=self.around,
+            score=canonical(node.of_score or ""),
         )
         term = definition.build(view)
         if isinstance(term, Total):
             term = replace(term, reachable=self._reachable())
+        elif isinstance(term, Apply):
+            term = replace(term, span=definition.span)
         only = self.tallied.only_labelled_decision(view.axis) if definition.needs_label else None
         if only is None or classes is None:
             return term

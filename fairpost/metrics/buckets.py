@@ -14,6 +14,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from fairpost.metrics.membership import Scope
 from fairpost.tables.arrays import Floats, Hashes, Ints
 
 MASS = ""  # the name of the sum of the weights
@@ -116,3 +117,11 @@ def lowest_of(people: Hashes) -> Hashes:
     if len(people) <= _WATCHED:
         return people
     return np.partition(people, _WATCHED)[:_WATCHED].copy()
+
+
+def sum_by_part(scope: Scope, amount: Floats, values: Floats) -> Floats:
+    """[parts, buckets]: as `scope.total` of amount * values, without a copy of wide values."""
+    sums = np.zeros((len(scope), values.shape[1]))
+    for part, (entries, weights) in enumerate(scope.where(amount != 0).members()):
+        sums[part] = (weights * amount[entries]) @ values[entries]
+    return sums

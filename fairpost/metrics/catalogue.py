@@ -82,10 +82,7 @@ def _mcc(v: View) -> Term:
 
 
 def _calibration_error(v: View) -> Term:
-    gaps = (
-        v.mean("overconfidence", v.confidence_bin == b, (-1, 1)) for b in range(CALIBRATION_BINS)
-    )
-    return Apply("+", tuple(Apply("abs", (gap,)) for gap in gaps))
+    return Apply("+", tuple(Apply("abs", (v.overconfidence(b),)) for b in range(CALIBRATION_BINS)))
 
 
 def _r2(v: View) -> Term:
@@ -208,6 +205,7 @@ CATALOGUE: dict[str, Definition] = {
     "r2": _of_error("1 - mse / variance of the label", _r2, -math.inf, 1),
 }
 ALIASES = {"recall": "tpr", "ppv": "precision"}
+MULTICALIBRATION = "multicalibration_error"
 SHORTHANDS = {
     "demographic_parity": ("gap", ("selection_rate",)),
     "equal_opportunity": ("gap", ("tpr",)),
@@ -224,4 +222,5 @@ def formulas() -> dict[str, str]:
     for name, (operator, metrics) in SHORTHANDS.items():
         parts = ", ".join(f"{operator}({metric}, by=g)" for metric in metrics)
         listed[f"{name}(g)"] = f"max({parts})" if metrics[1:] else parts
+    listed[f"{MULTICALIBRATION}(by=g)"] = "the worst group's calibration_error, less its noise"
     return listed

@@ -11,8 +11,9 @@ from functools import cached_property
 
 import numpy as np
 
+from fairpost.metrics.buckets import variance
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally
-from fairpost.metrics.tally import WEIGHT
+from fairpost.metrics.tally import WEIGHT, WEIGHT_SQUARED
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.categories import Categories
 
@@ -38,10 +39,12 @@ class ChanceTally:
         entry, decision = np.divmod(np.arange(len(tally) * self.decisions), self.decisions)
         axes = {name: categories[entry] for name, categories in tally.axes.items()}
         axes[DECISION] = Categories.numbered(decision, self.decisions + 1)
+        whole = {**tally.sums, WEIGHT: tally.mass}
+        if self.tallied.repeated and tally.buckets:
+            # A bucket's decisions are not known, so each entry only keeps its number of people.
+            whole[WEIGHT_SQUARED] = np.maximum(variance(tally.buckets.mass), tally.squares)
         sums = {
-            name: (chances * values).T.ravel()
-            for name, values in {**tally.sums, WEIGHT: tally.mass}.items()
-            if values.ndim == 1
+            name: (chances * values).T.ravel() for name, values in whole.items() if values.ndim == 1
         }
         # Rows stay whole: rounding their running total loses none of them.
         ends = chances[:-1].cumsum(axis=0) * tally.rows
@@ -50,7 +53,8 @@ class ChanceTally:
         rows = np.diff(ends, axis=0, prepend=0, append=[tally.rows]).T.ravel()
         peaks = {name: values[entry] for name, values in tally.peaks.items()}
         return replace(
-            self.tallied, tally=replace(tally, axes=axes, rows=rows, sums=sums, peaks=peaks)
+            self.tallied,
+            tally=replace(tally, axes=axes, rows=rows, sums=sums, peaks=peaks, buckets=None),
         )
 
     def masses(self, chances: Floats) -> Floats:

@@ -11,6 +11,7 @@ from fairpost.metrics.labelled_tally import DECISION, is_other_axis
 from fairpost.metrics.terms import (
     Across,
     Apply,
+    Denoised,
     Ranked,
     Rate,
     Term,
@@ -52,6 +53,8 @@ def reasons(formula: Formula, parts: list[int], mass: Floats | None = None) -> l
         match term:
             case Undefined(text):
                 return text
+            case Denoised(inner):
+                return why(inner, part)
             case Rate() | Ranked():
                 if term not in lacks:
                     lacks[term] = _lacking(term, formula)

@@ -31,6 +31,11 @@ def other_axis(column: str) -> str:
     return f" of {canonical(column)}"
 
 
+def score_sum(loss: str, score: str) -> str:
+    """The name of a loss's sum, for the model's own score ("") or for one named in `of=`."""
+    return f"{loss} of {score}" if score else loss
+
+
 def is_other_axis(axis: str) -> bool:
     return axis.startswith(other_axis(""))
 
@@ -41,7 +46,8 @@ class LabelledTally:
     classes: Classes | None  # None in a regression
     columns: Mapping[str, str]  # by axis: each group column as the file spells it
     minimum: GroupMinimum = NO_MINIMUM
-    rankings: Mapping[int, Tally] = field(default_factory=dict)  # by class
+    # By score and class: the fine tally and, where there are buckets, a coarse one that has them.
+    rankings: Mapping[tuple[str, int], Sequence[Tally]] = field(default_factory=dict)
     merged: Mapping[str, Sequence[Sequence[str]]] = field(default_factory=dict)  # spellings
     label_centre: float = 0.0  # subtracted from a regression's labels before they are summed
     skipped: Mapping[tuple[str, str], int] = field(default_factory=dict)  # by axis and value
@@ -51,6 +57,7 @@ class LabelledTally:
     meanings: Mapping[str, str] = field(default_factory=dict)  # classes by canonical decision
     pieces: Mapping[str, Pieces] = field(default_factory=dict)  # by axis of flags or probabilities
     least_squares: bool = True  # else groups known by probability get the weighted estimate
+    repeated: bool = False  # some key has several rows, so intervals go by the tally's buckets
 
     def __post_init__(self) -> None:
         for axis, column in self.columns.items():

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from fairpost.errors import quote, suggestion
-from fairpost.metrics.catalogue import ALIASES, CATALOGUE, SHORTHANDS
+from fairpost.metrics.catalogue import ALIASES, CATALOGUE, MULTICALIBRATION, SHORTHANDS
 from fairpost.metrics.conditions import MIRRORED, Condition, condition_of, with_decision
 from fairpost.metrics.syntax import COMPARISONS, Syntax
 from fairpost.names import distinct
@@ -29,6 +29,7 @@ class Metric:
     of_class: str | None = None
     of_column: str | None = None  # judge this column in place of the decision
     against: str | None = None  # churn's other column
+    of_score: str | None = None  # judge this score in place of the model's
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class ByGroup:
     columns: tuple[str, ...]
     text: str  # of the inner expression
     within: tuple[str, ...] = ()  # the columns of the strata that the groups are compared within
+    denoised: bool = False  # the inner figure is a calibration error, to be cleared of its bias
 
 
 Node = Number | Metric | Operation | Subset | ByGroup
@@ -153,6 +155,8 @@ def _call(syntax: Syntax, typed: str, plain: list[ast.expr], named: dict[str, as
     name = ALIASES.get(typed.lower(), typed.lower())
     if name in CATALOGUE:
         return _metric(syntax, name, plain, named)
+    if name == MULTICALIBRATION:
+        return _multicalibration(syntax, plain, named)
     if name in SHORTHANDS:
         return _shorthand(syntax, name, plain, named)
     if name in ACROSS and len(plain) == 1 and set(named) - {"within"} == {"by"}:
@@ -162,7 +166,7 @@ def _call(syntax: Syntax, typed: str, plain: list[ast.expr], named: dict[str, as
         return Operation(name, tuple(_node(syntax, operand) for operand in plain))
     if name in (*ACROSS, "abs"):
         syntax.fail(f"write it as {name}(tpr{' - 0.5' if name == 'abs' else ', by=sex'}).")
-    known = [*CATALOGUE, *ALIASES, *SHORTHANDS, *ACROSS, "abs"]
+    known = [*CATALOGUE, *ALIASES, *SHORTHANDS, MULTICALIBRATION, *ACROSS, "abs"]
     syntax.fail(f"no metric {quote(typed)}. {suggestion(typed, known)}")
 
 
@@ -178,9 +182,12 @@ def _metric(syntax: Syntax, name: str, plain: list[ast.expr], named: dict[str, a
     if len(plain) > definition.per_class or set(named) - {"of"}:
         takes = "a class in quotes and " if definition.per_class else ""
         syntax.fail(f"{name} takes only {takes}of=COLUMN.")
+    of_class = syntax.value(plain[0]) if plain else None
+    if definition.family in ("score", "ranking"):
+        return Metric(name, of_class, of_score=of_column)
     if of_column and not (definition.needs_decision or definition.counts):
-        syntax.fail(f"{name} judges no decision, so it takes no of=. Name the score with --score.")
-    return Metric(name, syntax.value(plain[0]) if plain else None, of_column)
+        syntax.fail(f"{name} judges no decision and no score, so it takes no of=.")
+    return Metric(name, of_class, of_column)
 
 
 def _shorthand(
@@ -197,6 +204,14 @@ def _shorthand(
         for metric in metrics
     )
     return parts[0] if len(parts) == 1 else Operation("max", parts)
+
+
+def _multicalibration(syntax: Syntax, plain: list[ast.expr], named: dict[str, ast.expr]) -> Node:
+    groups = [*plain, *named.values()]
+    if len(groups) != 1 or set(named) - {"by"}:
+        syntax.fail(f"{MULTICALIBRATION} takes only one column or list, as in by=[sex, race].")
+    inner = Metric("calibration_error")
+    return ByGroup("max", inner, _columns(syntax, groups[0]), inner.name, denoised=True)
 
 
 def _strata(syntax: Syntax, named: dict[str, ast.expr]) -> tuple[str, ...]:

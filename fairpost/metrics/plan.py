@@ -18,28 +18,28 @@ from fairpost.metrics.estimates import Pieces
 from fairpost.metrics.flag_tests import flag_axes
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import ByGroup, Expression, Metric, Subset, walk
+from fairpost.metrics.magnitudes import magnitudes
 from fairpost.metrics.minimum import NO_MINIMUM, GroupMinimum
+from fairpost.metrics.score_counts import ScoreCounts
 from fairpost.metrics.tally import Tally
-from fairpost.metrics.terms import HIT, SCORE_BIN
-from fairpost.metrics.view import CALIBRATION_BINS
 from fairpost.names import canonical, distinct
-from fairpost.tables.arrays import Floats, Ints
+from fairpost.tables.arrays import Floats, Hashes
 from fairpost.tables.batch import Batch
-from fairpost.tables.categories import Categories, renumber
-from fairpost.tables.classes import Classes, Scores
+from fairpost.tables.categories import Categories
+from fairpost.tables.classes import Classes
+from fairpost.tables.folds import row_units
 from fairpost.tables.grid import Distinct, Grid
 from fairpost.tables.groupings import group_axis
+from fairpost.tables.keys import mix, people
 from fairpost.tables.roles import Roles
+from fairpost.tables.sample import row_identity
 from fairpost.tables.scan import scan
 from fairpost.tables.shares import GroupColumns
 from fairpost.tables.source import Source
 
 LABEL_BINS = 20
-# Scores are ranked exactly up to this many different values, and in fewer bins past it.
-_EXACT_SCORES, _SCORE_BINS = 1 << 18, 1 << 15
-_FEWER_SCORES = 1 << 16, 1 << 12  # the same where each row is in pieces, an entry for each group
 
-Counted = tuple[Tally, ...]  # the main tally, then one for each ranked class
+Counted = tuple[Tally, ...]  # the main tally, then those of each ranking
 _Measured = tuple[dict[str, Categories], dict[str, Floats]]  # axes and sums, both [rows]
 
 
@@ -73,22 +73,12 @@ def group_columns_in(expressions: Iterable[Expression], *, strata: bool = True) 
 
 
 @dataclass(frozen=True)
-class _Ranking:
-    """The bins of one class's score, for metrics such as `auc`."""
-
-    scores: Scores
-    code: int
-    grid: Grid
-
-
-@dataclass(frozen=True)
 class TallyPlan:
     roles: Roles
     columns: tuple[str, ...]  # the group columns
     tests: tuple[Beyond, ...]
     others: Mapping[str, bool]  # further decision columns: may they spell the classes otherwise?
-    score_losses: Scores | None  # the scores whose losses are summed, if any metric reads them
-    rankings: Sequence[_Ranking]
+    scores: ScoreCounts
     label_grid: Grid | None  # in a regression
     minimum: GroupMinimum
     marks: Mapping[str, Callable[[Batch], Categories]] = field(default_factory=dict)  # more axes
@@ -122,8 +112,7 @@ class TallyPlan:
             tuple(map(source.column, distinct([*groups, *group_columns_in(expressions)]))),
             tuple({test.axis: test for test in orders}.values()),
             others,
-            roles.scores if any(CATALOGUE[m.name].family == "score" for m in metrics) else None,
-            _rankings(source, roles, metrics),
+            ScoreCounts.of(source, roles, metrics),
             None if roles.classes else scan(source, partial(_labels, roles)).grid(LABEL_BINS),
             minimum,
             marks=flag_axes(expressions, source.reading.groupings),
@@ -144,18 +133,25 @@ class TallyPlan:
         *,
         axes_too: Mapping[str, Categories] | None = None,
         sums_too: Mapping[str, Floats] | None = None,
+        by_person: bool = False,
     ) -> Counted:
-        """`decisions` holds, by axis, class codes or a regression's predictions: [rows]."""
+        """`decisions` holds, by axis, class codes or a regression's predictions: [rows].
+
+        A tally with `axes_too` is long, so it keeps buckets of people only if asked `by_person`.
+        """
         groups, weights = self.group_axes(batch), self.roles.weights(batch)
         outcomes: dict[str, Categories] = {}
         sums: dict[str, Floats] = {}
         peaks = None
         if self.roles.classes:
-            outcomes, sums = self._classes(batch, decisions or {}, self.roles.classes)
+            outcomes = self._classes(batch, decisions or {}, self.roles.classes)
+            bins, sums, peaks = self.scores.count_losses(batch, outcomes[axes.LABEL].codes)
+            outcomes |= bins
         elif self.label_grid:
             outcomes, sums = self._amounts(batch, decisions or {}, self.label_grid)
             peaks = self._largest(batch, decisions or {})
         groups |= self._tested(outcomes, decisions or {})
+        units = self._units(batch, {**groups, **outcomes}) if by_person or not axes_too else None
         main = Tally.of(
             {**groups, **outcomes, **(axes_too or {})},
             len(batch),
@@ -163,10 +159,28 @@ class TallyPlan:
             sums={**sums, **(sums_too or {})},
             peaks=peaks,
             skipped=batch.skipped,
+            people=units,
+            bucketed=sums if self.scores.has_others else (),
         )
         if batch.skipped:
             main = replace(main, skipped_by=self._skipped(batch))
-        return (main, *(self._ranked(batch, groups, weights, each) for each in self.rankings))
+        return (main, *self.scores.count_ranks(batch, self.roles, groups, units))
+
+    def _units(self, batch: Batch, counted: Mapping[str, Categories]) -> Hashes | None:
+        """[rows]: a hash of each row's person or, to pair scores with no key, of the row."""
+        if self.roles.key:
+            return people(batch, self.roles.key)
+        if not self.scores.has_others:
+            return None
+        columns = self.scores.columns(batch)
+        weights = self.roles.weights(batch)
+        identity = row_identity(
+            *(x for axis, x in counted.items() if axis != axes.LOSS_BIN),
+            *columns,
+            *([] if weights is None else [weights]),
+        )
+        # Equal rows of different batches must not share a bucket.
+        return row_units(identity + mix(identity.sum(keepdims=True) + np.uint64(batch.start)))
 
     def _tested(
         self, outcomes: Mapping[str, Categories], decisions: Mapping[str, Any]
@@ -191,37 +205,39 @@ class TallyPlan:
         return +counts
 
     def finish(self, counted: Counted) -> LabelledTally:
-        main, *rankings = counted
+        main, *ranks = counted
         columns = {canonical(column): column for column in self.columns}
         spellings = {column: main.spellings(axis) for axis, column in columns.items()}
         merged = {c: [same for same in values if same[1:]] for c, values in spellings.items()}
+        repeated = bool(self.roles.key and main.buckets and main.buckets.has_repeats(main.squares))
+        if not (repeated or self.scores.has_others):
+            main = replace(main, buckets=None)
         tally = main.normalized()
         return LabelledTally(
             tally,
             self.roles.classes,
             columns,
             self.minimum,
-            dict(zip((ranking.code for ranking in self.rankings), rankings, strict=True)),
+            self.scores.by_ranking(ranks),
             {column: values for column, values in merged.items() if values},
             self._label_centre,
             main.skipped_by,
             self.roles.label,
             self.roles.weight,
+            repeated=repeated,
             pieces={a: Pieces.of(g, tally) for a, g in self.groupings.items() if a in columns},
         )
 
-    def _classes(self, batch: Batch, decisions: Mapping[str, Any], classes: Classes) -> _Measured:
+    def _classes(
+        self, batch: Batch, decisions: Mapping[str, Any], classes: Classes
+    ) -> dict[str, Categories]:
         labels = self.roles.labels(batch)
         others = {
             axes.other_axis(column): classes.codes(batch, column, synonyms=synonyms)
             for column, synonyms in self.others.items()
         }
         columns = {axes.LABEL: labels, **decisions, **others}
-        outcomes = {a: Categories.numbered(codes, len(classes) + 1) for a, codes in columns.items()}
-        if not self.score_losses:
-            return outcomes, {}
-        bins, sums = _score_losses(self.score_losses.probabilities(batch), labels)
-        return outcomes | bins, sums
+        return {a: Categories.numbered(codes, len(classes) + 1) for a, codes in columns.items()}
 
     @property
     def _label_centre(self) -> float:
@@ -240,7 +256,7 @@ class TallyPlan:
             errors = predictions - labels
             # The figures before a fit get no intervals, so they need no bins.
             unbinned = Categories(np.isnan(errors).view(np.int8), [0, axes.NO_LABEL])
-            binned = unbinned if axis == axes.BEFORE else _magnitudes(errors)
+            binned = unbinned if axis == axes.BEFORE else magnitudes(errors)
             if (undecided := np.isnan(predictions)).any():
                 codes = np.where(undecided, np.intp(len(binned.levels)), binned.codes)
                 binned = Categories(codes, [*binned.levels, axes.NO_DECISION])
@@ -261,25 +277,6 @@ class TallyPlan:
             for axis, values in decisions.items()
         }
 
-    def _ranked(
-        self, batch: Batch, groups: Mapping[str, Categories], weights: Floats | None, by: _Ranking
-    ) -> Tally:
-        labels, bins = (
-            self.roles.labels(batch),
-            by.grid.bins(_class_scores(by.scores, by.code, batch)),
-        )
-        ranked = {
-            **groups,
-            HIT: Categories.numbered(labels == by.code, 2),
-            SCORE_BIN: Categories.numbered(bins, len(by.grid)),
-        }
-        keep = labels < len(self.roles.classes or ())
-        return Tally.of(
-            {axis: categories[keep] for axis, categories in ranked.items()},
-            int(keep.sum()),
-            weights=None if weights is None else weights[keep],
-        )
-
 
 def _refuse_ambiguous_decision(expression: Expression, source: Source, judged: str | None) -> None:
     name = OfDecision.column
@@ -298,7 +295,7 @@ def _check_fit(expression: Expression, metric: Metric, roles: Roles, source: Sou
         problem = "is for classes, and the label holds amounts. Use mse, mae, bias or r2"
     elif definition.needs_label and roles.label is None:
         problem = f'needs labels, and {source.name} has no column "label". Name it with --label'
-    elif definition.family in ("score", "ranking"):
+    elif definition.family in ("score", "ranking") and not metric.of_score:
         if roles.scores is None:
             problem = f'needs scores, and {source.name} has no column "score". Pass --score'
         elif len(roles.classes or ()) > max(roles.scores.width, 2):
@@ -309,60 +306,3 @@ def _check_fit(expression: Expression, metric: Metric, roles: Roles, source: Sou
 
 def _labels(roles: Roles, batch: Batch) -> Distinct:
     return Distinct.of(roles.amounts(batch), 1 << 12)
-
-
-def _rankings(source: Source, roles: Roles, metrics: Sequence[Metric]) -> list[_Ranking]:
-    ranked = [metric for metric in metrics if CATALOGUE[metric.name].family == "ranking"]
-    scores, classes = roles.scores, roles.classes
-    if not (ranked and scores and classes):
-        return []
-    wanted = {metric.of_class or classes.positive for metric in ranked}
-    codes = range(len(classes)) if None in wanted else sorted(set(map(classes.index, wanted)))
-    exact, bins = _FEWER_SCORES if source.reading.groupings else (_EXACT_SCORES, _SCORE_BINS)
-    found = scan(source, partial(_distinct_scores, scores, codes, exact))
-    return [
-        _Ranking(scores, code, values.grid(None if values.complete else bins))
-        for code, values in zip(codes, found, strict=True)
-    ]
-
-
-def _distinct_scores(
-    scores: Scores, codes: Sequence[int], most: int, batch: Batch
-) -> tuple[Distinct, ...]:
-    return tuple(Distinct.of(_class_scores(scores, code, batch), most) for code in codes)
-
-
-def _class_scores(scores: Scores, code: int, batch: Batch) -> Floats:
-    if scores.width > 1:
-        return scores.probabilities(batch)[code]
-    return scores.ranking(batch) * (1 if code else -1)
-
-
-def _score_losses(chances: Floats, labels: Ints) -> _Measured:
-    """`chances` is [classes, rows]. The sums of rows with no label are never read."""
-    labels = np.minimum(labels, len(chances) - 1)
-    of_label = chances[labels, np.arange(len(labels))]
-    if len(chances) == 2:
-        confidence, right, brier = chances[1], labels == 1, (1 - of_label) ** 2
-    else:
-        confidence, right = chances.max(axis=0), chances.argmax(axis=0) == labels
-        brier = (chances * chances).sum(axis=0) - 2 * of_label + 1
-    tiny = np.finfo(np.float64).eps
-    log_loss = -np.log(of_label.clip(tiny, 1 - tiny))
-    edges = (np.arange(1, CALIBRATION_BINS) / CALIBRATION_BINS).astype(np.float32)
-    tenth = np.searchsorted(edges, confidence.astype(np.float32))
-    bins = {
-        axes.LOSS_BIN: _magnitudes(np.maximum(log_loss, 1e-4)),
-        axes.CONFIDENCE_BIN: Categories.numbered(2 * tenth + right, 2 * CALIBRATION_BINS),
-    }
-    return bins, {"brier": brier, "log_loss": log_loss, "overconfidence": confidence - right}
-
-
-def _magnitudes(values: Floats) -> Categories:
-    """Bins by sign and half-octave. Sums stay exact; intervals learn from them how rows vary."""
-    with np.errstate(over="ignore"):
-        bits = (values.astype(np.float32).view(np.uint32) >> 22).astype(np.intp)
-    bits[np.isnan(values)] = 1 << 10
-    codes, _ = renumber(bits, (1 << 10) + 1)
-    levels = np.flatnonzero(np.bincount(bits))
-    return Categories(codes, np.where(levels == 1 << 10, axes.NO_LABEL, levels).tolist())

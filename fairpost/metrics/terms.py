@@ -65,6 +65,8 @@ class Ranked:
     tally: Tally  # its own, with the axes HIT and SCORE_BIN
     scope: Scope  # over that tally's entries
     background: Background | None = None
+    score: str = ""  # the one named in `of=`, if any
+    coarse: Ranked | None = None  # the same on few bins, whose tally has buckets
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +80,7 @@ class Apply:
     operator: str  # a key of OPERATORS
     operands: tuple[Term, ...]
     lacking: str = ""  # why it is undefined where its operands are not
+    span: tuple[float, float] | None = None  # of its values, where it is a whole metric
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,14 +108,31 @@ class Across:
         return 2 if self.operator in ("gap", "ratio") else 1
 
 
-Term = Constant | Total | Rate | Ranked | Undefined | Apply | Across
+@dataclass(frozen=True, eq=False)
+class Denoised:
+    """Another estimate of a term whose own value is biased upward. It has that term's interval."""
+
+    inner: Term
+    values: Floats  # [parts]
+    alone: Any  # [parts]: those that are above 0 beyond chance
+
+
+Term = Constant | Total | Rate | Ranked | Undefined | Apply | Across | Denoised
 HIT, SCORE_BIN = " hit", " score bin"
 
 
 def children(term: Term) -> tuple[Term, ...]:
     if isinstance(term, Apply):
         return term.operands
-    return (term.inner,) if isinstance(term, Across) else ()
+    return (term.inner,) if isinstance(term, Across | Denoised) else ()
+
+
+def absolute_gaps(term: Term) -> list[Rate]:
+    """The signed gap of each bin if the term is a calibration error, else nothing."""
+    if not (isinstance(term, Apply) and term.operator == "+" and len(term.operands) > 2):
+        return []
+    sizes = (x for x in term.operands if isinstance(x, Apply) and x.operator == "abs")
+    return [gap for size in sizes for gap in size.operands if isinstance(gap, Rate)]
 
 
 def walk(term: Term) -> Iterator[Term]:
@@ -192,6 +212,8 @@ def _evaluate(term: Term, mass: Floats, exact: bool) -> Any:
             values = total(scope, numerator) / (bottom if exact else bottom.clip(0))
         case Ranked():
             values = ranked_values(term).reshape(-1, *[1] * (mass.ndim - 1))
+        case Denoised():
+            values = np.multiply.outer(term.values, np.ones(mass.shape[1:]))
         case Apply(name, operands):
             values = OPERATORS[name](*(_evaluate(operand, mass, exact) for operand in operands))
         case Across(name, inner):

@@ -10,7 +10,13 @@ from typing import Any
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
-from fairpost.metrics.labelled_tally import CONFIDENCE_BIN, LABEL, LOSS_BIN, LabelledTally
+from fairpost.metrics.labelled_tally import (
+    CONFIDENCE_BIN,
+    LABEL,
+    LOSS_BIN,
+    LabelledTally,
+    score_sum,
+)
 from fairpost.metrics.membership import Scope
 from fairpost.metrics.tally import Tally
 from fairpost.metrics.terms import Apply, Background, Constant, Ranked, Rate, Term, Total
@@ -32,6 +38,7 @@ class View:
     chosen_class: int | None
     used: set[str]  # the axes read so far, whose variation an interval must allow for
     around: Callable[[], Background] | None = None  # of a scope that is some of the rows
+    score: str = ""  # the canonical name of the score in `of=`, if any
 
     @property
     def tally(self) -> Tally:
@@ -60,10 +67,6 @@ class View:
     @property
     def other(self) -> Ints:
         return self._codes(str(self.against))
-
-    @property
-    def confidence_bin(self) -> Ints:
-        return self._codes(CONFIDENCE_BIN) // 2
 
     @property
     def labelled(self) -> Mask:
@@ -148,8 +151,14 @@ class View:
         self, name: str, inside: Mask | bool = True, span: tuple[int, int] | None = None
     ) -> Term:
         """Of a score's loss over the labelled rows, counting only those `inside`."""
-        self.used.add(LOSS_BIN)
-        return self._average(name, self.labelled, inside, span)
+        self.used.add(LABEL if self.score else LOSS_BIN)
+        return self._average(score_sum(name, self.score), self.labelled, inside, span)
+
+    def overconfidence(self, tenth: int) -> Term:
+        """The mean of probability - outcome, counting only the rows in one tenth of [0, 1]."""
+        if self.score:
+            return self.mean(f"overconfidence {tenth}", span=(-1, 1))
+        return self.mean("overconfidence", self._codes(CONFIDENCE_BIN) // 2 == tenth, (-1, 1))
 
     @property
     def _has_error(self) -> Mask:
@@ -173,14 +182,21 @@ class View:
         """
         if self.chosen_class is None and self.classes.positive is None:
             return Apply("mean", tuple(view.ranked(function, hits) for view in self.each_class()))
-        ranking = self.tallied.rankings[self.class_code]
-        entries, background = self.tally.match_entries(ranking.axes), None
+        background = None
         if hits is not None:
             if self.around is None:
                 raise FairpostError(
                     f"{self.metric} sets a group against the other rows. Write "
                     f'min({self.metric}, by=COL) or {self.metric}[COL == "VALUE"].'
                 )
-            around = self.around()
-            background = Background(around.scope.take(entries), around.owner, hits)
-        return Ranked(function, ranking, self.scope.take(entries), background)
+            background = replace(self.around(), hits=hits)
+
+        def over(ranking: Tally) -> Ranked:
+            entries = self.tally.match_entries(ranking.axes)
+            around = background and replace(background, scope=background.scope.take(entries))
+            return Ranked(function, ranking, self.scope.take(entries), around, self.score)
+
+        fine, *coarse = self.tallied.rankings[self.score, self.class_code]
+        return replace(
+            over(fine), coarse=over(coarse[0]) if coarse and self.tally.buckets else None
+        )

@@ -9,7 +9,7 @@ import numpy as np
 
 from fairpost.metrics.binding import Formula
 from fairpost.metrics.intervals.comparisons import upper_limit
-from fairpost.metrics.intervals.draws import Draws, redraw
+from fairpost.metrics.intervals.draws import Draws, bucket_limit, redraw
 from fairpost.metrics.intervals.ends import ends_of
 from fairpost.tables.arrays import Floats
 
@@ -29,11 +29,12 @@ class Intervals:
         with np.errstate(all="ignore"):
             low, high = ends_of(formula.term, draws, last=True)
         lowest, highest = -upper_limit(-low, self.confidence), upper_limit(high, self.confidence)
+        lowest, highest = lowest.clip(*formula.span), highest.clip(*formula.span)
         return np.stack([np.minimum(lowest, values), np.maximum(highest, values)])
 
     def draws(self, formula: Formula) -> Draws | None:
         """None where the formula reads too many entries."""
-        key = (formula.tallied, formula.axes)
+        key = (formula.tallied, formula.axes, formula.scores, bucket_limit(formula))
         if self._latest is None or self._latest[0] != key or formula.tallied.published:
             self._latest = (key, redraw(formula, self.confidence))
         return self._latest[1]

@@ -9,10 +9,11 @@ from functools import cached_property
 import numpy as np
 
 from fairpost.metrics.binding import Formula
-from fairpost.metrics.buckets import Buckets, bucket_count, multipliers, variance
+from fairpost.metrics.buckets import Buckets, bucket_count, multipliers, sum_by_part, variance
 from fairpost.metrics.membership import Scope
 from fairpost.metrics.scopes import published_clusters
 from fairpost.metrics.tally import Tally
+from fairpost.metrics.terms import Ranked, walk
 from fairpost.tables.arrays import Floats, Ints
 
 _DRAWS, _FEWEST_DRAWS = 2_000, 400
@@ -32,10 +33,17 @@ def redraw(formula: Formula, confidence: float) -> Draws | None:
     count = round(finer * min(_DRAWS, max(_FEWEST_DRAWS, _USUAL_WORK // size)))
     if count * size > _MOST_WORK:
         return None
-    if tally.buckets:
-        buckets = tally.buckets.at_most(bucket_count(count // _DRAWS_PER_ENTRY))
-        return BucketDraws(tally, cluster, examples, count, confidence, buckets)
+    if tally.buckets and (tallied.repeated or any(formula.scores)):
+        most = min(bucket_limit(formula), bucket_count(count // _DRAWS_PER_ENTRY))
+        paired, buckets = len(formula.scores) > 1, tally.buckets.at_most(most)
+        return BucketDraws(tally, cluster, examples, count, confidence, buckets, paired=paired)
     return RowDraws(tally, cluster, examples, count, confidence)
+
+
+def bucket_limit(formula: Formula) -> int:
+    """The fewest buckets of any ranking in the formula, whose terms must all share their draws."""
+    coarse = (t.coarse.tally for t in walk(formula.term) if isinstance(t, Ranked) and t.coarse)
+    return min((tally.buckets.count for tally in coarse if tally.buckets), default=bucket_count(1))
 
 
 def gamma_factors(random: np.random.Generator, mass: Floats, squares: Floats, count: int) -> Floats:
@@ -53,6 +61,7 @@ class Draws(ABC):
     examples: Ints  # [clusters]
     count: int
     confidence: float
+    paired: bool = field(default=False, kw_only=True)  # the formula compares scores
     _exponentials: dict[int, Floats] = field(default_factory=dict, kw_only=True)
 
     @abstractmethod
@@ -73,6 +82,17 @@ class Draws(ABC):
             self._exponentials[len(scope)] = np.random.default_rng(1).standard_exponential(shape)
         size = self.squares(scope, amount) / scope.total(amount * self.mass)
         return self._exponentials[len(scope)] * size[:, None]
+
+    def softened(self, low: Floats, high: Floats, score: str) -> tuple[Floats, Floats]:
+        """For one of several scores, the extra unit falls on a random side and counts half.
+
+        At its worst for one score and its best for the other, it would outweigh their difference.
+        """
+        if not self.paired:
+            return low, high
+        side = np.random.default_rng([4, *score.encode()]).choice([0.25, 0.75], self.count)
+        either = np.where(np.isfinite(high - low), low + side * (high - low), np.nan)
+        return either, either
 
     @cached_property
     def mass(self) -> Floats:
@@ -134,11 +154,3 @@ class BucketDraws(Draws):
         if summed and summed in self.buckets.sums:
             return sum_by_part(scope, amount != 0, self.buckets.sums[summed])
         return sum_by_part(scope, amount, self.buckets.mass)
-
-
-def sum_by_part(scope: Scope, amount: Floats, values: Floats) -> Floats:
-    """[parts, buckets]: as `scope.total` of amount * values, without a copy of wide values."""
-    sums = np.zeros((len(scope), values.shape[1]))
-    for part, (entries, weights) in enumerate(scope.where(amount != 0).members()):
-        sums[part] = (weights * amount[entries]) @ values[entries]
-    return sums

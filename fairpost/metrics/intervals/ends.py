@@ -4,9 +4,12 @@ A rate gets one more unit, placed where it lowers the rate and where it raises i
 the quantiles of these two are the Clopper-Pearson limits.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from fairpost.metrics.intervals.arithmetic import calculate
+from fairpost.metrics.intervals.calibration import absolute_sum_ends
 from fairpost.metrics.intervals.comparisons import Ends, compare
 from fairpost.metrics.intervals.draws import Draws
 from fairpost.metrics.intervals.ranking import ranked_ends
@@ -14,10 +17,12 @@ from fairpost.metrics.terms import (
     Across,
     Apply,
     Constant,
+    Denoised,
     Ranked,
     Rate,
     Term,
     Total,
+    absolute_gaps,
     evaluate,
     walk,
 )
@@ -34,8 +39,12 @@ def ends_of(term: Term, draws: Draws, *, last: bool = False) -> Ends:
             return _rate(term, draws)
         case Ranked():
             return ranked_ends(term, draws)
-        case Apply():
-            return _apply(term, draws, last)
+        case Apply(span=span):
+            low, high = _apply(term, draws, last)
+            return (low.clip(*span), high.clip(*span)) if span else (low, high)
+        case Denoised(inner, _, alone):
+            low, high = ends_of(inner, draws)
+            return low * alone[:, None], high
         case Across():
             return _across(term, draws, last)
     fixed = np.repeat(evaluate(term, draws.mass)[:, None], draws.count, axis=1)
@@ -56,7 +65,8 @@ def _rate(term: Rate, draws: Draws) -> Ends:
     extra = draws.extra(term.scope, term.denominator)
     bottom = draws.sums(term.scope, term.denominator) + extra
     least, most = term.span or _span(term, draws)
-    return (top + extra * least) / bottom, (top + extra * most) / bottom
+    low, high = (top + extra * least) / bottom, (top + extra * most) / bottom
+    return draws.softened(low, high, term.summed) if term.summed else (low, high)
 
 
 def _span(term: Rate, draws: Draws) -> Ends:
@@ -70,10 +80,19 @@ def _span(term: Rate, draws: Draws) -> Ends:
     enough = mass * mass >= _FEWEST_ROWS * draws.squares(scope, term.denominator) * (1 - 1e-9)
     least = np.where(enough, -2 * clusters.largest(-top / bottom) - mean, -np.inf)[:, None]
     most = np.where(enough, 2 * clusters.largest(top / bottom) - mean, np.inf)[:, None]
+    if term.summed in draws.tally.peaks:  # another score's loss, which has no bins
+        worst = scope.where(term.denominator).largest(draws.tally.peaks[term.summed])
+        least, most = 0 * mean[:, None], np.where(enough, 2 * worst - mean, np.inf)[:, None]
     return (least.clip(0) if (term.numerator >= 0).all() else least), most
 
 
 def _apply(term: Apply, draws: Draws, last: bool) -> Ends:
+    if gaps := absolute_gaps(term):
+        observed = np.array([evaluate(gap, draws.mass) for gap in gaps])
+        return absolute_sum_ends(
+            observed,
+            [ends_of(gap, replace(draws, paired=False) if draws.paired else draws) for gap in gaps],
+        )
     if last and term.operator not in ("min", "max"):
         last = sum(map(_is_uncertain, term.operands)) == 1 and term.operator != "abs"
     operands = [ends_of(operand, draws, last=last) for operand in term.operands]
