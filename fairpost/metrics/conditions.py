@@ -8,14 +8,16 @@ from __future__ import annotations
 
 import ast
 import operator
+import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
 from fairpost.metrics.syntax import COMPARISONS, Syntax
 from fairpost.names import MISSING, NUMBER, canonical
+from fairpost.tables import dates
 from fairpost.tables.arrays import Floats, Mask
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
@@ -23,6 +25,7 @@ from fairpost.tables.categories import Categories
 ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _SAME = {MISSING: "", "true": "1", "false": "0"}
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 @dataclass(frozen=True)
@@ -37,12 +40,28 @@ class OneOf:
     def categories(self, batch: Batch) -> Categories:
         return batch.categories(self.column)
 
+    def form(self, value: str) -> str:
+        """What two spellings share if they match."""
+        return match_form(value)
+
     def outcomes(self, categories: Categories) -> Mask:
-        wanted = {match_form(value) for value in self.values}
-        levels = [match_form(level) for level in categories.levels]
+        wanted = set(map(self.form, self.values))
+        levels = list(map(self.form, categories.levels))
         true = [level in wanted for level in levels]
         false = [level not in wanted and bool(level or "" in wanted) for level in levels]
         return np.array([true, false], bool).reshape(2, -1)[:, categories.codes]
+
+
+@dataclass(frozen=True)
+class OneOfDates(OneOf):
+    """A date also matches its other spellings, and its midnight."""
+
+    def form(self, value: str) -> str:
+        try:
+            moment = dates.parse_time(value)
+        except ValueError:
+            return match_form(value)
+        return moment.isoformat().removesuffix("+00:00")
 
 
 def match_form(value: str) -> str:
@@ -60,18 +79,46 @@ class Beyond:
     column: str
     order: str
     limit: float
+    reads_missing: bool = False  # whether the values of --missing count as empty
 
     @property
     def axis(self) -> str:
         return f" {canonical(self.column)} {self.order} {self.limit!r}"
 
     def categories(self, batch: Batch) -> Categories:
-        values = batch.numbers(self.column, optional=True)
+        if self.reads_missing:
+            values = batch.amounts(self.column)
+        else:
+            values = batch.numbers(self.column, optional=True)
         holds = ORDERS[self.order](values, batch.as_stored(self.column, self.limit))
         return Categories.numbered(holds + np.isnan(values) * np.int8(2), 3)
 
     def outcomes(self, categories: Categories) -> Mask:
         return _true_and_false(categories)
+
+
+@dataclass(frozen=True)
+class BeyondDate(Beyond):
+    """The limit is in microseconds from 1970: in UTC if it is `zoned`, else by the clock."""
+
+    zoned: bool = False
+
+    @property
+    def axis(self) -> str:
+        return f"{super().axis} {'utc' if self.zoned else 'clock'}"
+
+    def categories(self, batch: Batch) -> Categories:
+        times = batch.times(self.column)
+        values, empty = times.clock, times.clock == dates.NONE
+        if self.zoned:
+            values = np.full(len(batch), dates.NONE) if times.utc is None else times.utc
+            if (unzoned := (values == dates.NONE) & ~empty).any():
+                raise FairpostError(
+                    f"{batch.place(int(unzoned.argmax()))}, column {quote(self.column)}: the time "
+                    "names no zone, and the subset's does. Leave that one out."
+                )
+        holds = ORDERS[self.order](values, self.limit) & ~empty
+        return Categories.numbered(holds + empty * np.int8(2), 3)
 
 
 @dataclass(frozen=True)
@@ -133,12 +180,21 @@ def tests(condition: Condition) -> Iterator[Test]:
 
 
 def with_decision(condition: Condition) -> Condition:
-    """The condition with `decision` standing for what is judged or fitted, not for a column."""
+    """The condition as a subset reads it, which a policy's rules do not.
+
+    `decision` stands for what is judged or fitted, and dates and --missing are understood.
+    """
     if isinstance(condition, Logic):
         return Logic(condition.operator, tuple(map(with_decision, condition.operands)))
-    if isinstance(condition, OfDecision) or canonical(condition.column) != OfDecision.column:
+    if isinstance(condition, OfDecision | BeyondDate):
         return condition
-    return OfDecision(condition)
+    if canonical(condition.column) == OfDecision.column:
+        return OfDecision(condition)
+    if isinstance(condition, Beyond):
+        return replace(condition, reads_missing=True)
+    if any(map(_ISO_DATE.match, condition.values)):
+        return OneOfDates(condition.column, condition.values)
+    return condition
 
 
 def holds_in(condition: Condition, batch: Batch) -> Mask:
@@ -159,7 +215,10 @@ def outcomes(condition: Condition, axis: Callable[[Test], Categories]) -> Mask:
 
 def parse_condition(text: str) -> Condition:
     syntax = Syntax(text)
-    return condition_of(syntax, syntax.tree())
+    condition = condition_of(syntax, syntax.tree())
+    if any(isinstance(test, BeyondDate) for test in tests(condition)):
+        syntax.fail("a policy cannot decide by a date. Use a column of numbers, such as an age.")
+    return condition
 
 
 def condition_of(syntax: Syntax, node: ast.expr) -> Condition:
@@ -187,7 +246,7 @@ def _comparison(syntax: Syntax, left: ast.expr, sign: ast.cmpop, right: ast.expr
     if symbol in ORDERS:
         limit = syntax.number(right)
         if limit is None:
-            syntax.fail(f"{symbol} needs a number, not {quote(syntax.written(right))}.")
+            return _date_test(syntax, column, symbol, right)
         return Beyond(column, symbol, float(limit))
     if isinstance(sign, ast.Is | ast.IsNot):
         syntax.fail('compare with == or !=; an empty cell is == "".')
@@ -197,3 +256,16 @@ def _comparison(syntax: Syntax, left: ast.expr, sign: ast.cmpop, right: ast.expr
     )
     test = OneOf(column, tuple(map(syntax.value, values)))
     return Logic("not", (test,)) if isinstance(sign, ast.NotEq | ast.NotIn) else test
+
+
+def _date_test(syntax: Syntax, column: str, order: str, limit: ast.expr) -> BeyondDate:
+    text = limit.value if isinstance(limit, ast.Constant) and isinstance(limit.value, str) else ""
+    try:
+        clock, utc = dates.microseconds(dates.parse_time(text))
+    except dates.AmbiguousDateError:
+        syntax.fail(f'{quote(text)} {dates.AMBIGUOUS}. Write it year first, as in "2027-03-04".')
+    except ValueError:
+        shown = quote(text or syntax.written(limit))
+        syntax.fail(f'{order} needs a number or a date such as "2027-03-04", not {shown}.')
+    zoned = utc != dates.NONE
+    return BeyondDate(column, order, utc if zoned else clock, zoned=zoned)

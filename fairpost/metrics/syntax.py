@@ -11,6 +11,7 @@ from fairpost.errors import FairpostError, quote
 
 MAX_LENGTH = 4_000
 MAX_DEPTH = 100
+ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "=="}
 
 

@@ -9,6 +9,7 @@ from fairpost.names import canonical
 from fairpost.options.declaration import Given, Option, Options
 from fairpost.options.kinds import Cell, Column, File, FileName, Formula, Value
 
+PERIODS = ("day", "week", "month", "quarter", "year")
 Meaning = TypeVar("Meaning")
 
 
@@ -98,13 +99,18 @@ class ColumnPairs(Pairs[str]):
         return column, value
 
 
-class Bins(Pairs[tuple[float, ...]]):
+class Bins(Pairs[tuple[float, ...] | str]):
+    """Rising edges for a column of numbers, or a period for one of dates."""
+
     def split(self, pair: str) -> tuple[str, Any]:
         column, listed = super().split(pair)
+        if canonical(listed) in PERIODS:
+            return column, canonical(listed)
         try:
             edges = tuple(map(float, listed.split(",")))
         except ValueError:
             edges = ()
         if not (edges and all(map(math.isfinite, edges)) and sorted(set(edges)) == list(edges)):
-            self.refuse(pair, f"Give a column and rising edges: {self.example}.")
+            ways = f"rising edges, as in {self.example}, or a period: {', '.join(PERIODS)}"
+            self.refuse(pair, f"Give a column and {ways}.")
         return column, edges

@@ -76,11 +76,13 @@ class GroupOptions(Options):
         otherwise="the columns in --using and in expressions",
     )
     bins: Bins = Bins(
-        "Cut a numeric column into groups: age=25,40,55.",
+        "Cut numbers or dates into groups: age=25,40,55 or day=week.",
         metavar="COL=EDGE,…",
         example="age=25,40,55",
     )
-    missing: Values = Values("A group value that means an empty cell, such as NA.", metavar="TEXT")
+    missing: Values = Values(
+        "A group value or an amount that means an empty cell, such as NA or -999.", metavar="TEXT"
+    )
     min_group_size: Whole[int] = Whole(
         "Leave groups under N rows out of comparisons.", default=0, least=0
     )

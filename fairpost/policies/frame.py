@@ -13,7 +13,7 @@ class Frame(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     classes: Classes | None  # None where the decision is a number
     scores: Scores | None
     using: tuple[str, ...]
-    bins: dict[str, tuple[float, ...]]
+    bins: dict[str, tuple[float, ...] | str]
     missing: tuple[str, ...] = ()  # the values of categorical columns that are read as empty
     key: tuple[str, ...]  # empty where there is no lottery
     seed: int

@@ -20,6 +20,7 @@ from fairpost.policies.rules import Choice, Rules, ensure
 from fairpost.tables.arrays import Floats, Hashes, Mask
 from fairpost.tables.batch import Batch
 from fairpost.tables.classes import Classes
+from fairpost.tables.dates import PERIODS
 from fairpost.tables.keys import fingerprints
 from fairpost.tables.numbers import number_text
 
@@ -53,7 +54,10 @@ class PolicyDefinition(Frame, frozen=True, kw_only=True, dict=True):
     def check(self) -> None:
         """Raise ValueError unless the parts fit together."""
         for edges in self.bins.values():
-            ensure(edges and (np.diff(edges) > 0).all(), "the edges of bins must rise")
+            if isinstance(edges, str):
+                ensure(edges in PERIODS, "the period of bins must be a known one")
+            else:
+                ensure(edges and (np.diff(edges) > 0).all(), "the edges of bins must rise")
         if self.scores:
             width, positions = self.scores.width, self.scores.positions
             count = len(self.classes or self.indicator or ())
@@ -157,10 +161,11 @@ class PolicyDefinition(Frame, frozen=True, kw_only=True, dict=True):
         if self.key:
             lines.append(f"Lottery: by {', '.join(self.key)}, with seed {self.seed}.")
         for column, edges in self.bins.items():
-            lines.append(f"Cuts {column} at {', '.join(map(number_text, edges))}.")
+            if not isinstance(edges, str):
+                lines.append(f"Cuts {column} at {', '.join(map(number_text, edges))}.")
         if self.missing:
             lines.append(f"Reads as an empty cell: {', '.join(self.missing)}.")
         return lines + [f"Fitted to meet: {text}" for text in self.requirements]
 
-    def canonical_bins(self) -> dict[str, tuple[float, ...]]:
+    def canonical_bins(self) -> dict[str, tuple[float, ...] | str]:
         return {canonical(column): edges for column, edges in self.bins.items()}

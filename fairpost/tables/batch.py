@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, NoReturn
@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote
-from fairpost.names import canonical, find_column, find_columns
-from fairpost.tables import numbers
+from fairpost.names import NUMBER, canonical, find_column, find_columns
+from fairpost.tables import dates, numbers
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.categories import Categories
 from fairpost.tables.read.parts import Part
@@ -27,9 +27,9 @@ ROUNDING = 1e-4
 
 @dataclass(frozen=True)
 class Reading:
-    """How cells are read. `bins` maps a canonical column name to its rising edges."""
+    """How cells are read. `bins` has rising edges or a period, by canonical column name."""
 
-    bins: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    bins: Mapping[str, Sequence[float] | str] = field(default_factory=dict)
     skip_invalid: bool = False
     decimal: str | None = None
     aliases: Mapping[str, str] = field(default_factory=dict)  # a class for each canonical value
@@ -106,9 +106,21 @@ class Batch:
         """[rows], all finite; NaN for an empty cell if `optional`. Do not write to the result."""
         return self.once((canonical(name), optional), lambda: self._numbers(name, optional))
 
-    def _numbers(self, name: str, optional: bool) -> Floats:
+    def amounts(self, name: str) -> Floats:
+        """As optional `numbers`, with NaN also for the values that --missing names."""
+        empty = self.reading.empty
+        if not empty:
+            return self.numbers(name, optional=True)
+        return self.once((canonical(name), empty), lambda: self._numbers(name, True, empty))
+
+    def _numbers(self, name: str, optional: bool, empty: Collection[str] = ()) -> Floats:
         decimal = self.reading.decimal or ("?" if self.part.decimal_commas else None)
         values, invalid = numbers.parse(self.flat(name), decimal)
+        if empty:
+            marks = [float(x) for x in empty if NUMBER.fullmatch(x) or x in ("inf", "-inf")]
+            values = np.where(np.isin(values, self.as_stored(name, marks)), np.nan, values)
+            if invalid is not None and invalid.any():
+                invalid &= self.values(name).lookup(list(empty)) < 0
         if invalid is not None and invalid.any():
             self.reject(name, invalid, numbers.fault(self.cell(name, int(invalid.argmax()))))
         if not np.isfinite(values).all():
@@ -116,6 +128,22 @@ class Batch:
             if bad.any():
                 self.reject(name, bad, "is not a finite number")
         return values
+
+    def times(self, name: str) -> dates.Times:
+        """A column of dates or timestamps, or of their text."""
+        return self.once((canonical(name), "times", self.reading.empty), lambda: self._times(name))
+
+    def _times(self, name: str) -> dates.Times:
+        times = dates.read_times(self.flat(name), self.reading.empty)
+        way_out = "Write dates year first, as in 2027-03-04."
+        if times.ambiguous is not None and times.ambiguous.any():
+            # Not for --skip-invalid, which would leave out the first twelve days of every month.
+            strict = replace(self, reading=replace(self.reading, skip_invalid=False))
+            strict.reject(name, times.ambiguous, dates.AMBIGUOUS, way_out)
+        invalid = ~dates.is_on_calendar(times.clock)
+        if (invalid := invalid if times.invalid is None else times.invalid).any():
+            self.reject(name, invalid, "is not a date", way_out)
+        return times
 
     def as_spelled(self, columns: Iterable[str]) -> Batch:
         """A batch that reads these columns, if float32, as their spelling in a CSV. It is slow."""
@@ -173,14 +201,16 @@ class Batch:
         return Categories(values.codes, levels)
 
     def categories(self, name: str) -> Categories:
-        """The column's groups as they are spelled, or its ranges under --bins."""
+        """The column's groups as they are spelled, or its ranges or periods under --bins."""
         if grouping := self.reading.groupings.get(canonical(name)):
             raise FairpostError(
                 f"{quote(name)} is made by {grouping.option}, and here a row needs one known "
                 "value. Name a column."
             )
         if edges := self.reading.bins.get(canonical(name)):
-            values = self.numbers(name, optional=True)
+            if isinstance(edges, str):
+                return dates.periods(self.times(name).clock, edges)
+            values = self.amounts(name)
             codes = np.searchsorted(self.as_stored(name, edges), values, side="right")
             return Categories(codes + np.isnan(values), [*range_names(edges), ""])
         groups = self.values(name)
@@ -240,5 +270,5 @@ def too_many_values(name: str) -> FairpostError:
     return FairpostError(
         f"column {quote(name)} has too many different values to be groups (the limit is "
         f"{MAX_VALUES:,}, with two rows a value). If it is an id, it belongs in --key; "
-        f"if it is a number, cut it with --bins {name}=EDGE,EDGE."
+        f"if it is a number or a date, cut it with --bins {name}=EDGE,EDGE or {name}=month."
     )
