@@ -69,6 +69,13 @@ class Pieces:
     def probable(self) -> bool:
         return self.grouping.kind == "probabilities"
 
+    def per_row(self, tally: Tally) -> float:
+        """How many pieces a row is in on average, the rest included."""
+        if self.probable:
+            return 1.0 + len(self.grouping.values)
+        flagged = (self.scale > 1)[tally.codes(canonical(self.grouping.name))]
+        return 1 + float(tally.rows[flagged].sum() / PIECE / max(tally.rows.sum(), 1))
+
     def weighted(self, scope: Scope, level: Ints) -> Scope:
         """Whole rows from a scope over pieces, whose levels [entries] are given."""
         scope = scope.where(self.is_group[level])

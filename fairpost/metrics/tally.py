@@ -97,6 +97,14 @@ class Tally:
             sum(map(np.size, self.buckets.sums.values())) // 4 if self.buckets else 0
         )
 
+    @property
+    def units(self) -> Ints:
+        """[entries]: the rows or, for pieces of rows, as many whole ones as would vary as much."""
+        if self.rows.dtype.kind != "f":
+            return self.rows
+        effective = self.mass**2 / np.where(self.squares > 0, self.squares, 1)
+        return np.rint(effective).clip(1).astype(np.int64)
+
     def rows_in(self, entries: Mask) -> int:
         return round(float(self.rows[entries].sum()))
 

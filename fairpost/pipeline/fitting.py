@@ -6,7 +6,9 @@ from typing import Any
 
 from fairpost.errors import FairpostError
 from fairpost.metrics.labelled_tally import LabelledTally
-from fairpost.metrics.language import Expression
+from fairpost.metrics.language import Expression, parse_requirements
+from fairpost.metrics.plan import group_columns_in
+from fairpost.names import canonical
 from fairpost.options.shared import FitOptions, RunOptions
 from fairpost.pipeline.run import Run
 from fairpost.policies.policy import PolicyDefinition
@@ -37,7 +39,8 @@ def new_policy(
     requirements: Sequence[str] = (),
 ) -> PolicyDefinition:
     """The policy asks for the key only if its rules hold a `lottery`."""
-    options = run.options
+    options, groupings = run.options, run.source.reading.groupings
+    named = group_columns_in(r.difference for r in parse_requirements(requirements))
     return PolicyDefinition(
         method=options.command,
         settings=dict(settings or {}),
@@ -46,6 +49,7 @@ def new_policy(
         using=tuple(using),
         bins={run.source.column(column): edges for column, edges in options.bins.items()},
         missing=tuple(options.missing),
+        groupings=tuple(groupings[name] for name in map(canonical, named) if name in groupings),
         key=roles.key if lottery else (),
         seed=options.seed,
         label=roles.label,

@@ -42,6 +42,7 @@ def open_source(data: Any, options: RunOptions, policy: PolicyDefinition | None 
     source = Source(name, parts, reading, Running(options.jobs, options.scheduler))
     named = options.part(GroupingOptions)
     groupings = [
+        *(g for g in (policy.groupings if policy else ()) if all(map(source.has, g.columns))),
         *(find_grouping(source, n, "probabilities", glob) for n, glob in named.group_probs.items()),
         *(find_grouping(source, n, "flags", glob) for n, glob in named.group_flags.items()),
     ]
@@ -119,12 +120,30 @@ def group_columns(
 
 
 def allowed_columns(
-    source: Source, roles: Roles, patterns: Sequence[str], groups: Sequence[str]
+    source: Source,
+    roles: Roles,
+    patterns: Sequence[str],
+    groups: Sequence[str],
+    *,
+    flags: bool = False,
 ) -> tuple[str, ...]:
-    """Columns for a policy to read. A glob passes over the label, key, weight, score and groups."""
+    """Columns for a policy to read. A glob passes over the label, key, weight, score and groups.
+
+    With `flags`, a grouping of flags may be among them.
+    """
     scores = roles.scores.columns if roles.scores else ()
     spared = [roles.label or "", roles.weight or "", *roles.key, *scores, *groups]
+    groupings = source.reading.groupings
+    spared += [column for grouping in groupings.values() for column in grouping.columns]
     columns = source.columns(patterns, without=spared)
+    for grouping in (groupings[name] for name in map(canonical, columns) if name in groupings):
+        if grouping.kind == "probabilities":
+            raise FairpostError(
+                f"a policy cannot read {quote(grouping.name)}: no row's group is known, only its "
+                "probabilities. Leave it out; the requirements are met without reading it."
+            )
+        if not flags:
+            raise FairpostError(f"{quote(grouping.name)} is a grouping. Name it with --using.")
     if roles.label and canonical(roles.label) in map(canonical, columns):
         raise FairpostError(
             f"a policy cannot read the label {quote(roles.label)}: new rows have none."

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from fairpost.metrics.proxies import Proxy, strongest_proxy
+from fairpost.names import canonical
 from fairpost.tables.batch import Batch
 from fairpost.tables.features import Feature, feature_matrix, feature_names
 from fairpost.tables.sample import Sample, Sampler
@@ -18,6 +19,7 @@ def find_proxies(
 ) -> list[Proxy]:
     """Takes one pass, unless there are no features or no groups."""
     names = feature_names(features)
+    groups = [column for column in groups if canonical(column) not in source.reading.groupings]
     if not (names and groups):
         return []
     sample = scan(source, partial(_sample, features, groups, Sampler(_ROWS, key))).spread()

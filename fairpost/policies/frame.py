@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from fairpost.tables.classes import Classes, Scores
+from fairpost.tables.shares import GroupColumns
 
 
 class Frame(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -15,6 +16,7 @@ class Frame(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     using: tuple[str, ...]
     bins: dict[str, tuple[float, ...] | str]
     missing: tuple[str, ...] = ()  # the values of categorical columns that are read as empty
+    groupings: tuple[GroupColumns, ...] = ()  # those that its requirements name
     key: tuple[str, ...]  # empty where there is no lottery
     seed: int
 

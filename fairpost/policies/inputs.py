@@ -30,7 +30,9 @@ from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import ROUNDING, Batch
 from fairpost.tables.classes import Scores
 from fairpost.tables.features import Feature
+from fairpost.tables.groupings import SET, UNSET
 from fairpost.tables.keys import fingerprints, group_fingerprints
+from fairpost.tables.numbers import ABSENT
 
 # A float32 is read as the number that it holds, or as its spelling in a CSV. Spelling a batch is
 # slow, so a number that is only compared stays as it is there, and its `limit` moves instead.
@@ -238,6 +240,8 @@ def likeliest(scores: Scores) -> Node:
 
 def feature_inputs(feature: Feature) -> list[Node]:
     """Its columns of `feature_matrix`."""
+    if feature.flags:
+        return _flags(feature)
     if feature.values is not None:
         place = value_of(feature.column, feature.values)
         return [place.equals(value) for value in range(len(feature.values))]
@@ -253,6 +257,20 @@ def feature_inputs(feature: Feature) -> list[Node]:
     return [where(empty, 0.0, standard), *([empty] if feature.empty == "own" else [])]
 
 
+def _flags(feature: Feature) -> list[Node]:
+    def flagged(batch: Batch) -> Any:
+        return batch.once(feature, partial(feature.flagged, batch))
+
+    column = feature.column
+    if feature.flags == "list":
+        return _rows_of(
+            [Node("lists", "test", data=(column, v)) for v in feature.values or ()], flagged
+        )
+    spellings = (*SET, *UNSET, *ABSENT)
+    place = value_of(column, spellings)
+    return _rows_of([checked(place < len(SET), place < len(spellings))], flagged)
+
+
 def matrix_inputs(features: Sequence[Feature]) -> list[Node]:
     """[width]"""
     return [value for feature in features for value in feature_inputs(feature)]
@@ -264,7 +282,7 @@ def feature_terms(features: Sequence[Feature], weights: Sequence[float]) -> list
     for feature in features:
         own = [float(weight) for weight in weights[start : start + len(feature.names())]]
         start += len(own)
-        if feature.values is None:
+        if feature.values is None or feature.flags:
             products = [w * x for w, x in zip(own, feature_inputs(feature), strict=True)]
         else:
             products = [lookup([*own, 0.0], value_of(feature.column, feature.values))]

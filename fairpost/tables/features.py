@@ -15,11 +15,13 @@ import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote
 from fairpost.names import canonical, reading_order
-from fairpost.tables.arrays import Floats
+from fairpost.tables.arrays import Floats, Mask
 from fairpost.tables.batch import Batch
-from fairpost.tables.categories import rows_by_value
+from fairpost.tables.categories import Categories, rows_by_value
+from fairpost.tables.groupings import shared_axis
 from fairpost.tables.numbers import ABSENT, looks_numeric
 from fairpost.tables.scan import scan
+from fairpost.tables.shares import GroupColumns
 from fairpost.tables.source import Source
 from fairpost.tables.spelling import as_text
 
@@ -39,6 +41,7 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
     within: tuple[float, float] | None = None  # a number outside counts as the nearer end
     # An empty number that is not refused counts as the mean. "own" adds a 0/1 column for it.
     empty: Literal["refused", "mean", "own"] = "refused"
+    flags: Literal["one", "list"] | None = None  # the column is one flag, or lists any `values`
 
     def numbers(self, batch: Batch) -> Floats:
         """[rows], through single precision, so that a float32 and its CSV spelling are the same."""
@@ -48,6 +51,14 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
             way_out = f"Fill it in, or cut the column with --bins {self.column}=EDGE,EDGE."
             batch.reject(self.column, unusable, "cannot be a numeric feature", way_out)
         return values.astype(np.float32).astype(np.float64)
+
+    def flagged(self, batch: Batch) -> Mask:
+        """[values, rows]. An empty cell sets no flag."""
+        values = self.values or ()
+        named = values if self.flags == "one" else ()
+        axis = shared_axis(batch, GroupColumns(self.column, "flags", (self.column,), named))
+        places = Categories(np.arange(len(values)), values).lookup(axis.groups)
+        return np.vstack([axis.shares, np.zeros(len(batch), bool)])[places].astype(bool, copy=False)
 
     def encode(self, numbers: Floats) -> Floats:
         """[its columns, rows]"""
@@ -79,6 +90,8 @@ def feature_matrix(features: Sequence[Feature], batch: Batch) -> Floats:
     for feature in features:
         if feature.values is None:
             matrix[column : column + len(feature.names())] = feature.encode(feature.numbers(batch))
+        elif feature.flags:
+            matrix[column : column + len(feature.values)] = feature.flagged(batch)
         else:
             place = batch.categories(feature.column).lookup(feature.values)
             rows = np.flatnonzero(place >= 0)

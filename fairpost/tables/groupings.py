@@ -18,7 +18,7 @@ from fairpost.tables.source import Source
 from fairpost.tables.spelling import as_text, plain
 
 MOST_GROUPS = {"flags": 1_000, "probabilities": 50}
-_SET, _UNSET = ("1", "true", "t", "yes", "y"), ("0", "false", "f", "no", "n")
+SET, UNSET = ("1", "true", "t", "yes", "y"), ("0", "false", "f", "no", "n")
 # Probabilities written to two decimals miss 1 by up to this much for each column.
 _ROUNDING, _MOST_ROUNDING = 0.005, 0.03
 _GLOB = re.compile(r"([^*?\[]*)[*?\[](?:.*[*?\]])?(.*)", re.DOTALL)
@@ -108,12 +108,12 @@ def _flags(batch: Batch, grouping: GroupColumns) -> Shared:
         array = batch.flat(column)
         cells = Categories.of(array.cast(pa.int8()) if pa.types.is_boolean(array.type) else array)
         for code, level in enumerate(map(canonical, cells.levels)):
-            if level in _SET:
+            if level in SET:
                 is_set |= cells.codes == code
             elif level in ABSENT:
                 is_empty |= cells.codes == code
-            elif level not in _UNSET and (cells.codes == code).any():
-                wrong = cells.lookup([*_SET, *_UNSET, *ABSENT]) < 0
+            elif level not in UNSET and (cells.codes == code).any():
+                wrong = cells.lookup([*SET, *UNSET, *ABSENT]) < 0
                 batch.reject(column, wrong, "is not a flag: 0 or 1, false or true, no or yes")
     codes = _flagless(flags)
     if empty.any():

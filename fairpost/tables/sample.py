@@ -13,6 +13,7 @@ from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
 from fairpost.tables.folds import HALF, folds, key_units, row_units
 from fairpost.tables.keys import group_words, mix
+from fairpost.tables.shares import Shared
 
 
 class Sampler:
@@ -78,7 +79,7 @@ class Sample:
     @classmethod
     def merge(cls, parts: Sequence[Sample]) -> Sample:
         columns = {
-            name: (Categories.concatenate if isinstance(column, Categories) else np.concatenate)(
+            name: (column.concatenate if isinstance(column, Categories) else np.concatenate)(
                 [part.columns[name] for part in parts]
             )
             for name, column in parts[0].columns.items()
@@ -128,7 +129,12 @@ def row_identity(*columns: Any) -> Hashes:
     """[rows]: a hash of Categories and of arrays [rows] or [rows, k]. Equal rows share it."""
     identity: Any = np.uint64(0)
     for column in columns:
-        if isinstance(column, Categories):
+        if isinstance(column, Shared):
+            # A sum, so that neither the order of the groups nor an unused one leaves a trace.
+            words = group_words(Categories(np.arange(len(column.groups)), column.groups))
+            shares = (np.rint(x * 1e4).astype(np.uint64) for x in column.shares)
+            column = sum(map(np.multiply, shares, words), column.codes.astype(np.uint64))
+        elif isinstance(column, Categories):
             column = column.codes if isinstance(column.levels, range) else group_words(column)
         for values in np.atleast_2d(column.T):
             # At single precision, so that a float32 and its spelling in a CSV are the same.

@@ -11,7 +11,7 @@ two so that the pieces of flags are exact.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -54,6 +54,16 @@ class Shared(Categories):
     """`levels` are WHOLE_LEVELS and then the groups, and `codes` point to the first of these."""
 
     shares: Floats | Mask  # [groups, rows]
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Categories]) -> Shared:
+        shared = [part for part in parts if isinstance(part, Shared)]
+        groups = list(dict.fromkeys(group for part in shared for group in part.groups))
+        blocks = [np.zeros((len(groups), len(part.codes)), part.shares.dtype) for part in shared]
+        for block, part in zip(blocks, shared, strict=True):
+            block[list(map(groups.index, part.groups))] = part.shares
+        codes = np.concatenate([part.codes for part in shared])
+        return cls(codes, [*WHOLE_LEVELS, *groups], np.hstack(blocks))
 
     def __getitem__(self, rows: Ints | Mask) -> Shared:
         if rows.dtype == bool and rows.all():

@@ -63,7 +63,7 @@ def feature_sums(features: Sequence[Feature], batch: Batch) -> Floats:
                 np.abs(x).sum(),
                 feature.encode(x)[0].sum(),
             )
-        else:
+        elif not feature.flags:
             row[1] = (batch.categories(feature.column).lookup(feature.values) < 0).sum()
         row[0] = len(batch)
     return sums

@@ -3,6 +3,7 @@
 import math
 
 from fairpost.errors import FairpostError, quote
+from fairpost.options.groupings import GroupingOptions
 from fairpost.options.kinds import Cells, Number
 from fairpost.options.repeated import Formulas
 from fairpost.options.shared import (
@@ -18,7 +19,13 @@ MAX_SWEEP = 101
 
 
 class ConstrainOptions(
-    RequireOptions, ObjectiveOptions, UsingOptions, FeatureOptions, ClassOptions, MarginOptions
+    RequireOptions,
+    ObjectiveOptions,
+    UsingOptions,
+    FeatureOptions,
+    GroupingOptions,
+    ClassOptions,
+    MarginOptions,
 ):
     """Fit the best two-class decisions for FILE that meet every --require.
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from fairpost.errors import FairpostError
 from fairpost.methods.blind_spots import reads_labels
+from fairpost.methods.constrain.fit.flags import split_flags
 from fairpost.methods.constrain.fit.goal import Goal
 from fairpost.methods.constrain.fit.no_harm import with_floors
 from fairpost.methods.constrain.fit.posing import pose
@@ -36,10 +37,12 @@ from fairpost.tables.roles import ClassifierRoles, require_score
 def fit(run: Run[ConstrainOptions]) -> ConstrainFit:
     source, options = run.source, run.options
     goal, roles = Goal.of(options), _binary_roles(run)
-    asked, using = goal.expressions(), allowed_columns(source, roles, options.using, ())
+    asked = goal.expressions()
+    using = allowed_columns(source, roles, options.using, (), flags=True)
     groups = group_columns(source, options, asked, using)
     read = allowed_columns(source, roles, options.feature, groups)
-    features = learn_features(source, read, allow_empty=True)
+    using, flags = split_flags(source, using)
+    features = (*learn_features(source, read, allow_empty=True), *flags)
     shown = [goal.objective, *(r.left for r in goal.stated), *map(parse_expression, options.metric)]
     planned = partial(TallyPlan.of, source, roles, minimum=GroupMinimum.of(options))
     plan = planned([*asked, *shown], [*groups, *using])

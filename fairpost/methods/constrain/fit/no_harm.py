@@ -21,7 +21,6 @@ from fairpost.metrics.language import (
     Subset,
     parse_requirements,
 )
-from fairpost.names import column_sets
 from fairpost.tables.classes import Classes
 
 _HARMS = ("error", "fp", "fn", "fpr", "fnr", "fdr", "false_omission_rate", "churn")
@@ -67,9 +66,15 @@ def _floors(metric: Expression, counted: ScoreTally, groups: Sequence[str]) -> I
     up = way > 0
     name = metric.text if metric.text.isidentifier() else f"({metric.text})"
     even, plain = counted.chances.even, counted.masses(counted.plain_share)
-    for columns in column_sets(groups):
+    for columns in even.column_sets(groups):
         found = grouping(even, columns)
-        began = bind(metric, even, by=found).values(plain)
+        formula = bind(metric, even, by=found)
+        if formula.weighted:
+            raise FairpostError(
+                "--no-harm needs each row's group, and --group-probs gives only estimates. State "
+                "each group's limit with --require."
+            )
+        began = formula.values(plain)
         for group in np.flatnonzero(found.compared & ~np.isnan(began)).tolist():
             tests = map(_condition, found.columns, found.values[group])
             limit = (math.floor if up else math.ceil)(round(began[group] * 1e9, 4)) / 1e9

@@ -12,7 +12,7 @@ from fairpost.methods.constrain.solver.terms import Affine, Largest, ShareTerm
 from fairpost.methods.constrain.solver.translate import Translator
 from fairpost.metrics.binding import bind
 from fairpost.metrics.explain import reason, spoilt_by_some_groups
-from fairpost.metrics.language import Expression, Requirement
+from fairpost.metrics.language import ByGroup, Expression, Requirement, walk
 from fairpost.metrics.plan import metrics_in
 
 _STRICTLY = 1e-7  # well above the solver's tolerance
@@ -33,8 +33,8 @@ def pose(goal: Goal, counted: ScoreTally, confidence: float | None) -> Problem:
     objective = terms.scale(_term(goal.objective, counted), -1.0 if goal.maximize else 1.0)
     limits = []
     for requirement in goal.requirements:
-        difference = _term(requirement.difference, counted)
-        excess = excess_of(requirement, difference, difference)
+        excesses = [excess_of(requirement, x, x) for x in _terms(requirement.difference, counted)]
+        excess = Largest(tuple(excesses)) if excesses[1:] else excesses[0]
         limits.append(Limit(excess, on_new_rows=requirement in goal.stated))
     tiebreak = None
     if goal.objective.node != ACCURACY.node and counted.tallied.labelled.any():
@@ -62,11 +62,17 @@ def excess_of(requirement: Requirement, low: ShareTerm, high: ShareTerm) -> Shar
 
 
 def _term(expression: Expression, counted: ScoreTally) -> ShareTerm:
+    return _terms(expression, counted)[0]
+
+
+def _terms(expression: Expression, counted: ScoreTally) -> list[ShareTerm]:
+    """The figure and then, where groups are known by probability, its weighted estimate."""
     formula = bind(expression, counted.chances.even)
     # An uneven policy, under which no rate that can be defined lacks rows and no two coincide.
     even = counted.strata.even
     uneven = np.random.default_rng(0).uniform(-0.5, 0.5, len(even)) / (counted.strata.decisions - 1)
-    mass = counted.masses(even * (1 + uneven))
+    share = even * (1 + uneven)
+    mass = counted.masses(share)
     if np.isnan(formula.value(mass)):
         way_out = "Fit on other rows"
         if spoilt_by_some_groups(formula, mass):
@@ -75,10 +81,23 @@ def _term(expression: Expression, counted: ScoreTally) -> ShareTerm:
             f"{quote(expression.text)} is undefined whatever the decisions: "
             f"{reason(formula, mass=mass)}. {way_out}, or use another metric."
         )
+    if has_strata(expression):
+        # Strata are weighted by the rows under a rate, so those must not move with the decisions.
+        moved = bind(expression, counted.chances.under(counted.strata.chances(share))).value()
+        if not np.isclose(moved, formula.value(mass), rtol=1e-9, atol=1e-12):
+            raise FairpostError(
+                f"in {quote(expression.text)}: the decisions would move the strata's weights, "
+                "which no linear program expresses. Compare a rate such as tpr or selection_rate."
+            )
+    translator = Translator(counted.strata, counted.tallied.tally.mass)
     try:
-        return Translator(counted.strata, counted.tallied.tally.mass).parts(formula.term)[0]
+        return [translator.parts(term)[0] for term in (formula.term, formula.weighted) if term]
     except NotConvexError:
         raise _unsolvable(expression) from None
+
+
+def has_strata(expression: Expression) -> bool:
+    return any(isinstance(node, ByGroup) and node.within for node in walk(expression.node))
 
 
 def _unsolvable(expression: Expression) -> FairpostError:

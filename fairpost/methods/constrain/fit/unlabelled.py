@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
-from fairpost.methods.blind_spots import selects_by_label
+from fairpost.methods.blind_spots import reads_labels, selects_by_label
 from fairpost.methods.constrain.fit.goal import Goal
-from fairpost.methods.constrain.fit.posing import excess_of
+from fairpost.methods.constrain.fit.posing import excess_of, has_strata
 from fairpost.methods.constrain.gather.score_tally import ScoreTally, rounded
 from fairpost.methods.constrain.solver import terms
 from fairpost.methods.constrain.solver.family import Family, Optimum
@@ -37,6 +37,13 @@ def guard(
             raise FairpostError(
                 f"in {quote(expression.text)}: some rows have no label, so the label cannot "
                 "pick out rows. Use a metric that reads it, such as tpr or fpr."
+            )
+        estimated = bind(expression, counted.chances.even).weighted or has_strata(expression)
+        if estimated and reads_labels([expression], counted.plan):
+            raise FairpostError(
+                f"in {quote(expression.text)}: some rows have no label and none like them has, "
+                "and --group-probs and within= have no worst case over such labels. Fit on the "
+                "labelled rows alone."
             )
     unguarded = Optimum.of(family, problem, lottery=True).mixed
     stated = zip(goal.requirements, problem.requirements, strict=True)
@@ -76,6 +83,8 @@ def _bounds(expression: Expression, counted: ScoreTally, reference: Floats | Non
 def _limit(
     requirement: Requirement, limit: Limit, counted: ScoreTally, problem: Problem, near: Floats
 ) -> Limit:
+    if not reads_labels([requirement.difference], counted.plan):
+        return limit
     for reference in (None, near):
         with suppress(NotConvexError):
             ends = _bounds(requirement.difference, counted, reference)

@@ -83,7 +83,7 @@ def tally_scores(
     stratum, fold = tally.groups(axes)[0], tally.codes(FOLD) if by_key else None
     binned = BinnedRows(bins, tally.codes(SCORE_BIN), stratum, tally.rows, tally.mass)
     plain = PlainThreshold(scores, binned.most_accurate(tally.codes(LABEL)) if cut is None else cut)
-    return ScoreTally(plan, roles, using, binned, fold, tallied, plain)
+    return ScoreTally(plan, roles, using, binned, fold, tally.units, tallied, plain)
 
 
 def _distinct_scores(scores: Scores, batch: Batch) -> tuple[Distinct, int]:

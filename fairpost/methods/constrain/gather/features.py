@@ -1,5 +1,6 @@
 """The passes for a correction: a sample to train it on, and its counts on all the rows."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,9 +26,11 @@ from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
 from fairpost.tables.features import Feature, feature_matrix, feature_names, without_outliers
+from fairpost.tables.read.parts import BATCH_ROWS
 from fairpost.tables.roles import ClassifierRoles
 from fairpost.tables.sample import Sample, Sampler
 from fairpost.tables.scan import scan
+from fairpost.tables.shares import unfolded
 
 SAMPLE_ROWS, SAMPLE_CELLS = 50_000, 4_000_000
 SCORE, WEIGHT, FEATURE = " score", " weight", " feature "
@@ -40,6 +43,7 @@ class _Reader:
     strata: Tally
     cell: Ints  # [strata] a place among the rules' cells, or the one past them
     rules: Corrections  # with no members
+    pieces: float  # of a row, on average
 
     def columns(self, batch: Batch) -> dict[str, Any]:
         """A numeric feature is left as it is, since the sample decides how to encode it."""
@@ -58,6 +62,8 @@ class _Reader:
         }
 
     def encoded(self, columns: Mapping[str, Any]) -> TrainingRows:
+        """A row that is in several groups gives one for each of its pieces."""
+        _, columns, share = unfolded(columns, len(columns[SCORE]))
         rules, stratum = self.rules, self.strata.match_entries(columns)
         features = (
             f.encode(columns[FEATURE + f.column])
@@ -68,7 +74,7 @@ class _Reader:
         cells = np.arange(len(rules.cells))[:, None] == self.cell[stratum]
         inputs = np.vstack([*features, cells, np.ones(len(stratum))])
         score = base_score(self.roles.scores, columns[SCORE], log_odds=rules.log_odds)
-        return TrainingRows(score, inputs, stratum, columns[WEIGHT], rules.max_shift)
+        return TrainingRows(score, inputs, stratum, columns[WEIGHT] * share, rules.max_shift)
 
     def sample(self, sampler: Sampler, batch: Batch) -> tuple[Sample, int]:
         """Also counts the scores that are no probabilities."""
@@ -77,7 +83,10 @@ class _Reader:
         return sampler.draw(batch, columns), int(outside)
 
     def rungs(self, iterates: Iterates, batch: Batch) -> Floats:
-        return iterates.positive(self.encoded(self.columns(batch)), len(self.strata))
+        columns, step = self.columns(batch), max(int(BATCH_ROWS / self.pieces), 1)
+        runs = np.array_split(np.arange(len(batch)), max(-(-len(batch) // step), 1))
+        encoded = (self.encoded({name: x[run] for name, x in columns.items()}) for run in runs)
+        return np.sum([iterates.positive(rows, len(self.strata)) for rows in encoded], axis=0)
 
     def decided(self, policy: PolicyDefinition, batch: Batch) -> Tally:
         axes = stratum_axes(self.plan, self.roles, batch)
@@ -92,8 +101,13 @@ def sample_features(
     source, roles, pooling = run.source, counted.roles, counted.pooling
     cells = tuple(pooling.named) if counted.using else ()
     blank = Corrections(tuple(features), cells, (), pooling.rare, max_shift=run.options.max_shift)
-    reader = _Reader(counted.plan, roles, counted.tallied.tally, pooling.cell, blank)
-    limit = min(SAMPLE_ROWS, SAMPLE_CELLS // (len(feature_names(features)) + len(cells) + 1))
+    strata = counted.tallied.tally
+    pieces = math.prod(p.per_row(strata) for p in counted.tallied.pieces.values())
+    reader = _Reader(counted.plan, roles, strata, pooling.cell, blank, pieces)
+    limit = min(
+        SAMPLE_ROWS,
+        int(SAMPLE_CELLS / pieces**0.5) // (len(feature_names(features)) + len(cells) + 1),
+    )
     drawn, outside = scan(source, partial(reader.sample, Sampler(limit, roles.key)))
     sample = drawn.spread()
     counts = sample[WEIGHT] > 0
@@ -117,7 +131,7 @@ def sample_features(
     return CorrectionFamily(
         reader.rules,
         reader.encoded(sample.columns),
-        sample.folds(FOLDS),
+        sample.folds(FOLDS)[unfolded(sample.columns, len(sample))[0]],
         len(sample) / sample.population,
         lambda iterates: scan(source, partial(reader.rungs, iterates)),
         count_decided,

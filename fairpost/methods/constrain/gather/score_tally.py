@@ -43,6 +43,7 @@ class ScoreTally:
     using: Sequence[str]
     binned: BinnedRows
     fold: Ints | None  # [entries of `binned`], in a small file with a key
+    units: Ints  # [entries of `binned`]: how many rows fall into folds one by one
     tallied: LabelledTally  # one entry for each stratum
     plain: PlainThreshold
 
@@ -63,7 +64,7 @@ class ScoreTally:
     def pooling(self) -> Pooling:
         strata = self.tallied.tally
         cell, values = cells_of(strata, self.using)
-        rows = np.bincount(cell, strata.rows * (strata.mass > 0))
+        rows = np.bincount(cell, strata.rows * (strata.mass > 0)).round()
         named, rare = split_rare(values, rows)
         place = np.where(named, np.cumsum(named) - 1, named.sum())
         return Pooling(list(compress(values, named)), place[cell], rare, int(rows[~named].sum()))
@@ -81,7 +82,7 @@ class ScoreTally:
 
     def folds(self) -> Iterator[Floats]:
         """For each fold, the mass [entries of `binned`] that lies in it."""
-        mass, rows = self.binned.mass, self.binned.rows
+        mass, rows = self.binned.mass, self.units
         if self.fold is None:
             return (mass * (inside / rows) for inside in rows_by_fold(rows, FOLDS))
         return (mass * (self.fold == fold) for fold in range(FOLDS))

@@ -44,7 +44,7 @@ def who_pays(fit: ConstrainFit) -> Table:
         found = grouping(tallied, columns)
         counts = [found.scope.total(tally.rows * (change == way)) for way in (1, -1)]
         for name, *figures in zip(found.scope.names, found.rows, *counts, strict=True):
-            rows.append([name or "all rows", *map(int, figures)])
+            rows.append([name or "all rows", *map(round, figures)])
     title = f"Who gained and lost the favorable decision ({favorable}), against {plain}"
     return Table("who_pays", title, ["group", "rows", "gained", "lost"], rows)
 

@@ -68,6 +68,8 @@ class Statistic:
     numerator: Floats  # [decisions, k] what a unit of mass adds under each decision
     denominator: Floats | None  # [k]; None for a total
     group: str = ""  # the rows that it describes, in words
+    # It estimates a figure that is never negative, though least squares may weigh it below 0.
+    taken_as_positive: bool = False
 
     def divisor(self, strata: Strata) -> float:
         if self.denominator is None:

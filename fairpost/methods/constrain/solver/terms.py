@@ -171,6 +171,10 @@ def convex(term: ShareTerm) -> bool:
 def floor(term: ShareTerm, strata: Strata) -> float:
     """A value that the term cannot fall below, whatever the decisions."""
     match term:
+        case Affine(constant, weights) if weights and all(
+            s.taken_as_positive and weight > 0 for s, weight in term.statistics()
+        ):
+            return constant
         case Affine():
             offset, _, gains = term.line(strata)
             return offset + float(

@@ -118,7 +118,10 @@ class _Part:
         return Quotient(*(self.statistic(x, everyone) for x in (rate.numerator, rate.denominator)))
 
     def statistic(self, numerator: Floats, denominator: Floats | None) -> Affine:
-        statistic = Statistic(self.strata, self._weighted(numerator), denominator, self.name)
+        estimate = bool((self.weights < 0).any() and (numerator >= 0).all())
+        statistic = Statistic(
+            self.strata, self._weighted(numerator), denominator, self.name, estimate
+        )
         return Affine(0.0, {statistic: 1.0})
 
     def _weighted(self, values: Floats) -> Floats:
