@@ -66,7 +66,9 @@ def _meaning_doubt(requirement: Requirement, tallied: LabelledTally) -> str | No
     labels cannot show that the decisions run against them.
     """
     classes, only = tallied.classes, tallied.only_labelled_decision(DECISION)
-    if classes is None or len(classes) != 2 or only is None or only in classes.favored:
+    if classes is None or classes.actions or len(classes) != 2:
+        return None
+    if only is None or only in classes.favored:
         return None
     if (figure := failing_figure_if_reversed(requirement, tallied)) is None:
         return None

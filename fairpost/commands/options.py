@@ -5,6 +5,7 @@ from fairpost.options.kinds import Column, Number, Whole
 from fairpost.options.repeated import Columns, Pairs
 from fairpost.options.shared import (
     MAX_EXCLUDED,
+    ActionOptions,
     ClassOptions,
     RequireOptions,
     RunOptions,
@@ -12,7 +13,7 @@ from fairpost.options.shared import (
 )
 
 
-class JudgingOptions(ClassOptions, RunOptions):
+class JudgingOptions(ActionOptions, ClassOptions, RunOptions):
     heading = "What is judged"
 
     decision: Column[str | None] = Column("The column to judge.", otherwise="decision")
@@ -34,7 +35,7 @@ class JudgingOptions(ClassOptions, RunOptions):
             raise FairpostError("--decision and --threshold each say what to judge. Give one.")
 
 
-class GateOptions(RequireOptions, ClassOptions, RunOptions):
+class GateOptions(RequireOptions, ActionOptions, ClassOptions, RunOptions):
     heading = "Requirements"
 
     confidence: Number[float | None] = confidence_level(

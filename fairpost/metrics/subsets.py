@@ -29,7 +29,7 @@ def categories_of(test: Test, tallied: LabelledTally, decision: str) -> Categori
         raise FairpostError("this fit cannot test the decision. Test it with `fairpost check`.")
     if tallied.classes is None:
         return tallied.tally.axes[axis]
-    by_class = _by_class(test, tallied, tallied.classes)
+    by_class = _by_class(test, tallied, tallied.classes.decisions)
     return Categories(by_class.codes[tallied.tally.codes(axis)], by_class.levels)
 
 

@@ -68,6 +68,19 @@ class ClassOptions(Options):
         return [name.strip() for name in self.classes.split(",")] if self.classes else []
 
 
+class ActionOptions(Options):
+    heading = "Classes"
+
+    actions: Cells[str | None] = Cells(
+        "The decisions, where they are not the classes; for one score, from its lowest values to "
+        "its highest. One with a class's name counts as that class.",
+        metavar="A,B,…",
+    )
+
+    def action_names(self) -> list[str]:
+        return [] if self.actions is None else [name.strip() for name in self.actions.split(",")]
+
+
 class GroupOptions(Options):
     heading = "Groups"
 

@@ -115,7 +115,10 @@ class _Decider:
 
     def columns(self, decided: Decided) -> dict[str, pa.Array]:
         """The columns to add to the rows, by name."""
-        classes, decisions = self.policy.classes, decided.decisions
+        classes, decisions = (
+            self.policy.classes and self.policy.classes.decisions,
+            decided.decisions,
+        )
         added = {self.name: classes.array(decisions) if classes else pa.array(decisions)}
         if not self.explain:
             return added

@@ -33,8 +33,8 @@ def favorable_doubt(requirement: Requirement, tallied: LabelledTally) -> str | N
     if (figure := failing_figure_if_reversed(requirement, tallied)) is None:
         return None
     return (
-        f"it holds if {quote(classes.positive)} is good for the person, and otherwise fails at "
-        f"{figure:.4g}. Say which class is good with --favorable VALUE"
+        f"it holds if {quote(classes.favorable_text)} is good for the person, and otherwise "
+        f"fails at {figure:.4g}. Say which class is good with --favorable VALUE"
     )
 
 
@@ -43,7 +43,7 @@ def failing_figure_if_reversed(requirement: Requirement, tallied: LabelledTally)
     classes = tallied.classes
     if classes is None or not _compares(requirement):
         return None
-    others = [name for name in classes.names if name not in classes.favorable_names]
+    others = [name for name in classes.decisions.names if name not in classes.favorable_names]
     flipped = replace(tallied, classes=classes.favoring(others))
     left, right = (bind(side, flipped) for side in (requirement.left, requirement.right))
     if np.isnan(left.value() - right.value()) or holds(requirement.sign, left, right):
@@ -88,8 +88,8 @@ def against_labels(
     axis = other_axis(column) if column else DECISION
     if classes is None or len(classes) != 2 or axis not in tally.axes:
         return None
-    # Code 2 of either axis is an empty cell.
-    cells = 3 * tally.codes(LABEL).astype(np.intp) + tally.codes(axis)
+    # Code 2 is an empty cell, or an action that is no class.
+    cells = 3 * tally.codes(LABEL).astype(np.intp) + classes.class_codes[tally.codes(axis)] % 3
     mass, rows = (
         np.bincount(cells, per_entry, 9).reshape(3, 3)[:2, :2]
         for per_entry in (tally.mass, tally.rows * (tally.mass > 0))

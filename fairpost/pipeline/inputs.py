@@ -59,6 +59,7 @@ def find_roles(
     needs_label: bool = False,
     outcomes: Sequence[str] = (),
     task: str | None = None,
+    actions: Sequence[str] = (),
 ) -> Roles:
     """`outcomes` are further columns that hold classes. `task` stands in for a missing --task."""
     for column in options.bins:
@@ -69,12 +70,16 @@ def find_roles(
     if asked or source.has(options.label or "label"):
         label = role_column(source, options.label or "label", "--label")
     named = options.part(ClassOptions)
-    naming = Naming(named.task or task, named.positive, named.favorable, named.class_names())
+    naming = Naming(named.task or task, named.positive, named.class_names())
     specs = options.score or ([source.column("score")] if source.has("score") else [])
     found = find_scores(source, specs, naming.classes) if specs else {}
-    columns = [label, *outcomes] if label else list(outcomes)
+    columns = [*([label] if label else []), *(() if actions else outcomes)]
     classes = find_classes(source, columns, [name for name in found if name], naming)
     refuse_other_classes(named, classes, f"{source.name}'s")
+    if classes:
+        classes = classes.acting(actions).favoring(named.favorable)
+    elif actions:
+        raise FairpostError("--actions needs a label of classes, and this one holds amounts.")
     scores = None
     if found:
         column = source.column(specs[0]) if source.has(specs[0]) else ""

@@ -153,9 +153,9 @@ class PolicyDefinition(Frame, frozen=True, kw_only=True, dict=True):
         if self.reads_logits:
             lines.append("The scores are logits.")
         if classes := self.classes:
-            roles = {"Positive": classes.positive, "Favorable": classes.favorable_text}
+            roles = {"Positive": classes.positive_decision, "Favorable": classes.favorable_text}
             named = "".join(f" {role}: {name}." for role, name in roles.items() if name)
-            lines.append(f"Decides among: {', '.join(classes.names)}.{named}")
+            lines.append(f"Decides among: {', '.join(classes.decisions.names)}.{named}")
         else:
             lines.append("Decides a number.")
         if self.key:

@@ -85,13 +85,23 @@ def _class_facts(tallied: LabelledTally) -> list[Fact]:
     if classes is None:
         return [Fact("task", "regression", "The decisions are numbers.")]
     words = [] if len(classes) == 2 else [f"Classes: {listing(classes.names, 12)}."]
-    if classes.positive is not None:
+    if classes.actions:
+        words.append(f"Actions: {listing(classes.actions, 12)}.")
+    if classes.predicts and (classes.class_codes < 0).any():
+        words.append(
+            "A row whose action is no class stays among a rate's rows, and is neither right nor a "
+            "false positive or negative."
+        )
+    if classes.positive_decision is not None:
         words.append(f"Positive class, which selection_rate counts: {classes.positive}.")
     if classes.favorable is not None:
-        words.append(f"Favorable class: {classes.favorable_text}.")
+        words.append(
+            f"Favorable {'action' if classes.actions else 'class'}: {classes.favorable_text}."
+        )
     return [
         Fact("task", "binary" if len(classes) == 2 else "multiclass"),
         Fact("classes", classes.names, " ".join(words)),
+        Fact("actions", classes.actions or None),
         Fact("positive", classes.positive),
         Fact("favorable", classes.favorable),
     ]

@@ -29,7 +29,6 @@ class Naming:
 
     task: str | None = None
     positive: str | None = None
-    favorable: Sequence[str] = ()
     classes: Sequence[str] = ()
 
 
@@ -159,7 +158,7 @@ def _arrange(names: Sequence[str], naming: Naming) -> Classes:
                 f"the classes are {listing(names)}. Say which is positive with --positive VALUE."
             )
     order = sorted(names, key=lambda name: len(names) == 2 and name == positive)
-    return Classes(tuple(order), positive, positive).favoring(naming.favorable)
+    return Classes(tuple(order), positive, positive)
 
 
 def _completed(names: list[str], positive: str | None) -> list[str]:

@@ -10,6 +10,7 @@ from fairpost.errors import FairpostError, quote
 from fairpost.metrics.labelled_tally import DECISION
 from fairpost.metrics.plan import Counted, TallyPlan
 from fairpost.metrics.verdicts import Figure, Verdict
+from fairpost.names import canonical
 from fairpost.pipeline.deciding import Outcome
 from fairpost.pipeline.inputs import refuse_other_classes
 from fairpost.policies.policy import Decided, PolicyDefinition
@@ -71,7 +72,10 @@ def _refuse_other_task(policy: PolicyDefinition, options: GateOptions) -> None:
         options.refuse_unused("favorable", "the policy decides amounts. Fit one on classes")
     positive = classes.index(classes.positive) if classes and classes.positive else None
     scores = policy.rules.models(policy)
+    decided = policy.classes.decisions.names if policy.classes else ()
     agrees = {
+        "--actions": options.actions is None
+        or list(map(canonical, options.action_names())) == list(map(canonical, decided)),
         "--positive": not options.positive
         or (classes and classes.named_by("--positive", options.positive) == positive),
         "--lower-is-positive": not options.lower_is_positive

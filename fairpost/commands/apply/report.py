@@ -91,7 +91,9 @@ def _oddities(applied: Applied) -> list[str]:
     if policy.classes and tallied.rows >= _ALIKE_ROWS:
         given = set(tallied.tally.codes(DECISION).tolist())
         if len(given) == 1:
-            findings.append(f"Every row is decided alike: {policy.classes.names[given.pop()]}.")
+            findings.append(
+                f"Every row is decided alike: {policy.classes.decisions.names[given.pop()]}."
+            )
     return findings
 
 

@@ -66,20 +66,23 @@ def _outcomes(
         telling = weighed & tallied.labelled & ~tallied.undecided(DECISION)
         axes = [Categories.numbered(telling, 2)]
     else:
-        decision, named = tally.codes(DECISION), np.arange(len(classes))
-        if len(classes) > CLASSES_BY_GROUP:
+        decision, named = tally.codes(DECISION), np.arange(len(classes.decisions))
+        if len(classes) > CLASSES_BY_GROUP and not classes.actions:
             asked = {m.of_class for m in metrics_in(expressions)}
             asked |= {classes.positive, *classes.favorable_names}
             named = np.array([classes.index(name) for name in asked if name is not None], int)
         judged = tallied.labelled | ~np.isin(decision, decision[tallied.labelled])
         telling = weighed & ~tallied.undecided(DECISION) & judged
         others = [axis for axis in tally.axes if axis == LABEL or is_other_axis(axis)]
+        like = {a: classes.class_codes[decision] if a == LABEL else decision for a in others}
         shown = np.where(np.isin(decision, named) & telling, decision + 1, 0)
         axes = [
             Categories.numbered(telling, 2),
-            Categories.numbered(shown, len(classes) + 1),
-            *(Categories.numbered(telling & (tally.codes(a) == decision), 2) for a in others),
+            Categories.numbered(shown, len(classes.decisions) + 1),
+            *(Categories.numbered(telling & (tally.codes(a) == like[a]), 2) for a in others),
         ]
+        if not classes.predicts:  # then no figure asks whether a decision is right
+            axes.append(Categories.numbered(telling * tally.codes(LABEL), len(classes) + 1))
     outcome, examples = group_by(axes, len(tally))
     counts = np.zeros((atoms, len(examples)))
     np.add.at(counts, (atom, outcome), tally.rows)

@@ -14,7 +14,7 @@ import numpy as np
 
 from fairpost.methods.constrain.solver.program import ROUNDING, Program
 from fairpost.methods.constrain.solver.strata import Ladder, Mixture
-from fairpost.tables.arrays import Floats, Ints
+from fairpost.tables.arrays import Floats, Ints, Mask
 
 ROUNDS = (40, 300)  # one more for every two ladders, between these
 HELPER_TURNS = 4  # moving a helper unsettles every ladder that sits on its limit
@@ -22,13 +22,13 @@ GROWTH = 1.6
 PAIR_SPAN = 4
 
 
-def _strides(density: int) -> Ints:
+def strides(density: int) -> Ints:
     """Distances that a move looks at, 0 first: every one nearby, then ever fewer."""
     far = np.unique(np.round(density * np.sinh(np.arange(1, 7 * density) / density)))
     return np.append(0, np.column_stack([far, -far])).astype(np.intp)
 
 
-STRIDES = {1: _strides(60), 2: _strides(8)}  # by the number of ladders that move together
+STRIDES = {1: strides(60), 2: strides(8)}  # by the number of ladders that move together
 
 
 class Descent:
@@ -39,12 +39,8 @@ class Descent:
         self.objective = np.inf
         self._program, self._ladders = program, ladders
         self._is_objective = program.defines == program.links.shape[1] - 1
-        self._touched, self._gains = list[Ints](), list[Floats]()
-        for ladder in ladders:
-            moved, values = program.gains.T.block(ladder.strata)
-            self._touched.append(np.union1d(moved, program.pieces_of[-1]))
-            self._gains.append(np.zeros((len(self._touched[-1]), len(ladder.strata))))
-            self._gains[-1][np.searchsorted(self._touched[-1], moved)] = values.T
+        blocks = (touched_by(program, ladder.strata) for ladder in ladders)
+        self._touched, self._gains = zip(*blocks, strict=True)
         self._reach = [set(rows.tolist()) for rows in self._touched]
         # Ladders on the same strata can reach together what neither reaches alone.
         runs = groupby(range(len(ladders)), key=lambda index: ladders[index].strata.tobytes())
@@ -67,8 +63,7 @@ class Descent:
         self.consider(rungs)
         rows = program.offsets + program.gains @ self._share(rungs)
         rows += program.links[:, :-1] @ helpers[:-1]
-        worth = np.maximum(prices * program.sizes, 0)
-        weights = (worth + 0.02 * (worth.max() or 1.0)) / program.sizes * ~self._is_objective
+        weights = first_weights(program, prices) * ~self._is_objective
         limits = np.where(self._is_objective, np.inf, ROUNDING * program.sizes)
         for turn in range(1, min(ROUNDS[0] + len(rungs) // 2, ROUNDS[1]) + 1):
             before = rungs.copy()
@@ -82,7 +77,7 @@ class Descent:
                     broken.update(touched[rows[touched] > limits[touched]].tolist())
             if turn % HELPER_TURNS == 0:
                 for link in program.links.T[:-1]:
-                    self._move_helper(link, rows, weights)
+                    move_helper(link, rows, weights, self._is_objective)
             if self.consider(rungs) and np.array_equal(rungs, before):
                 return
             weights[rows > limits] *= GROWTH
@@ -93,10 +88,10 @@ class Descent:
     def _move(self, moving: tuple[int, ...], rungs: Ints, rows: Floats, weights: Floats) -> None:
         """Move ladders that touch the same rows to their best rungs. Updates `rungs` and `rows`."""
         touched = self._touched[moving[0]]
-        strides = STRIDES[len(moving)]
+        distances = STRIDES[len(moving)]
         options, loss, reached = rows[touched, None], np.zeros(1), []
         for index in moving:
-            ladder, near = self._ladders[index], rungs[index] + strides
+            ladder, near = self._ladders[index], rungs[index] + distances
             near = near[(near >= 0) & (near < len(ladder))]
             change = self._gains[index] @ (ladder.shares[near] - ladder.shares[near[0]]).T
             options = (options[:, :, None] + change[:, None, :]).reshape(len(touched), -1)
@@ -108,14 +103,30 @@ class Descent:
         places = np.unravel_index(best, [len(near) for near in reached])
         rungs[list(moving)] = [near[place] for near, place in zip(reached, places, strict=True)]
 
-    def _move_helper(self, link: Floats, rows: Floats, weights: Floats) -> None:
-        """The loss is convex in a helper, so take the middle of the stretch where it is least."""
-        touched = np.flatnonzero(link)
-        corners = -rows[touched] / link[touched]
-        order = np.argsort(corners)
-        pull = (weights * link)[touched][order]
-        slope = pull[pull < 0].sum() + np.cumsum(np.abs(pull))
-        slope += link[self._is_objective].max()
-        flat = ROUNDING * np.abs(pull).sum()
-        ends = np.searchsorted(slope, [-flat, flat]).clip(max=len(order) - 1)
-        rows += link * corners[order][ends].mean()
+
+def touched_by(program: Program, slots: Ints) -> tuple[Ints, Floats]:
+    """The objective's rows and those that the slots move, and the gains [those rows, slots]."""
+    moved, values = program.gains.T.block(slots)
+    touched = np.union1d(moved, program.pieces_of[-1])
+    gains = np.zeros((len(touched), len(slots)))
+    gains[np.searchsorted(touched, moved)] = values.T
+    return touched, gains
+
+
+def first_weights(program: Program, prices: Floats) -> Floats:
+    """[rows] a little more than each row's price."""
+    worth = np.maximum(prices * program.sizes, 0)
+    return (worth + 0.02 * (worth.max() or 1.0)) / program.sizes
+
+
+def move_helper(link: Floats, rows: Floats, weights: Floats, is_objective: Mask) -> None:
+    """The loss is convex in a helper, so take the middle of the stretch where it is least."""
+    touched = np.flatnonzero(link)
+    corners = -rows[touched] / link[touched]
+    order = np.argsort(corners)
+    pull = (weights * link)[touched][order]
+    slope = pull[pull < 0].sum() + np.cumsum(np.abs(pull))
+    slope += link[is_objective].max()
+    flat = ROUNDING * np.abs(pull).sum()
+    ends = np.searchsorted(slope, [-flat, flat]).clip(max=len(order) - 1)
+    rows += link * corners[order][ends].mean()

@@ -10,14 +10,16 @@ from fairpost.methods.constrain.solver.optimize import NODES, best_mixture, best
 from fairpost.methods.constrain.solver.problem import Problem, Solution
 from fairpost.methods.constrain.solver.program import Program
 from fairpost.methods.constrain.solver.strata import Ladder, Mixture
+from fairpost.policies.kinds.action_bands import ActionBands
 from fairpost.policies.kinds.bands import Bands
 from fairpost.policies.kinds.corrections import Corrections
+from fairpost.policies.kinds.points import Points
 from fairpost.tables.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
 class Realized:
-    rules: Bands | Corrections
+    rules: Bands | Corrections | ActionBands | Points
     share: Floats  # [slots] of the real decisions
 
 

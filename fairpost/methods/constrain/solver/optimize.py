@@ -12,6 +12,8 @@ from typing import TypeVar
 import numpy as np
 
 from fairpost.methods.constrain.solver import terms
+from fairpost.methods.constrain.solver.columns.pool import Pool
+from fairpost.methods.constrain.solver.columns.pure import search_pools
 from fairpost.methods.constrain.solver.margins import with_margins
 from fairpost.methods.constrain.solver.problem import Limit, Problem, Solution
 from fairpost.methods.constrain.solver.program import Program
@@ -79,10 +81,12 @@ def _mix(problem: Problem, program: Program, start: Mixture | None) -> Solution:
 
 
 def _choose(nodes: int, problem: Problem, program: Program, start: Mixture) -> Solution:
-    last = np.array([len(ladder) - 1 for ladder in problem.ladders])
-    found = search(
-        program, problem.ladders, max(nodes // len(last), 1), [start.centres(), last * 0, last]
-    )
+    if pools := [ladder for ladder in problem.ladders if isinstance(ladder, Pool)]:
+        found = search_pools(problem, program, pools, nodes, start)
+    else:
+        last = np.array([len(ladder) - 1 for ladder in problem.ladders])
+        starts = [start.centres(), last * 0, last]
+        found = search(program, problem.ladders, max(nodes // len(last), 1), starts)
     mixture = start if found.rungs is None else Mixture.pure(found.rungs)
     share = mixture.share(problem.ladders, problem.strata.size)
     return Solution(found.rungs is not None, found.exhaustive, mixture, share, problem)

@@ -60,9 +60,7 @@ class Relaxation:
 
     def solve(self, ranges: Ints | None = None) -> Relaxed:
         """Solve with each ladder kept to its range: [ladders, 2], first and past the last."""
-        if ranges is None:
-            ranges = np.array([(0, len(ladder)) for ladder in self._ladders])
-        else:
+        if ranges is not None:
             self._restrict(ranges)
         feasible = self._generate(ranges)
         if not feasible:
@@ -163,7 +161,7 @@ class Relaxation:
             self._highs.run()
         return bool(self._highs.getModelStatus() == self._statuses.kOptimal)
 
-    def _generate(self, ranges: Ints) -> bool:
+    def _generate(self, ranges: Ints | None) -> bool:
         """Add rungs until none helps. False if those at hand cannot meet the rows."""
         rows, strata = self._program.gains.shape
         while True:
@@ -171,8 +169,10 @@ class Relaxation:
                 return False
             duals = np.array(self._highs.getSolution().row_dual)[rows:]
             promising = []
-            for index, (low, high) in enumerate(ranges.tolist()):
-                ladder = self._ladders[index]
+            for index, ladder in enumerate(self._ladders):
+                if ranges is None:
+                    ladder.grow(duals[ladder.strata])
+                low, high = (0, len(ladder)) if ranges is None else ranges[index].tolist()
                 gain = ladder.shares[low:high] @ duals[ladder.strata]
                 if not self._repairing:
                     gain -= ladder.costs[low:high] / self._unit

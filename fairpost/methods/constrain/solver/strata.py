@@ -87,7 +87,7 @@ class Statistic:
         return offset + float(gains @ share[strata.slots(self.strata)])
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Ladder:
     """Choices, such as a cell's thresholds, of which a policy takes one or a mixture."""
 
@@ -97,6 +97,9 @@ class Ladder:
 
     def __len__(self) -> int:
         return len(self.shares)
+
+    def grow(self, worth: Floats) -> None:
+        """Add a rung that beats the others, at this worth [k] of each slot, if one can be made."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,103 @@
+"""The passes for rules among many decisions: the rows to make them on, and their real counts."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from fairpost.methods.constrain.gather.counting import stratum_axes
+from fairpost.methods.constrain.gather.score_tally import ScoreTally
+from fairpost.methods.constrain.options import ConstrainOptions
+from fairpost.methods.constrain.solver.generated import GeneratedFamily, ScoredRows
+from fairpost.methods.constrain.solver.strata import FOLDS, share_of
+from fairpost.metrics.labelled_tally import DECISION, LABEL
+from fairpost.metrics.plan import TallyPlan
+from fairpost.metrics.tally import Tally
+from fairpost.pipeline.fitting import new_policy
+from fairpost.pipeline.run import Run
+from fairpost.policies import lottery
+from fairpost.policies.kinds.action_bands import ActionBands
+from fairpost.policies.kinds.points import Points
+from fairpost.policies.policy import PolicyDefinition
+from fairpost.tables.arrays import Floats, Ints
+from fairpost.tables.batch import Batch
+from fairpost.tables.categories import Categories
+from fairpost.tables.keys import fingerprints
+from fairpost.tables.roles import ClassifierRoles
+from fairpost.tables.sample import Sample, Sampler
+from fairpost.tables.scan import scan
+
+ONE_SCORE_ROWS, MANY_SCORE_ROWS = 100_000, 30_000  # in each tier
+GROWTH = 16  # from the rows in one tier to those in the next
+SCORES, STRATUM, WEIGHT, DRAW = " scores", " stratum", " weight", " draw"
+
+
+@dataclass(frozen=True)
+class _Reader:
+    plan: TallyPlan
+    roles: ClassifierRoles
+    strata: Tally
+    seed: int
+
+    def sample(self, tier: Ints, samplers: list[Sampler], batch: Batch) -> tuple[Sample, ...]:
+        roles, weights = self.roles, self.roles.weights(batch)
+        stratum = self.strata.match_entries(stratum_axes(self.plan, roles, batch))
+        if roles.scores.width == 1:
+            scores = roles.scores.raw(batch)[:, None]
+        else:
+            scores = roles.scores.probabilities(batch).astype(np.float32).T
+        columns = {
+            SCORES: scores,
+            STRATUM: stratum,
+            WEIGHT: np.ones(len(batch)) if weights is None else weights,
+        }
+        if roles.key:
+            columns[DRAW] = lottery.draws(fingerprints(batch, roles.key), self.seed)
+        own = tier[stratum]
+        return tuple(s.draw(batch, columns, among=own == t) for t, s in enumerate(samplers))
+
+    def decided(self, policy: PolicyDefinition, batch: Batch) -> Tally:
+        axes = stratum_axes(self.plan, self.roles, batch)
+        decisions = len(self.roles.classes.decisions)
+        axes[DECISION] = Categories.numbered(policy.decide(batch).decisions, decisions)
+        return Tally.of(axes, len(batch), weights=self.roles.weights(batch))
+
+
+def sample_rows(run: Run[ConstrainOptions], counted: ScoreTally) -> GeneratedFamily:
+    """One pass. The family makes more when it counts on all the rows."""
+    roles, strata, tally = counted.roles, counted.strata, counted.tallied.tally
+    reader = _Reader(counted.plan, roles, tally, run.options.seed)
+    limit = ONE_SCORE_ROWS if roles.scores.width == 1 else MANY_SCORE_ROWS
+    tier = _tiers(tally.rows, limit)
+    samplers = [Sampler(limit, roles.key) for _ in range(tier.max() + 1)]
+    samples = [s.spread() for s in scan(run.source, partial(reader.sample, tier, samplers))]
+    drawn = {name: np.concatenate([s[name] for s in samples]) for name in samples[0].columns}
+    stratum, weights = drawn[STRATUM], drawn[WEIGHT]
+    held = np.bincount(stratum, weights, len(strata))
+    rows = ScoredRows(
+        drawn[SCORES].astype(np.float64),
+        stratum,
+        weights * (tally.mass / np.where(held > 0, held, 1))[stratum],
+        np.concatenate([sample.folds(FOLDS) for sample in samples]),
+        drawn.get(DRAW),
+        len(stratum) / sum(sample.population for sample in samples),
+    )
+
+    def count_decided(rules: ActionBands | Points) -> Floats:
+        policy = new_policy(run, roles, rules, using=counted.using, lottery=True)
+        found = scan(run.source, partial(reader.decided, policy))
+        mass = np.zeros((strata.decisions, len(strata)))
+        np.add.at(mass, (found.codes(DECISION), tally.match_entries(found.axes)), found.mass)
+        return share_of(mass / strata.mass)
+
+    label = tally.codes(LABEL)
+    return GeneratedFamily(rows, strata, label, roles.classes, counted.pooling, count_decided)
+
+
+def _tiers(rows: Floats | Ints, limit: int) -> Ints:
+    """[strata]. Each tier is sampled apart, so that a large file's small strata are kept whole."""
+    order = np.argsort(rows, kind="stable")
+    reached = np.empty(len(rows))
+    reached[order] = rows[order].cumsum()
+    tier = np.ceil(np.log(np.maximum(reached / limit, 1)) / np.log(GROWTH))
+    return np.unique(tier, return_inverse=True)[1]

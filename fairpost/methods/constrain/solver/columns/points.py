@@ -1,0 +1,132 @@
+"""Plug-in rules: each decision gets points that are linear in the class probabilities.
+
+A rule is a matrix [classes + 1, decisions] whose last row holds the offsets, and the decision with
+the most points is made. If a row's stratum s had the chance q[s], decision d would be expected to
+earn the sum of q[s] * worth[s, d] / mass[s]. Two estimates of q are linear in the probabilities p:
+
+    trusting    p[label of s] * s's share of the rows with that label: right if the model is
+                calibrated within the cell, and the label says all that the scores do about s
+    regressed   by least squares from p, shrunk toward the first: this also sees a model that is
+                overconfident, and a group or an earlier decision that the policy may not read
+
+Narasimhan, "Learning with Complex Loss Functions and Constraints" (2018), mixes such rules.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from fairpost.methods.constrain.solver.columns.pool import CellRows, Rule, between
+from fairpost.tables.arrays import Floats, Ints
+
+SHRINKAGE = 30  # rows, certain of their class, that speak for the trusting estimate of each class
+SMOOTHING = 0.8  # the worth swings from round to round, and its running mean prices better
+_MATCHING_SWEEPS = 4
+
+
+class PointShape:
+    def __init__(self, scores: Floats, decisions: int, label: Ints, plain: Ints) -> None:
+        """`scores` is [n, classes]. `label` [all strata] holds `classes` for none.
+
+        `plain` [classes] is the decision that has each class's name.
+        """
+        self.inputs = np.vstack([scores.T, np.ones(len(scores))])  # [classes + 1, n]
+        self._decisions, self._label, self._plain = decisions, label, plain
+
+    def always(self, decision: int) -> Rule:
+        rule = np.zeros((len(self.inputs), self._decisions))
+        rule[-1, decision] = 1.0
+        return rule
+
+    def decide(self, rule: Rule) -> Ints:
+        return (self.inputs.T @ rule).argmax(axis=1)
+
+    def pricer(self, rows: CellRows) -> Callable[[Floats], Iterator[Rule]]:
+        chances, label = self.inputs[:-1], self._label[rows.strata]
+        total, classes = rows.mass.sum() or 1.0, len(self.inputs) - 1
+        # Both estimates are [classes, k], and already divided by the strata's masses.
+        of_label = np.bincount(label, rows.whole, classes + 1).clip(total * 1e-12)
+        trusting = (label == np.arange(classes)[:, None]) / of_label[label]
+        trusting *= 1 - of_label[-1] / total
+        trusting[:, label == classes] = 1 / total
+        prior = SHRINKAGE * total / max(np.count_nonzero(rows.mass), 1)
+        means = np.array([np.bincount(rows.column, x * rows.part, len(label)) for x in chances])
+        squares = (chances * rows.mass) @ chances.T + prior * np.eye(classes)
+        regressed = np.linalg.solve(squares, means + prior * trusting)
+        smooth: Floats | None = None
+
+        def price(worth: Floats) -> Iterator[Rule]:
+            nonlocal smooth
+            worth = worth / np.abs(worth).max()
+            smooth = worth if smooth is None else SMOOTHING * smooth + (1 - SMOOTHING) * worth
+            for each in (smooth, (smooth + worth) / 2, worth):
+                for estimate in (trusting, regressed):
+                    yield _tidy(np.vstack([estimate @ each, np.zeros(self._decisions)]))
+
+        return price
+
+    def matching(self, rates: Floats, mass: Floats, like: Rule | None = None) -> Rule:
+        if like is None:
+            like = np.zeros((len(self.inputs), self._decisions))
+            like[np.arange(len(self._plain)), self._plain] = 1.0
+        dials = self.dials(_tidy(like))
+        for decision in [*range(self._decisions)] * _MATCHING_SWEEPS:
+            position = dials.read(decision)[1]
+            order = np.argsort(position)
+            edges = np.concatenate([[position.min() - 1], position[order], [position.max() + 1]])
+            reached = np.append(0, mass[order].cumsum())
+            place = np.abs(reached - rates[decision] * reached[-1]).argmin()
+            dials.turn(decision, between(*edges[place : place + 2]))
+        return dials.rule
+
+    def dials(self, rule: Rule) -> "_Weights":
+        return _Weights(self.inputs, rule.copy(), self._plain)
+
+
+def _tidy(rule: Rule) -> Rule:
+    """The same decisions but for rounding, from numbers of at most 1 that are mostly near 0."""
+    rule = rule - np.sort(rule, axis=1)[:, (rule.shape[1] - 1) // 2, None]
+    return (rule / (np.abs(rule).max() or 1.0)).round(6) + 0.0
+
+
+class _Weights:
+    """Each decision's offset, and then the weight of each class's probability for that class."""
+
+    def __init__(self, inputs: Floats, rule: Rule, plain: Ints) -> None:
+        self.rule, self._inputs, self._points = rule, inputs, inputs.T @ rule
+        self._places = [*((-1, d) for d in range(rule.shape[1])), *enumerate(plain.tolist())]
+        self._decided, self._most = self._best(self._points)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    @staticmethod
+    def _best(points: Floats) -> tuple[Ints, Floats]:
+        best = points.argmax(axis=1)
+        return best, points[np.arange(len(best)), best]
+
+    def _rivals(self, decision: int) -> tuple[Ints, Floats]:
+        """[n] each row's best other decision, and its points."""
+        rival, points = self._decided.copy(), self._most.copy()
+        own = np.flatnonzero(rival == decision)
+        others = self._points[own]
+        others[:, decision] = -np.inf
+        rival[own], points[own] = self._best(others)
+        return rival, points
+
+    def read(self, dial: int) -> tuple[float, Floats, Ints, Ints]:
+        source, decision = place = self._places[dial]
+        rival, points = self._rivals(decision)
+        behind, slope = points - self._points[:, decision], self._inputs[source]
+        position = np.divide(behind, slope, out=np.full(len(slope), np.inf), where=slope > 0)
+        value = float(self.rule[place])
+        return value, value + position, rival, np.full(len(rival), decision)
+
+    def turn(self, dial: int, value: float) -> None:
+        source, decision = place = self._places[dial]
+        rival, points = self._rivals(decision)
+        self._points[:, decision] += (value - self.rule[place]) * self._inputs[source]
+        self.rule[place] = value
+        own = self._points[:, decision]
+        wins = (own > points) | ((own == points) & (decision < rival))
+        self._decided, self._most = np.where(wins, decision, rival), np.maximum(own, points)

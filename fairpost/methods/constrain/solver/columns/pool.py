@@ -1,0 +1,143 @@
+"""A cell's rules so far, as a ladder that grows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol, TypeAlias
+
+import numpy as np
+
+from fairpost.methods.constrain.solver.strata import Ladder, Mixture
+from fairpost.tables.arrays import Floats, Ints
+
+Rule: TypeAlias = Floats  # its numbers, laid out as its shape likes
+MAX_RULES = 3_000
+_WORTHWHILE = 1e-9
+
+
+@dataclass(frozen=True)
+class CellRows:
+    """The rows of one cell."""
+
+    units: Ints  # [n] their places among all the rows
+    strata: Ints  # [k]
+    column: Ints  # [n] each row's position in `strata`
+    mass: Floats  # [n]
+    decisions: int
+
+    @cached_property
+    def whole(self) -> Floats:
+        """[k] the mass of each stratum's rows."""
+        return np.bincount(self.column, self.mass, len(self.strata)).astype(np.float64)
+
+    @cached_property
+    def part(self) -> Floats:
+        """[n] each row's share of its stratum."""
+        return self.mass / np.where(self.whole > 0, self.whole, 1)[self.column]
+
+    def share(self, decided: Ints) -> Floats:
+        """[slots] of the decisions [n]. A stratum with no rows here goes as the whole cell does."""
+        size = len(self.strata) * self.decisions
+        shares = np.bincount(self.column * self.decisions + decided, self.part, size)
+        shares = shares.reshape(-1, self.decisions).astype(np.float64)
+        if not self.whole.all():
+            shares[self.whole == 0] = self.whole @ shares / (self.whole.sum() or 1)
+        return shares[:, 1:].ravel()
+
+
+class Dials(Protocol):
+    """The numbers of a rule that can be moved, the most useful first."""
+
+    rule: Rule
+
+    def __len__(self) -> int: ...
+
+    def read(self, dial: int) -> tuple[float, Floats, Ints, Ints]:
+        """Its value, each row's position, and the row's decisions with the dial under and over it.
+
+        All but the first are [n]. A row that the dial cannot reach has an infinite position.
+        """
+
+    def turn(self, dial: int, value: float) -> None: ...
+
+
+class Shape(Protocol):
+    """A kind of rule, on the scores of one cell's rows."""
+
+    def always(self, decision: int) -> Rule: ...
+
+    def decide(self, rule: Rule) -> Ints: ...
+
+    def pricer(self, rows: CellRows) -> Callable[[Floats], Iterable[Rule]]:
+        """Gives rules that earn much, if each stratum's decisions have a worth [k, decisions]."""
+
+    def matching(self, rates: Floats, mass: Floats, like: Rule | None = None) -> Rule:
+        """A rule that gives each decision about as often as `rates` [decisions] says."""
+
+    def dials(self, rule: Rule) -> Dials: ...
+
+
+class Pool(Ladder):
+    """Its first rungs each give everyone one decision. A `pinned` rule is its only rung."""
+
+    def __init__(self, rows: CellRows, slots: Ints, shape: Shape, pinned: Rule | None) -> None:
+        super().__init__(slots, np.zeros((0, len(slots))), np.zeros(0))
+        self.rows, self.shape, self.pinned = rows, shape, pinned is not None
+        self.rules: list[Rule] = []
+        self._price = shape.pricer(rows)
+        for rule in map(shape.always, range(rows.decisions)) if pinned is None else [pinned]:
+            self.add(rule)
+
+    def add(self, rule: Rule, share: Floats | None = None) -> int:
+        """The rule's rung."""
+        share = self.rows.share(self.shape.decide(rule)) if share is None else share
+        self.rules.append(rule)
+        self.shares, self.costs = np.vstack([self.shares, share]), np.append(self.costs, 0.0)
+        return len(self) - 1
+
+    def grow(self, worth: Floats) -> None:
+        if self.pinned or len(self) >= MAX_RULES or not worth.any():
+            return
+        best = (self.shares @ worth).max()
+        by_decision = np.insert(worth.reshape(len(self.rows.strata), -1), 0, 0.0, axis=1)
+        for rule in self._price(by_decision):
+            share = self.rows.share(self.shape.decide(rule))
+            if share @ worth > best + _WORTHWHILE:
+                self.add(rule, share)
+                return
+
+
+@dataclass(frozen=True)
+class Members:
+    """The rules that one cell mixes, the heaviest first."""
+
+    rules: list[Rule]
+    weights: Floats  # [rules] adding up to 1
+
+    @classmethod
+    def of(cls, mixture: Mixture, cell: int, pool: Pool) -> Members:
+        rungs, weights = mixture.of(cell)
+        order = np.argsort(-weights, kind="stable")
+        return cls([pool.rules[rung] for rung in rungs[order]], weights[order].round(9))
+
+    @classmethod
+    def only(cls, rule: Rule) -> Members:
+        return cls([rule], np.ones(1))
+
+    def chances(self, pool: Pool, start: int = 0) -> Floats:
+        """[decisions, n] from the rules from `start` on."""
+        size = len(pool.rows.units)
+        chances = np.zeros((pool.rows.decisions, size))
+        for rule, weight in zip(self.rules[start:], self.weights[start:], strict=True):
+            chances[pool.shape.decide(rule), np.arange(size)] += weight
+        return chances
+
+
+def between(low: float, high: float) -> float:
+    """A short number near the middle."""
+    half = high / 2 - low / 2
+    rounded = round(low + half, 1 - math.floor(math.log10(2 * half))) if half else low
+    return float(rounded if low <= rounded < high else low)
