@@ -12,10 +12,14 @@ import math
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
 from fairpost.errors import FairpostError
+from fairpost.policies.lowered.evaluation import compute, evaluate, given
+from fairpost.policies.lowered.functions import single, total
+from fairpost.policies.lowered.nodes import Node, apply, node, whole
 from fairpost.tables.arrays import Floats, Hashes, Ints
 
 _HALF = np.uint64(32)
@@ -23,32 +27,48 @@ _BUCKET_BITS = 16
 _IMPOSSIBLE = 1e-6
 
 
+def multipliers(seed: int) -> tuple[int, int, int]:
+    """a, b and c."""
+    digest = hashlib.sha256(f"fairpost lottery {seed}".encode()).digest()
+    return struct.unpack("<3Q", digest[:24])
+
+
 def draws(fingerprints: Hashes, seed: int) -> Floats:
     """[rows]: uniform over the midpoints of 2**32 equal parts of (0, 1)."""
-    digest = hashlib.sha256(f"fairpost lottery {seed}".encode()).digest()
-    a, b, c = map(np.uint64, struct.unpack("<3Q", digest[:24]))
-    total, high = fingerprints & np.uint64(0xFFFFFFFF), fingerprints >> _HALF
-    total *= a
+    a, b, c = map(np.uint64, multipliers(seed))
+    low, high = fingerprints & np.uint64(0xFFFFFFFF), fingerprints >> _HALF
+    low *= a
     high *= b
-    total += high
-    total += c
-    total >>= _HALF
-    uniform = total.view(np.int64) + 0.5
+    low += high
+    low += c
+    low >>= _HALF
+    uniform = low.view(np.int64) + 0.5
     uniform *= 2.0**-32
     return uniform
 
 
-def pick(chances: Floats, draw: Floats) -> Ints:
-    """[rows]: an option for chances of [options, rows], or [rows] for the second of two.
+def draw_of(fingerprint: Node, seed: int) -> Node:
+    draw = apply("draw", "real", fingerprint, data=seed)
+    return draw.read_by(lambda batch: draws(evaluate(fingerprint, batch), seed))
+
+
+def picked(chances: Sequence[Node], draw: Node) -> Node:
+    """The option that the draw falls on.
 
     Options take their shares of (0, 1) from the last to the first. Chances count at single
     precision, so that a float32 and its spelling in a CSV decide alike.
     """
-    single = chances.astype(np.float32)
-    if single.ndim == 1 or len(single) == 2:
-        return (draw < (single if single.ndim == 1 else single[1])).view(np.int8)
-    reach = np.cumsum(single[::-1], axis=0, dtype=np.float64)
-    return len(single) - 1 - (draw * reach[-1] >= reach[:-1]).sum(axis=0)
+    if len(chances) == 2:
+        return whole(draw < single(chances[1]))
+    *reaches, everything = accumulate(map(single, reversed(chances)))
+    point = draw * everything
+    return len(reaches) - total([0, *(point >= reach for reach in reaches)])
+
+
+def pick(chances: Floats, draw: Floats) -> Ints:
+    """[rows]: `picked` for chances of [options, rows], or [rows] for the second of two."""
+    options = [node(0.0), given(chances)] if chances.ndim == 1 else list(map(given, chances))
+    return compute([picked(options, given(draw))], len(draw))[0]
 
 
 @dataclass(frozen=True)

@@ -18,12 +18,15 @@ from fairpost.tables.categories import group_by, values_at
 from fairpost.tables.features import MIN_ROWS
 
 Cell = tuple[str, ...]  # a value for each of some columns
-_SEPARATOR = "\x1f"
+SEPARATOR = "\x1f"
 
 
 class Rare(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     salt: str
     sha256: tuple[Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")], ...]  # sorted
+
+    def holds(self, cell: Cell) -> bool:
+        return _digest(self.salt, cell) in self.sha256
 
 
 def split_rare(cells: Sequence[Cell], rows: Iterable[float]) -> tuple[Mask, Rare | None]:
@@ -54,7 +57,7 @@ def never_seen(batch: Batch, columns: Sequence[str], place: Ints, rare: Rare | N
 
 
 def _text(cell: Cell) -> str:
-    return _SEPARATOR.join(map(canonical, cell))
+    return SEPARATOR.join(map(canonical, cell))
 
 
 def _digest(salt: str, cell: Cell) -> str:

@@ -19,6 +19,7 @@ from fairpost.tables.spelling import as_text, plain
 
 MOST_GROUPS = {"flags": 1_000, "probabilities": 50}
 SET, UNSET = ("1", "true", "t", "yes", "y"), ("0", "false", "f", "no", "n")
+BETWEEN_ITEMS = r"[,;|]|'\s+'"  # NumPy prints a list with only spaces between its quoted items
 # Probabilities written to two decimals miss 1 by up to this much for each column.
 _ROUNDING, _MOST_ROUNDING = 0.005, 0.03
 _GLOB = re.compile(r"([^*?\[]*)[*?\[](?:.*[*?\]])?(.*)", re.DOTALL)
@@ -148,8 +149,7 @@ def _items(batch: Batch, column: str) -> tuple[Categories, Ints]:
     in_text = not hasattr(lists, "value_lengths") or pa.types.is_map(lists.type)
     if in_text:
         text = pc.utf8_trim(as_text(batch.flat(column)), "[]{} ")
-        # NumPy prints a list with only spaces between its quoted items.
-        lists = pc.split_pattern_regex(text, r"[,;|]|'\s+'")
+        lists = pc.split_pattern_regex(text, BETWEEN_ITEMS)
     flat = plain(lists.flatten())
     if pa.types.is_nested(flat.type):
         raise FairpostError(

@@ -9,14 +9,14 @@ import pyarrow as pa
 from fairpost.tables.arrays import Floats, Mask, text_bytes
 from fairpost.tables.numbers import ABSENT
 
-_PLACEHOLDERS = (
+PLACEHOLDERS = (
     *ABSENT,
     *("none", "nil", "<na>", "<null>", "(null)", "[null]", "\\n", "nat", "-nan", "inf", "-inf"),
     *("missing", "(missing)", "(blank)", "unknown", "undefined", "n.a.", "-", "--", "?", "."),
     *("#value!", "#ref!", "#name?", "#num!", "#null!", "#div/0!"),
 )
-_LONGEST = max(map(len, _PLACEHOLDERS))
-_NIL_UUID = "00000000-0000-0000-0000-000000000000"
+_LONGEST = max(map(len, PLACEHOLDERS))
+NIL_UUID = "00000000-0000-0000-0000-000000000000"
 # With no point and no sign, as in 12e45, it may as well be hexadecimal.
 _SCIENTIFIC = r"-?[1-9]([.,][0-9]+[eE]\+?|[eE]\+)[0-9]{1,3}"
 _PRINTED_FLOAT = r"-?[1-9][0-9]{15,}\.0+"
@@ -58,10 +58,10 @@ def placeholders(text: pa.Array, *, alone: bool) -> Mask:
 
     lengths = np.diff(text_bytes(text)[1])
     found = np.zeros(len(text), bool)
-    if (lengths == len(_NIL_UUID)).any():
-        found |= pc.equal(text, _NIL_UUID).to_numpy(zero_copy_only=False)
+    if (lengths == len(NIL_UUID)).any():
+        found |= pc.equal(text, NIL_UUID).to_numpy(zero_copy_only=False)
     if lengths.min(initial=_LONGEST + 1) <= _LONGEST:
-        words = pc.is_in(pc.ascii_lower(text), pa.array(_PLACEHOLDERS))
+        words = pc.is_in(pc.ascii_lower(text), pa.array(PLACEHOLDERS))
         found |= words.to_numpy(zero_copy_only=False)
     if found.any():
         # Among codes such as DE and APAC, NA is Namibia or North America.

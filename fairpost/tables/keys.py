@@ -18,17 +18,18 @@ from fairpost.tables.spelling import as_text
 
 # 42, 42.0 and R's 1e+05 are whole numbers; 007, +7 and the hexadecimal-looking 12e4 are text.
 _WHOLE = r"^(0|-?[1-9][0-9]{0,18})(\.0+)?$|^-?[1-9](\.[0-9]+)?[eE]\+[0-9][0-9]?$"
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+GOLDEN = 0x9E3779B97F4A7C15
+MIXING = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))  # shifts and factors
 
 
 def mix(values: Hashes) -> Hashes:
     """SplitMix64's step: a bijection under which patterned inputs look random."""
-    mixed = values + _GOLDEN
+    mixed = values + np.uint64(GOLDEN)
     shifted = np.empty_like(mixed)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+    for shift, factor in MIXING:
         mixed ^= np.right_shift(mixed, np.uint64(shift), out=shifted)
-        mixed *= np.uint64(factor)
-    mixed ^= np.right_shift(mixed, np.uint64(31), out=shifted)
+        if factor > 1:
+            mixed *= np.uint64(factor)
     return mixed
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from fairpost.policies.lowered.nodes import Node
 
@@ -19,9 +20,11 @@ class About:
     """A number to a few digits."""
 
     value: Node
+    digits: int = 5
 
 
-Phrase = str | Node | About | Words  # a node is written as its number, in full
+# A node is written as its number, in full. A reason inside another is a part that some rows lack.
+Phrase: TypeAlias = "str | Node | About | Words | Reason"
 
 
 @dataclass(frozen=True)
