@@ -100,7 +100,9 @@ class Judged:
 
     def decisions(self, batch: Batch) -> Any:
         column, classes = self.column or "decision", self.roles.classes
-        return classes.codes(batch, column) if classes else batch.numbers(column, optional=True)
+        if classes:
+            return classes.codes(batch, column)
+        return batch.numbers(column, optional=True) if self.roles.label else batch.amounts(column)
 
     def fact(self) -> Fact:
         return Fact("decisions", self.column, f"Judged: the column {quote(self.column)}.")

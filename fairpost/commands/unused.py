@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from fairpost.errors import quote
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.language import Expression
-from fairpost.metrics.plan import decision_tests_in, metrics_in
+from fairpost.metrics.plan import TallyPlan, metrics_in, names_decision
 from fairpost.names import canonical
 from fairpost.options.shared import GroupOptions
 
@@ -15,16 +15,17 @@ def reads_score(expressions: Iterable[Expression]) -> bool:
 
 
 def reads_decision(expressions: Sequence[Expression]) -> bool:
-    return bool(decision_tests_in(expressions)) or any(
+    return names_decision(expressions) or any(
         CATALOGUE[m.name].needs_decision and not m.of_column for m in metrics_in(expressions)
     )
 
 
-def refuse_idle_grouping(options: GroupOptions, groups: Sequence[str]) -> None:
-    """For a command that only measures, by these group columns."""
-    refuse_idle_bins(options, groups)
-    if not groups:
-        for name in ("missing", "min_group_size", "min_group_share"):
+def refuse_idle_grouping(options: GroupOptions, plan: TallyPlan) -> None:
+    """For a command that only measures."""
+    refuse_idle_bins(options, plan.columns)
+    if not plan.columns:
+        missing = () if plan.tests or plan.amounts.amounts else ("missing",)
+        for name in (*missing, "min_group_size", "min_group_share"):
             options.refuse_unused(name, "it is about groups, and there are none. Add --group COL")
 
 

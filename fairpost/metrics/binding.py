@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from fairpost.errors import FairpostError, quote, suggestion
 from fairpost.metrics import language
+from fairpost.metrics.amounts import is_amount
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.conditions import (
     Condition,
     OfDecision,
     OneOf,
     Test,
-    match_form,
     outcomes,
     tests,
 )
@@ -21,6 +22,7 @@ from fairpost.metrics.labelled_tally import DECISION, LabelledTally, other_axis
 from fairpost.metrics.membership import Scope
 from fairpost.metrics.multicalibration import denoised
 from fairpost.metrics.ranges import range_of
+from fairpost.metrics.shorthands import for_task
 from fairpost.metrics.standardizing import standardized
 from fairpost.metrics.subsets import axis_of, categories_of
 from fairpost.metrics.terms import (
@@ -28,10 +30,12 @@ from fairpost.metrics.terms import (
     Apply,
     Background,
     Constant,
+    Rate,
     Term,
     Total,
     Undefined,
     evaluate,
+    walk,
 )
 from fairpost.metrics.view import View
 from fairpost.names import canonical, column_words, describe
@@ -49,6 +53,12 @@ class Formula:
     weighted: Term | None = None  # the weighted estimate, where groups are known by probability
     scores: frozenset[str] = frozenset()  # those that it reads; "" is the model's own
     span: tuple[float, float] = (-np.inf, np.inf)  # of the values that it can take
+
+    @cached_property
+    def amounts(self) -> tuple[str, ...]:
+        """The tally's sums of amounts that it reads."""
+        leaves = (term for term in walk(self.term) if isinstance(term, Rate | Total))
+        return tuple(sorted({leaf.summed for leaf in leaves if is_amount(leaf.summed)}))
 
     def values(self, mass: Floats | None = None) -> Floats:
         """[parts, ...] under the tally's own mass, or under another of [entries, ...]."""
@@ -132,6 +142,7 @@ def bind(
 
     Unless `strict` is off, a group value that no row has is taken for a slip and refused.
     """
+    expression = for_task(expression, tallied.classes)
     binder, scope = _Binder(tallied, decision, strict), everyone(tallied)
     if by:
         binder, scope = binder.among(by.columns, scope, by.owner), by.pieces
@@ -196,8 +207,8 @@ class _Binder:
         axis = categories_of(test, self.tallied, self.decision)
         if isinstance(test, OneOf) and self.strict and axis.levels:
             levels = self.tallied.membership(test.column).names
-            known = {"", *map(match_form, levels)}
-            if absent := [value for value in test.values if match_form(value) not in known]:
+            known = {"", *map(test.form, levels)}
+            if absent := [value for value in test.values if test.form(value) not in known]:
                 raise FairpostError(
                     f"no row has {quote(absent[0])} in column {quote(test.column)}. "
                     f"{suggestion(absent[0], levels)}"
@@ -262,6 +273,7 @@ class _Binder:
             self.used,
             around=self.around,
             score=canonical(node.of_score or ""),
+            amount=node.amount,
         )
         term = definition.build(view)
         if isinstance(term, Total):

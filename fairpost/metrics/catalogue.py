@@ -16,7 +16,7 @@ from fairpost.tables.arrays import Floats
 class Definition:
     formula: str
     build: Callable[[View], Term]
-    family: Literal["classes", "score", "ranking", "regression", "any"] = "classes"
+    family: Literal["classes", "score", "ranking", "regression", "amount", "any"] = "classes"
     needs_label: bool = True
     needs_decision: bool = True
     per_class: bool = False  # counts one class against the rest
@@ -112,6 +112,11 @@ def _of_error(
     return Definition(formula, build, "regression", span=(least, most))
 
 
+def _of_amount(formula: str, build: Callable[[View], Term], least: float = -math.inf) -> Definition:
+    span = (least, math.inf)
+    return Definition(formula, build, "amount", needs_label=False, needs_decision=False, span=span)
+
+
 def _of_ranking(
     formula: str, function: Callable[[Floats, Floats], Floats], hits: bool | None = None
 ) -> Definition:
@@ -203,6 +208,9 @@ CATALOGUE: dict[str, Definition] = {
     "mae": _of_error("mean |decision - label|", lambda v: v.error("absolute")),
     "bias": _of_error("mean (decision - label)", lambda v: v.error("signed"), -math.inf),
     "r2": _of_error("1 - mse / variance of the label", _r2, -math.inf, 1),
+    "sum": _of_amount("total of x over the rows that have it", lambda v: v.amounts.total()),
+    "average": _of_amount("mean of x over the rows that have it", lambda v: v.amounts.average()),
+    "std": _of_amount("square root of the mean (x - average)²", lambda v: v.amounts.deviation(), 0),
 }
 ALIASES = {"recall": "tpr", "ppv": "precision"}
 MULTICALIBRATION = "multicalibration_error"
@@ -213,11 +221,12 @@ SHORTHANDS = {
     "predictive_parity": ("gap", ("precision",)),
     "impact_ratio": ("ratio", ("favorable_rate",)),
 }
+WORST_CLASS = ("demographic_parity", "equal_opportunity", "equalized_odds")  # with no positive one
 
 
 def formulas() -> dict[str, str]:
     """Every name of the language's metrics, with its formula."""
-    listed = {name: definition.formula for name, definition in CATALOGUE.items()}
+    listed = {f"{n}(x)" if d.family == "amount" else n: d.formula for n, d in CATALOGUE.items()}
     listed |= {alias: f"another name for {name}" for alias, name in ALIASES.items()}
     for name, (operator, metrics) in SHORTHANDS.items():
         parts = ", ".join(f"{operator}({metric}, by=g)" for metric in metrics)

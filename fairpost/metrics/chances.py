@@ -55,6 +55,7 @@ class ChanceTally:
         return replace(
             self.tallied,
             tally=replace(tally, axes=axes, rows=rows, sums=sums, peaks=peaks, buckets=None),
+            knots=self.tallied.knots or {},
         )
 
     def masses(self, chances: Floats) -> Floats:

@@ -16,6 +16,7 @@ from fairpost.metrics.conditions import outcomes
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally, other_axis
 from fairpost.metrics.membership import Scope
 from fairpost.metrics.plan import group_columns_in
+from fairpost.metrics.shorthands import for_task
 from fairpost.metrics.subsets import categories_of
 from fairpost.names import canonical
 from fairpost.tables.arrays import Floats, Mask
@@ -119,7 +120,7 @@ def exclusions(expression: language.Expression, tallied: LabelledTally) -> Itera
     invalid = tally.skipped / max(tallied.rows + tally.skipped, 1)
     unmatched = _unmatched(expression, tallied)
     whole = Reach(np.ones(len(tally), bool), everyone(tallied), dropped=unmatched)
-    for metric, reach in reaches(expression.node, tallied, whole):
+    for metric, reach in reaches(for_task(expression, tallied.classes).node, tallied, whole):
         yield from _of_metric(metric, reach, tallied, invalid)
     columns = set(map(canonical, group_columns_in([expression])))
     for (axis, value), rows in tallied.skipped.items():
@@ -161,6 +162,8 @@ def _of_metric(
         about &= (tally.codes(axis) == classes.index(name)) == definition.within
         side = f"{'decided' if definition.within else 'not decided'} {name}"
     unlabelled = {_NO_LABEL: ~tallied.labelled} if definition.needs_label else {}
+    if metric.amount:
+        unlabelled[f"have no {metric.amount.text}"] = tally.codes(metric.amount.axis(DECISION)) == 0
     # A comparison is only as good as its thinnest member, so each group is measured too.
     for scope, elsewhere, lost in (
         (

@@ -130,7 +130,8 @@ def too_little_to_pass(formula: Formula) -> str | None:
             if not (mass * term.among * term.reachable).any():
                 return _where("no rows", term.scope.names[0])
         elif isinstance(term, Total) and (empty := term.scope.total(mass * term.among) == 0).any():
-            rows = "rows" if term.among.all() else "labelled rows"
+            rows = "rows with the amount" if term.summed else "labelled rows"
+            rows = "rows" if term.among.all() else rows
             return _where(f"no {rows}", term.scope.names[empty.argmax()])
     return None
 

@@ -12,7 +12,7 @@ from fairpost.metrics.membership import Scope
 from fairpost.metrics.minimum import NO_MINIMUM, GroupMinimum
 from fairpost.metrics.tally import Tally
 from fairpost.names import NUMBER, canonical
-from fairpost.tables.arrays import Mask
+from fairpost.tables.arrays import Floats, Mask
 from fairpost.tables.batch import MAX_VALUES, too_many_values
 from fairpost.tables.classes import Classes
 
@@ -55,6 +55,7 @@ class LabelledTally:
     weight: str | None = None
     published: Callable[[Scope], Mask] | None = None  # under --suppress: the parts that may show
     meanings: Mapping[str, str] = field(default_factory=dict)  # classes by canonical decision
+    knots: Mapping[str, Floats] | None = None  # where decisions are left to chance: see knots.py
     pieces: Mapping[str, Pieces] = field(default_factory=dict)  # by axis of flags or probabilities
     least_squares: bool = True  # else groups known by probability get the weighted estimate
     repeated: bool = False  # some key has several rows, so intervals go by the tally's buckets

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 from fairpost.errors import quote, suggestion
-from fairpost.metrics.catalogue import ALIASES, CATALOGUE, MULTICALIBRATION, SHORTHANDS
+from fairpost.metrics.amounts import Amount
+from fairpost.metrics.catalogue import ALIASES, CATALOGUE, MULTICALIBRATION, SHORTHANDS, WORST_CLASS
 from fairpost.metrics.conditions import MIRRORED, Condition, condition_of, with_decision
-from fairpost.metrics.syntax import COMPARISONS, Syntax
+from fairpost.metrics.syntax import ARITHMETIC, COMPARISONS, Syntax
 from fairpost.names import distinct
 
 ACROSS = ("gap", "ratio", "min", "max", "mean", "geomean")
-_ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 _MAX_POWER = 100
 
 
@@ -30,6 +30,8 @@ class Metric:
     of_column: str | None = None  # judge this column in place of the decision
     against: str | None = None  # churn's other column
     of_score: str | None = None  # judge this score in place of the model's
+    amount: Amount | None = None  # what sum, average and std take
+    adapts: bool = field(default=False, compare=False)  # to the task: see shorthands.py
 
 
 @dataclass(frozen=True)
@@ -129,11 +131,11 @@ def _node(syntax: Syntax, node: ast.expr) -> Node:
             return _call(syntax, name, arguments, {str(k.arg): k.value for k in keywords})
         case ast.UnaryOp(ast.USub(), operand):
             return Operation("-", (Number(Fraction(0)), _node(syntax, operand)))
-        case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
+        case ast.BinOp(left, op, right) if type(op) in ARITHMETIC:
             operands = (_node(syntax, left), _node(syntax, right))
             if isinstance(op, ast.Pow):
                 return Operation("**", (operands[0], _exponent(syntax, operands[1])))
-            return Operation(_ARITHMETIC[type(op)], operands)
+            return Operation(ARITHMETIC[type(op)], operands)
         case ast.Subscript(inner, condition):
             tested = with_decision(condition_of(syntax, condition))
             return Subset(_node(syntax, inner), tested, syntax.written(condition))
@@ -178,7 +180,12 @@ def _metric(syntax: Syntax, name: str, plain: list[ast.expr], named: dict[str, a
             syntax.fail("churn needs the other column, as in churn(old_decision).")
         return Metric(name, None, of_column, syntax.named_column(plain[0]))
     if "by" in named or "within" in named:
-        syntax.fail(f"to compare groups write gap({name}, by=…), or ratio, min or max.")
+        inner = f"{name}(COLUMN)" if definition.family == "amount" else name
+        syntax.fail(f"to compare groups write gap({inner}, by=…), or ratio, min or max.")
+    if definition.family == "amount":
+        if len(plain) != 1 or named:
+            syntax.fail(f"{name} takes one column, or arithmetic on columns: {name}(loan - fee).")
+        return Metric(name, amount=Amount.parse(syntax, plain[0]))
     if len(plain) > definition.per_class or set(named) - {"of"}:
         takes = "a class in quotes and " if definition.per_class else ""
         syntax.fail(f"{name} takes only {takes}of=COLUMN.")
@@ -199,10 +206,8 @@ def _shorthand(
     operator, metrics = SHORTHANDS[name]
     of = {"of": named["of"]} if "of" in named else {}
     columns, strata = _columns(syntax, groups[0]), _strata(syntax, named)
-    parts = tuple(
-        ByGroup(operator, _metric(syntax, metric, [], of), columns, metric, strata)
-        for metric in metrics
-    )
+    inner = (replace(_metric(syntax, m, [], of), adapts=name in WORST_CLASS) for m in metrics)
+    parts = tuple(ByGroup(operator, metric, columns, metric.name, strata) for metric in inner)
     return parts[0] if len(parts) == 1 else Operation("max", parts)
 
 

@@ -12,6 +12,8 @@ import numpy as np
 
 from fairpost.errors import FairpostError, quote
 from fairpost.metrics import labelled_tally as axes
+from fairpost.metrics.amount_sums import AmountPlan, summed_by
+from fairpost.metrics.amounts import DECISIONS, Amount
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.conditions import Beyond, OfDecision, OneOf, Test, tests
 from fairpost.metrics.estimates import Pieces
@@ -21,6 +23,7 @@ from fairpost.metrics.language import ByGroup, Expression, Metric, Subset, walk
 from fairpost.metrics.magnitudes import magnitudes
 from fairpost.metrics.minimum import NO_MINIMUM, GroupMinimum
 from fairpost.metrics.score_counts import ScoreCounts
+from fairpost.metrics.shorthands import for_task
 from fairpost.metrics.tally import Tally
 from fairpost.names import canonical, distinct
 from fairpost.tables.arrays import Floats, Hashes
@@ -38,6 +41,7 @@ from fairpost.tables.shares import GroupColumns
 from fairpost.tables.source import Source
 
 LABEL_BINS = 20
+UNLABELLED = ("average", "std")  # what a report gives of numbers that no label judges
 
 Counted = tuple[Tally, ...]  # the main tally, then those of each ranking
 _Measured = tuple[dict[str, Categories], dict[str, Floats]]  # axes and sums, both [rows]
@@ -45,6 +49,16 @@ _Measured = tuple[dict[str, Categories], dict[str, Floats]]  # axes and sums, bo
 
 def metrics_in(expressions: Iterable[Expression]) -> list[Metric]:
     return [n for e in expressions for n in walk(e.node) if isinstance(n, Metric)]
+
+
+def amounts_in(expressions: Iterable[Expression]) -> list[Amount]:
+    return list(dict.fromkeys(m.amount for m in metrics_in(expressions) if m.amount))
+
+
+def names_decision(expressions: Sequence[Expression]) -> bool:
+    """Whether a subset or an amount has the word `decision`."""
+    in_amounts = any(amount.reads_decision for amount in amounts_in(expressions))
+    return in_amounts or bool(decision_tests_in(expressions))
 
 
 def tests_in(expressions: Iterable[Expression]) -> list[Test]:
@@ -84,6 +98,7 @@ class TallyPlan:
     marks: Mapping[str, Callable[[Batch], Categories]] = field(default_factory=dict)  # more axes
     decision_tests: Sequence[OfDecision] = ()
     groupings: Mapping[str, GroupColumns] = field(default_factory=dict)  # by canonical name
+    amounts: AmountPlan = field(default_factory=AmountPlan)
 
     @classmethod
     def of(
@@ -99,25 +114,35 @@ class TallyPlan:
 
         `judged` is the file's column of decisions, where those are not made by the run.
         """
-        metrics = metrics_in(expressions)
         for expression in expressions:
             _refuse_ambiguous_decision(expression, source, judged)
+        expressions = [for_task(expression, roles.classes) for expression in expressions]
+        metrics = metrics_in(expressions)
+        for expression in expressions:
             for metric in metrics_in([expression]):
                 _check_fit(expression, metric, roles, source)
         orders = [test for test in tests_in(expressions) if isinstance(test, Beyond)]
         others = {source.column(m.of_column): True for m in metrics if m.of_column}
         others |= {source.column(m.against): False for m in metrics if m.against}
+        summed = [
+            [pair for m in metrics_in([e]) if m.amount for pair in summed_by(m.name, m.amount)]
+            for e in expressions
+        ]
+        labels = None if roles.classes else _distinct_labels(source, roles)
+        if labels and not len(labels.values):  # so a report has only the decisions to show
+            summed += [summed_by(name, DECISIONS) for name in UNLABELLED]
         return cls(
             roles,
             tuple(map(source.column, distinct([*groups, *group_columns_in(expressions)]))),
             tuple({test.axis: test for test in orders}.values()),
             others,
             ScoreCounts.of(source, roles, metrics),
-            None if roles.classes else scan(source, partial(_labels, roles)).grid(LABEL_BINS),
+            labels.grid(LABEL_BINS) if labels else None,
             minimum,
             marks=flag_axes(expressions, source.reading.groupings),
             groupings=source.reading.groupings,
             decision_tests=tuple(dict.fromkeys(decision_tests_in(expressions))),
+            amounts=AmountPlan.of(source, summed),
         )
 
     def group_axes(self, batch: Batch) -> dict[str, Categories]:
@@ -152,15 +177,16 @@ class TallyPlan:
             peaks = self._largest(batch, decisions or {})
         groups |= self._tested(outcomes, decisions or {})
         units = self._units(batch, {**groups, **outcomes}) if by_person or not axes_too else None
+        amounts = self.amounts.count(batch, decisions or {}, self.roles.classes, weights)
         main = Tally.of(
-            {**groups, **outcomes, **(axes_too or {})},
+            {**groups, **outcomes, **amounts.axes, **(axes_too or {})},
             len(batch),
             weights=weights,
-            sums={**sums, **(sums_too or {})},
-            peaks=peaks,
+            sums={**sums, **amounts.sums, **amounts.products, **(sums_too or {})},
+            peaks={**(peaks or {}), **amounts.peaks},
             skipped=batch.skipped,
             people=units,
-            bucketed=sums if self.scores.has_others else (),
+            bucketed=[*(sums if self.scores.has_others else ()), *amounts.sums],
         )
         if batch.skipped:
             main = replace(main, skipped_by=self._skipped(batch))
@@ -280,7 +306,7 @@ class TallyPlan:
 
 def _refuse_ambiguous_decision(expression: Expression, source: Source, judged: str | None) -> None:
     name = OfDecision.column
-    if decision_tests_in([expression]) and source.has(name) and canonical(judged or "") != name:
+    if names_decision([expression]) and source.has(name) and canonical(judged or "") != name:
         raise FairpostError(
             f"in {quote(expression.text)}: decision is ambiguous, since {source.name} has a column "
             f"{quote(source.column(name))} that is not what is judged here. Rename that column."
@@ -291,7 +317,7 @@ def _check_fit(expression: Expression, metric: Metric, roles: Roles, source: Sou
     definition, problem = CATALOGUE[metric.name], None
     if definition.family == "regression" and roles.classes:
         problem = "is for amounts, and the label holds classes. Use brier, or --task regression"
-    elif definition.family not in ("regression", "any") and not roles.classes:
+    elif definition.family not in ("regression", "amount", "any") and not roles.classes:
         problem = "is for classes, and the label holds amounts. Use mse, mae, bias or r2"
     elif definition.needs_label and roles.label is None:
         problem = f'needs labels, and {source.name} has no column "label". Name it with --label'
@@ -300,8 +326,15 @@ def _check_fit(expression: Expression, metric: Metric, roles: Roles, source: Sou
             problem = f'needs scores, and {source.name} has no column "score". Pass --score'
         elif len(roles.classes or ()) > max(roles.scores.width, 2):
             problem = "needs a score for each class. Name them, as in --score 'p_*'"
+    for column in metric.amount.columns if metric.amount else ():
+        source.column(column)
     if problem:
         raise FairpostError(f"in {quote(expression.text)}: {metric.name} {problem}.")
+
+
+def _distinct_labels(source: Source, roles: Roles) -> Distinct:
+    work = partial(_labels, roles)
+    return scan(source, work) if roles.label else work(source.empty())
 
 
 def _labels(roles: Roles, batch: Batch) -> Distinct:

@@ -39,6 +39,8 @@ def _range(node: Node, classes: int | None) -> Range:
     match node:
         case Number(value):
             return Range(float(value), float(value))
+        case Metric("selection_rate", adapts=True) if classes is None:
+            return _ANY  # it may stand for a regression's mean
         case Metric(name):
             definition = CATALOGUE[name]
             span = definition.binary_span if classes == 2 else None

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fairpost.metrics import language, terms
+from fairpost.metrics.amounts import is_amount
 from fairpost.metrics.binding import Formula, bind
 from fairpost.metrics.labelled_tally import (
     CONFIDENCE_BIN,
@@ -16,13 +17,14 @@ from fairpost.metrics.labelled_tally import (
     is_other_axis,
 )
 from fairpost.metrics.membership import Scope
+from fairpost.metrics.shorthands import for_task
 from fairpost.tables.arrays import Ints
 from fairpost.tables.categories import group_by
 
 
 def scopes_read(expression: language.Expression, tallied: LabelledTally) -> Iterator[Scope]:
     """Yields each set over the main tally's entries, even where a metric has a tally of its own."""
-    counts = replace(expression, node=_counted(expression.node))
+    counts = replace(expression, node=_counted(for_task(expression, tallied.classes).node))
     for term in terms.walk(bind(counts, tallied).term):
         if isinstance(term, terms.Across):
             yield term.groups
@@ -51,7 +53,9 @@ def published_clusters(formula: Formula) -> tuple[Ints, Ints] | None:
     outcomes = [
         tally.axes[axis]
         for axis in sorted(formula.axes)
-        if axis in (LABEL, DECISION, LOSS_BIN, CONFIDENCE_BIN) or is_other_axis(axis)
+        if axis in (LABEL, DECISION, LOSS_BIN, CONFIDENCE_BIN)
+        or is_other_axis(axis)
+        or is_amount(axis)
     ]
     return group_by([*parts, *outcomes], len(tally))
 
@@ -59,6 +63,8 @@ def published_clusters(formula: Formula) -> tuple[Ints, Ints] | None:
 def _counted(node: language.Node) -> language.Node:
     """Puts `count` in the place of every metric."""
     match node:
+        case language.Metric(amount=amount) if amount:
+            return language.Metric("sum", amount=amount)  # which is of the rows that have it
         case language.Metric():
             return language.Metric("count")
         case language.Operation():

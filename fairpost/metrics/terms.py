@@ -34,6 +34,7 @@ class Total:
     among: Any  # [entries]: those that could be counted
     span: tuple[Any, Any] = (0.0, 1.0)  # of one more row's amount: numbers, or each [parts, 1]
     reachable: Any = None  # [entries]: what a subset could hold under other decisions
+    summed: str = ""  # as in Rate
 
 
 @dataclass(frozen=True, eq=False)

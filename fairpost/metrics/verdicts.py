@@ -77,10 +77,11 @@ def holds(sign: str, left: Formula, right: Formula) -> bool:
     if not abs(first - second) <= 1e-9 * scale + 1e-14:
         return bool(_SIGNS[sign](first, second))
     exact: Any = None
-    if left.tallied.classes and (mass == np.rint(mass)).all():
+    counts_only = left.tallied.classes and not (left.amounts or right.amounts)
+    if counts_only and (mass == np.rint(mass)).all():
         exact = evaluate(left.term, mass, exact=True)[0] - evaluate(right.term, mass, exact=True)[0]
     if not isinstance(exact, Fraction):
-        # Roots, and sums of fractional weights, are only known up to rounding.
+        # Roots, and sums of amounts or fractional weights, are only known up to rounding.
         exact = 0 if abs(first - second) <= 1e-12 * scale + 1e-14 else first - second
     return bool(_SIGNS[sign](exact, 0))
 

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
+from fairpost.metrics.amount_terms import NOT_IN_THIS_FIT, AmountView, KnotView
+from fairpost.metrics.amounts import Amount
 from fairpost.metrics.labelled_tally import (
     CONFIDENCE_BIN,
     LABEL,
@@ -39,6 +41,7 @@ class View:
     used: set[str]  # the axes read so far, whose variation an interval must allow for
     around: Callable[[], Background] | None = None  # of a scope that is some of the rows
     score: str = ""  # the canonical name of the score in `of=`, if any
+    amount: Amount | None = None
 
     @property
     def tally(self) -> Tally:
@@ -119,6 +122,18 @@ class View:
         if not self.classes.favored:
             raise FairpostError("say which class is good for the person with --favorable VALUE.")
         return np.isin(self.decision, self.classes.favored)
+
+    @property
+    def amounts(self) -> AmountView | KnotView:
+        if self.amount is None:
+            raise FairpostError(f"{self.metric} needs a column.")
+        if self.tallied.knots is not None:
+            return KnotView.of(self.tallied, self.scope, self.amount, self.used)
+        name = self.amount.axis(self.axis)
+        if name not in self.tally.axes:
+            raise FairpostError(NOT_IN_THIS_FIT)
+        self.used.add(name)
+        return AmountView(self.tally, self.scope, name, self.amount.text)
 
     def each_class(self) -> list[View]:
         return [replace(self, chosen_class=code) for code in range(len(self.classes))]

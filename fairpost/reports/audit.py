@@ -7,13 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from fairpost.metrics import catalogue
+from fairpost.metrics.amount_sums import SQUARED
+from fairpost.metrics.amounts import DECISIONS
 from fairpost.metrics.binding import MAX_GROUPS, Formula, Grouping, bind, grouping
 from fairpost.metrics.explain import extremes
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.labelled_tally import BEFORE, DECISION, LabelledTally
 from fairpost.metrics.language import ByGroup, Expression, Metric, parse_expression
-from fairpost.metrics.plan import metrics_in
+from fairpost.metrics.plan import UNLABELLED, metrics_in
 from fairpost.metrics.scopes import scopes_read
+from fairpost.metrics.shorthands import for_task
 from fairpost.metrics.verdicts import Figure, figure, figures
 from fairpost.names import MANY_COLUMNS, canonical, column_words, shown
 from fairpost.reports.model import Cell, Table, Text
@@ -64,7 +67,9 @@ class Audit:
         """The figures that stand in the group tables."""
         classes, labelled = self.tallied.classes, self.tallied.labelled.any()
         if classes is None:
-            return list(map(parse_expression, ["mse", "mae", "bias"] if labelled else []))
+            summed = DECISIONS.axis(DECISION) + SQUARED in self.tallied.tally.sums
+            own = [f"{name}(decision)" for name in UNLABELLED if summed]
+            return list(map(parse_expression, ["mse", "mae", "bias"] if labelled else own))
         rates = [parse_expression("selection_rate")] if classes.positive is not None else []
         if classes.favorable != classes.positive:
             rates.insert(0, parse_expression("favorable_rate"))
@@ -116,7 +121,16 @@ class Audit:
         ]
         columns = ["metric", *(["before", "after"] if self.before else ["value"])]
         title = f"Overall, with {self.intervals.confidence * 100:g}% intervals"
-        return Table("overall", title, columns, rows)
+        notes = [note for e in expressions for note in self._worst_classes(e, after[e.text])]
+        return Table("overall", title, columns, rows, list(dict.fromkeys(notes)))
+
+    def _worst_classes(self, expression: Expression, found: Figure) -> list[str]:
+        """Names the class behind each gap that stands for the worst one's."""
+        classes = self.tallied.classes
+        if found.value is None or not classes or for_task(expression, classes) == expression:
+            return []
+        metrics = dict.fromkeys(end.metric for end in extremes(self._bind(expression, DECISION)))
+        return [f"In {expression.text} the worst class sets the gap: {', '.join(metrics)}."]
 
     def by_class(self) -> list[Table]:
         classes = self.tallied.classes

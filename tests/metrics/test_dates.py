@@ -85,6 +85,12 @@ def test_a_time_with_a_zone_is_an_instant(rows):
         value(rows, text)
 
 
+def test_a_date_equals_its_midnight(rows):
+    days = rows.assign(day=rows.day.dt.normalize())
+    first = days.day.dropna().iloc[0]
+    assert value(days, f'count[day == "{first.date()}"]') == (days.day == first).sum()
+
+
 @pytest.mark.parametrize("options", [{}, {"skip_invalid": True}])
 def test_an_ambiguous_date_is_refused(rows, options):
     table = rows.assign(day=rows.day.dt.strftime("%d/%m/%Y"))

@@ -110,7 +110,8 @@ def test_the_comparisons_cover_the_catalogue():
     columns = binary_rows(0)
     covered = [*binary_expected(columns, None), *regression_expected(columns, None)]
     of_groups = {"bpsn_auc", "bnsp_auc"}  # compared in test_flags.py
-    assert {name.partition("(")[0] for name in covered} | of_groups == set(CATALOGUE)
+    of_amounts = {"sum", "average", "std"}  # in test_amounts.py
+    assert {name.partition("(")[0] for name in covered} | of_groups | of_amounts == set(CATALOGUE)
 
 
 def test_calibration_error_uses_scikit_learns_bins():

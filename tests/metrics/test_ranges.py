@@ -46,7 +46,7 @@ ROWS = pa.table(
 def test_a_limit_outside_the_range_is_refused_everywhere(text, meant):
     for gate in (True, False):
         with pytest.raises(FairpostError, match="no rows could fail") as error:
-            refuse_idle([text], gate=gate)
+            refuse_idle([text], gate=gate, classes=2)
         assert meant + "." in str(error.value)
 
 
@@ -93,7 +93,9 @@ def test_what_can_fail_is_allowed(text):
     refuse_idle([text], gate=True)
 
 
-NAMES = [n for n, d in CATALOGUE.items() if d.family != "regression" and n != "churn"]
+NAMES = [
+    n for n, d in CATALOGUE.items() if d.family not in ("regression", "amount") and n != "churn"
+]
 EXPRESSIONS = st.recursive(
     st.sampled_from([*NAMES, "churn(old)", "count", "tp", "fp(of=old)", "2", "(-0.5)"]),
     lambda inner: st.one_of(

@@ -40,7 +40,7 @@ def check(data: Any, options: CheckOptions) -> Report:
         groups = group_columns(source, options, expressions)
         minimum = GroupMinimum.of(options)
         plan = TallyPlan.of(source, judged.roles, expressions, groups, minimum, judged.column)
-        refuse_idle_grouping(options, plan.columns)
+        refuse_idle_grouping(options, plan)
         tallied = judged.count(source, plan, decisions=judged.is_stated)
         intervals = Intervals(options.level)
         origin = Origin(

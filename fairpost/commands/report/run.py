@@ -35,7 +35,7 @@ def report(data: Any, options: ReportOptions) -> Report:
         share = 0 if options.impact else options.min_group_share  # the impact tables apply it
         minimum = GroupMinimum(max(options.min_group_size, options.suppress), share)
         plan = TallyPlan.of(source, judged.roles, expressions, groups, minimum, judged.column)
-        refuse_idle_grouping(options, plan.columns)
+        refuse_idle_grouping(options, plan)
         warning = None if judged.column else wrong_way(source, judged.roles)
         tallied = judged.count(source, plan)
         if options.suppress:

@@ -34,7 +34,13 @@ class Intervals:
 
     def draws(self, formula: Formula) -> Draws | None:
         """None where the formula reads too many entries."""
-        key = (formula.tallied, formula.axes, formula.scores, bucket_limit(formula))
+        key = (
+            formula.tallied,
+            formula.axes,
+            formula.scores,
+            formula.amounts,
+            bucket_limit(formula),
+        )
         if self._latest is None or self._latest[0] != key or formula.tallied.published:
             self._latest = (key, redraw(formula, self.confidence))
         return self._latest[1]

@@ -10,6 +10,7 @@ import numpy as np
 
 from fairpost.metrics.binding import Formula
 from fairpost.metrics.buckets import Buckets, bucket_count, multipliers, sum_by_part, variance
+from fairpost.metrics.intervals.within import amount_draws
 from fairpost.metrics.membership import Scope
 from fairpost.metrics.scopes import published_clusters
 from fairpost.metrics.tally import Tally
@@ -37,7 +38,7 @@ def redraw(formula: Formula, confidence: float) -> Draws | None:
         most = min(bucket_limit(formula), bucket_count(count // _DRAWS_PER_ENTRY))
         paired, buckets = len(formula.scores) > 1, tally.buckets.at_most(most)
         return BucketDraws(tally, cluster, examples, count, confidence, buckets, paired=paired)
-    return RowDraws(tally, cluster, examples, count, confidence)
+    return RowDraws(tally, cluster, examples, count, confidence, formula.amounts)
 
 
 def bucket_limit(formula: Formula) -> int:
@@ -110,6 +111,12 @@ class Draws(ABC):
 class RowDraws(Draws):
     """Each cluster's mass comes from a gamma distribution with its effective number of rows."""
 
+    amounts: tuple[str, ...] = ()  # the sums that also vary within a cluster
+
+    @cached_property
+    def _amount_draws(self) -> dict[str, Floats]:
+        return amount_draws(self.tally, self.cluster, self.factors, self.amounts)
+
     @cached_property
     def factors(self) -> Floats:
         """[clusters, draws]"""
@@ -121,6 +128,9 @@ class RowDraws(Draws):
 
     def sums(self, scope: Scope, amount: Floats, summed: str = "") -> Floats:
         totals = np.bincount(self.cluster, amount * self.mass, len(self.examples))
+        factors = self.factors
+        if summed in self.amounts:
+            totals, factors = np.ones(len(totals)), self._amount_draws[summed]
         clusters = scope.take(self.examples).where(totals != 0)
         sums = np.zeros((len(scope), self.count))
         for start in range(0, len(scope), _PARTS_AT_ONCE):
@@ -128,7 +138,7 @@ class RowDraws(Draws):
             triples = np.flatnonzero((clusters.parts >= start) & (clusters.parts <= block[-1]))
             inside, weights = clusters.entries[triples], clusters.weights[triples]
             spread = (clusters.parts[triples] == block[:, None]) * (weights * totals[inside])
-            sums[block] = spread @ self.factors[inside]
+            sums[block] = spread @ factors[inside]
         return sums
 
 

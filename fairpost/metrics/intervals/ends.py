@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fairpost.metrics.amounts import is_amount
 from fairpost.metrics.intervals.arithmetic import calculate
 from fairpost.metrics.intervals.calibration import absolute_sum_ends
 from fairpost.metrics.intervals.comparisons import Ends, compare
@@ -26,6 +27,7 @@ from fairpost.metrics.terms import (
     evaluate,
     walk,
 )
+from fairpost.tables.arrays import Floats
 
 _FEWEST_ROWS = 10  # to say anything of the range of an error
 
@@ -39,6 +41,8 @@ def ends_of(term: Term, draws: Draws, *, last: bool = False) -> Ends:
             return _rate(term, draws)
         case Ranked():
             return ranked_ends(term, draws)
+        case Apply("variance", (Rate() as square, Rate(span=tuple(reach)) as mean)):
+            return _variance(square, mean, reach, draws)
         case Apply(span=span):
             low, high = _apply(term, draws, last)
             return (low.clip(*span), high.clip(*span)) if span else (low, high)
@@ -53,9 +57,12 @@ def ends_of(term: Term, draws: Draws, *, last: bool = False) -> Ends:
 
 def _total(term: Total, draws: Draws) -> Ends:
     """A share of all the rows, whose number is known and not sampled."""
-    sums, mass = draws.sums(term.scope, term.amount), draws.mass
+    sums, mass = draws.sums(term.scope, term.amount, term.summed), draws.mass
     extra = np.nan_to_num(draws.extra(term.scope, np.ones(len(mass))))
     whole = mass.sum() / (draws.totals + extra)
+    if term.summed:
+        least, most = term.span
+        return _signed(term.span, (sums + extra * least) * whole, (sums + extra * most) * whole)
     everything = term.scope.total(term.amount * mass)[:, None] == mass.sum()
     return (sums + extra * everything) * whole, (sums + extra) * whole
 
@@ -66,7 +73,24 @@ def _rate(term: Rate, draws: Draws) -> Ends:
     bottom = draws.sums(term.scope, term.denominator) + extra
     least, most = term.span or _span(term, draws)
     low, high = (top + extra * least) / bottom, (top + extra * most) / bottom
+    if is_amount(term.summed):
+        return _signed((least, most), low, high)
     return draws.softened(low, high, term.summed) if term.summed else (low, high)
+
+
+def _signed(span: Ends, low: Floats, high: Floats) -> Ends:
+    """The normal noise of an amount must not take a figure past 0 where no row's amount is."""
+    limits = np.where(span[0] >= 0, 0, -np.inf), np.where(span[1] <= 0, 0, np.inf)
+    return low.clip(*limits), high.clip(*limits)
+
+
+def _variance(square: Rate, mean: Rate, span: Ends, draws: Draws) -> Ends:
+    """Of an amount. The extra unit lies at the mean, or as far from it as its `span` allows."""
+    squares, sums = (draws.sums(x.scope, x.numerator, x.summed) for x in (square, mean))
+    mass, extra = (f(mean.scope, mean.denominator) for f in (draws.sums, draws.extra))
+    spread, centre = (squares - sums * sums / mass).clip(0), evaluate(mean, draws.mass)[:, None]
+    far = np.maximum(centre - span[0], span[1] - centre)
+    return spread / (mass + extra), (spread + extra * far * far) / (mass + extra)
 
 
 def _span(term: Rate, draws: Draws) -> Ends:
