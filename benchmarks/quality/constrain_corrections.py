@@ -97,9 +97,8 @@ def main() -> None:
     for name, (require, _) in GOALS.items():
         ours = pd.Series([fitted(rows, require) for rows in files])
         lead = ours - grids[name]
-        print(
-            f"| {name} | {ours.count()} | {grids[name].count()} | {lead.mean():+.4f} | {lead.min():+.4f} |"
-        )
+        met = f"{ours.count()} | {grids[name].count()}"
+        print(f"| {name} | {met} | {lead.mean():+.4f} | {lead.min():+.4f} |")
 
 
 if __name__ == "__main__":

@@ -77,7 +77,7 @@ def test_a_conflict_is_named_writes_nothing_and_its_nearest_limits_work(fairpost
 def test_cells_too_small_for_whole_decisions_are_named(adult):
     options = {"require": "equalized_odds([sex, race]) <= 0.02", "using": ["sex", "race"]}
     result = constrain(adult, key="id", **options)
-    assert result.status == 1
+    assert "nearly constant" in result.report.findings[0]
     assert "sex = Female, race = Other" in result.report.findings[1]
     assert "--min-group-size" in result.report.findings[1]
     assert constrain(adult, key="id", min_group_size=500, **options).status == 0

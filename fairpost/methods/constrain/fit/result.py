@@ -9,6 +9,7 @@ import numpy as np
 from fairpost.methods.constrain.fit.goal import Goal, direction
 from fairpost.methods.constrain.fit.sweep import SweepPoint
 from fairpost.methods.constrain.gather.score_tally import ScoreTally
+from fairpost.methods.constrain.solver.corrections import CorrectionFamily
 from fairpost.methods.constrain.solver.family import Optimum
 from fairpost.methods.constrain.solver.new_rows import (
     chance_of_holding,
@@ -60,6 +61,12 @@ class ConstrainFit(Fit):
     def thinnest(self, index: int) -> list[tuple[str, int]]:
         """The groups that a requirement compares, with their rows, fewest first."""
         return thinnest_groups(self.optimum.problem.requirements[index].excess, self.counted.strata)
+
+    @property
+    def bounded(self) -> bool:
+        """Whether --max-shift rules out a lottery."""
+        family = self.optimum.family
+        return isinstance(family, CorrectionFamily) and family.sample.max_shift is not None
 
     @cached_property
     def lottery_free(self) -> Solution:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from fairpost.methods.blind_spots import find_blind_spots
+from fairpost.methods.constrain.gather.refining import refined_bins
 from fairpost.methods.constrain.gather.score_tally import PlainThreshold, ScoreTally
 from fairpost.methods.constrain.options import ConstrainOptions
 from fairpost.methods.constrain.solver.bins import BinnedRows, ScoreBins
@@ -52,7 +53,7 @@ def tally_scores(
     *,
     reads_labels: bool,
 ) -> ScoreTally:
-    """Two passes: one places the score bins, one counts. Missing labels can take two more."""
+    """Two passes: one places the score bins, one counts. Rare or missing labels take more."""
     scores, threshold = roles.scores, run.options.threshold
     require_on_scale(run.source, [scores], threshold)
     distinct, rows = scan(run.source, partial(_distinct_scores, scores))
@@ -73,6 +74,9 @@ def tally_scores(
 
     counted = count(plan)
     require_rows(run, counted, labelled=False)
+    if reads_labels and (finer := refined_bins(run.source, roles, bins, counted.tally)) is not bins:
+        bins = finer
+        counted = count(plan)
     lacking = reads_labels and not counted.labelled.all()
     if lacking and (spots := find_blind_spots(run.source, plan, bins.grid, using, features)):
         plan = spots.marked(plan)

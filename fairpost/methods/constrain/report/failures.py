@@ -1,6 +1,7 @@
 """Why there is no policy, and what would give one."""
 
 import math
+from collections.abc import Iterable
 
 from fairpost.methods.constrain.fit.goal import direction, fixed_limit, limit_step
 from fairpost.methods.constrain.fit.result import ConstrainFit
@@ -12,6 +13,7 @@ from fairpost.reports.model import Account, Cell, Table
 from fairpost.tables.features import MIN_ROWS
 
 _MOST_LISTED = 8
+_MUCH = 0.01  # of the objective
 
 
 def explain(fit: ConstrainFit) -> Account:
@@ -37,7 +39,9 @@ def _no_solution(fit: ConstrainFit) -> Account:
         if proven
         else f"No {kind} was found that meets {what}. The search is bounded, so one may exist."
     ]
-    if optimum.mixed.feasible:
+    if fit.bounded:
+        findings.append("A larger --max-shift, or none, leaves more room.")
+    elif optimum.mixed.feasible:
         reached = number(fit.objective(optimum.mixed.share) or 0)
         findings.append(f"A lottery would reach {goal.objective.text} {reached}: pass --key COL.")
     named = [(name, rows) for index in conflict for name, rows in fit.thinnest(index) if name]
@@ -83,19 +87,39 @@ def _only_in_expectation(fit: ConstrainFit) -> list[str]:
         f"No policy was written. {texts} can be met in expectation, at {goal.objective.text} "
         f"{reached}, but no actual decisions near that optimum were found that meet it."
     ]
-    coarse: dict[str, int] = {}
-    for index in fit.broken:
+    return [
+        *findings,
+        _coarse_groups(fit, fit.broken) or "Loosen the limit a little, or try another --seed.",
+    ]
+
+
+def lottery_given_up(fit: ConstrainFit) -> list[str]:
+    """What it cost that the draws could not match the lottery's chances, if that is much."""
+    optimum, goal = fit.optimum, fit.goal
+    hoped, reached = (fit.objective(share) or 0 for share in (optimum.chosen.share, fit.share))
+    lost = (hoped - reached) * (1 if goal.maximize else -1)
+    if not fit.policy or fit.policy.rules.lottery or lost <= _MUCH * max(1, abs(hoped)):
+        return []
+    words = (
+        f"The policy holds no lottery. One would reach {goal.objective.text} {number(hoped)} in "
+        "expectation, but no actual draws were found that meet the requirements and do better."
+    )
+    return [f"{words} {_coarse_groups(fit, range(len(goal.requirements)))}".strip()]
+
+
+def _coarse_groups(fit: ConstrainFit, indices: Iterable[int]) -> str:
+    goal, coarse = fit.goal, dict[str, int]()
+    for index in indices:
         width = abs(fixed_limit(goal.requirements[index]) or 0)
         room = min(width, abs(1 - width))
         coarse |= {name: rows for name, rows in fit.thinnest(index) if name and 0 < rows * room < 1}
     if not coarse:
-        return [*findings, "Loosen the limit a little, or try another --seed."]
+        return ""
     fewest = sorted(coarse.items(), key=lambda pair: pair[1])
     listed = "; ".join(f"{name} ({rows:,})" for name, rows in fewest[:_MOST_LISTED])
     more = f"; and {len(fewest) - _MOST_LISTED:,} more" if fewest[_MOST_LISTED:] else ""
-    return [
-        *findings,
+    return (
         f"These groups have so few rows under a rate that one decision moves it by more than the "
         f"limit allows: {listed}{more}. Leave small groups out with --min-group-size, or loosen "
-        "the limit.",
-    ]
+        "the limit."
+    )

@@ -6,11 +6,12 @@ import numpy as np
 
 from fairpost.methods.constrain.fit.result import ConstrainFit
 from fairpost.methods.constrain.gather.score_tally import ScoreTally
+from fairpost.metrics.labelled_tally import LABEL
 from fairpost.reports.cells import number, plural
 from fairpost.reports.model import Fact
 from fairpost.tables.features import MIN_ROWS
 
-_NEARLY_ALL = 0.01
+_NEARLY_ALL = 0.05
 
 
 def plain_words(counted: ScoreTally) -> str:
@@ -25,8 +26,12 @@ def alike(fit: ConstrainFit) -> list[str]:
     others, name = min(positive, 1 - positive), counted.roles.classes.names[positive > 0.5]
     if others < 1e-12:
         return [f'This policy decides everyone alike: every row gets "{name}".']
-    if others < _NEARLY_ALL and 5 * others < min(began, 1 - began):
-        return [f'This policy decides nearly everyone alike: {1 - others:.2%} get "{name}".']
+    # A rare decision is as it should be where the labels and the plain threshold make it rare.
+    tally, rare = counted.tallied.tally, int(positive <= 0.5)
+    labels = np.bincount(tally.codes(LABEL), tally.mass, 3)[:2]
+    usual = max(began if rare else 1 - began, labels[rare] / (labels.sum() or 1))
+    if others < _NEARLY_ALL and 3 * others < usual:
+        return [f'This policy is nearly constant: {1 - others:.2%} of the rows get "{name}".']
     return []
 
 
@@ -50,6 +55,8 @@ def optima(fit: ConstrainFit) -> list[Fact]:
     members = f" of {plural(len(optimum.mixed.mixture.rung), 'iterate')}" if features else ""
     how = "The best mixture" if optimum.lottery else "With --key, the best mixture"
     facts = [Fact("optimum", mixed, f"{how}{members} has an expected {name} of {_shown(mixed)}.")]
+    if fit.bounded:
+        facts = []
     if optimum.lottery and not features:
         return facts
     pure = fit.lottery_free

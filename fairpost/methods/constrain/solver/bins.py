@@ -34,12 +34,17 @@ class ScoreBins:
             places = (1 - np.cos(np.linspace(0, np.pi, size))) / 2 * (len(values) - 1)
             values = values[places.astype(np.intp)]
         values = np.unique(values if plain is None else np.append(values, plain))
-        # No float32, and no spelling of one, lies midway between two neighbouring float32s.
-        with np.errstate(over="ignore"):
-            single = values.astype(np.float32)
-        midway = (single.astype(np.float64) + np.nextafter(single, np.float32(np.inf))) / 2
-        cuts = np.where(midway < np.append(values[1:], np.inf), midway, values)
+        cuts = _just_above(values)
         return cls(cuts, np.nextafter(cuts, np.inf), scores.low, exact=False)
+
+    def parting(self, scores: Distinct) -> ScoreBins:
+        """With further edges on both sides of each of these scores."""
+        values = np.unique([*scores.values, scores.low, scores.high])
+        with np.errstate(over="ignore"):
+            under = np.nextafter(values.astype(np.float32), np.float32(-np.inf))
+        cuts = np.concatenate([self.below, _just_above(values), _just_above(np.unique(under))])
+        cuts = np.unique(cuts[np.isfinite(cuts)])
+        return ScoreBins(cuts, np.nextafter(cuts, np.inf), self.least, exact=False)
 
     @cached_property
     def grid(self) -> Grid:
@@ -61,6 +66,15 @@ class ScoreBins:
         half = high / 2 - low / 2
         rounded = round(low + half, 1 - math.floor(math.log10(2 * half))) if half else low
         return rounded if low <= rounded < high else low
+
+
+def _just_above(values: Floats) -> Floats:
+    """An edge for each of the rising values, at or above it and under the next."""
+    # No float32, and no spelling of one, lies midway between two neighbouring float32s.
+    with np.errstate(over="ignore"):
+        single = values.astype(np.float32)
+    midway = (single.astype(np.float64) + np.nextafter(single, np.float32(np.inf))) / 2
+    return np.where(midway < np.append(values[1:], np.inf), midway, values)
 
 
 @dataclass(frozen=True)

@@ -74,10 +74,14 @@ class CorrectionFamily:
         )
 
     def _realize(self, iterates: Iterates, mixture: Mixture, program: Program) -> Realized:
+        models = iterates.models(mixture.rung)
+        if self.sample.max_shift is None:
+            # With no bound on the shift, its bias is as well said by the cut.
+            models[:, -1], models[:, -2] = self.sample.rounded(models[:, -1] - models[:, -2]), 0.0
         members = tuple(
             Member(round(share, 9), min(max(cut, -_FAR), _FAR), tuple(weights), bias)
             for share, (*weights, bias, cut) in zip(
-                mixture.weight.tolist(), iterates.models(mixture.rung).tolist(), strict=True
+                mixture.weight.tolist(), models.tolist(), strict=True
             )
         )
         rules = msgspec.structs.replace(self.rules, members=members)

@@ -7,24 +7,34 @@ import numpy as np
 from fairpost.methods.constrain.solver.family import Optimum, Realized
 from fairpost.methods.constrain.solver.optimize import best_pure
 from fairpost.methods.constrain.solver.program import NONE
+from fairpost.methods.constrain.solver.relaxation import TOLERANCE
 
-_UNLUCKY = 0.005  # of the objective may be lost to the draws before a plain policy is looked for
-_NEAR = 0.02  # of the objective may be given up to do without a lottery that cannot be repaired
+# On a large problem, the search for a policy without a lottery takes longer than all the rest. It
+# is then made only if the draws cost this much of the objective.
+_UNLUCKY = 0.001
+_MANY_ROWS, _MANY_LADDERS = 250_000, 100
 
 
 def realize(optimum: Optimum) -> tuple[Realized, list[int]]:
-    """The rules, and the requirements that their decisions still break."""
+    """The rules, and the requirements that their decisions still break.
+
+    The draws can cost more than a lottery gains, so it must beat the best policy without one.
+    """
     realized, broken = _aim_inside(optimum)
+    if not optimum.lottery:
+        return realized, broken
     problem = optimum.problem
     best, value = problem.value(optimum.mixed.share), problem.value(realized.share)
-    scale = max(1, abs(best))
-    # In a small file the draws can cost more than the lottery gains.
-    unlucky = optimum.family.repairs and value - best > _UNLUCKY * scale
-    if optimum.lottery and (broken or unlucky):
-        pure = best_pure(optimum.mixed)
-        plain = problem.value(pure.share)
-        if pure.feasible and (plain - best <= _NEAR * scale if broken else plain < value):
-            return _aim_inside(replace(optimum, chosen=pure, lottery=False))
+    large = problem.strata.rows.sum() > _MANY_ROWS or len(problem.ladders) > _MANY_LADDERS
+    # Around another anchor, single rungs can beat the best mixture that was found.
+    sure = not broken and optimum.mixed.problem.anchor is None
+    if sure and value - best <= (_UNLUCKY if large else TOLERANCE) * max(1, abs(best)):
+        return realized, broken
+    pure = best_pure(optimum.mixed)
+    if pure.feasible and (broken or not value < problem.value(pure.share) - TOLERANCE):
+        plain, missed = _aim_inside(replace(optimum, chosen=pure, lottery=False))
+        if not missed:
+            return plain, missed
     return realized, broken
 
 

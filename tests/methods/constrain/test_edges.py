@@ -1,0 +1,69 @@
+"""Rare labels, what a key may cost, and policies that are nearly constant."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fairpost as fp
+
+
+def constrain(rows, **options):
+    return fp.constrain(rows, confidence="none", **options)
+
+
+def best_f1(score, label):
+    hits = np.cumsum(label[np.argsort(-score)])
+    return (2 * hits / (np.arange(1, len(hits) + 1) + label.sum())).max()
+
+
+@pytest.mark.parametrize(("positives", "among"), [(12, 12), (12, 40), (700, 700), (30, 3000)])
+def test_a_rare_label_is_not_lost_in_the_bins(positives, among):
+    random = np.random.default_rng(among)
+    score, label = random.random(400_000), np.zeros(400_000, int)
+    label[random.choice(np.argsort(-score)[:among], positives, replace=False)] = 1
+    decided = constrain(pd.DataFrame({"score": score, "label": label}), maximize="f1").rows.decision
+    assert 2 * (decided @ label) / (decided.sum() + positives) == best_f1(score, label)
+
+
+@pytest.mark.parametrize("options", [{}, {"lower_is_positive": True}])
+def test_rare_negatives_are_found_too(options):
+    score = np.random.default_rng(0).standard_normal(300_000).astype(np.float32)
+    label = (score > np.sort(score)[11]) * 1
+    rows = pd.DataFrame({"score": -score if options else score, "label": label})
+    assert (constrain(rows, maximize="balanced_accuracy", **options).rows.decision == label).all()
+
+
+def people(seed, size):
+    random = np.random.default_rng(seed)
+    group = random.integers(2 + seed % 2, size=size)
+    score = (1 / (1 + np.exp(0.8 * group - 1.5 * random.standard_normal(size)))).round(2)
+    label = (random.random(size) < score) * 1
+    return pd.DataFrame({"id": range(size), "g": group, "score": score, "label": label})
+
+
+@pytest.mark.parametrize(
+    ("require", "seed"),
+    [
+        ("predictive_parity(g) <= 0.01", 0),
+        *product(["equalized_odds(g) <= 0.03", "impact_ratio(g) >= 0.97"], range(4)),
+    ],
+)
+def test_a_key_never_makes_the_result_worse(seed, require):
+    rows = people(seed, 300)
+    plain, keyed = (constrain(rows, require=require, using="g", key=key) for key in (None, "id"))
+    assert plain.status == keyed.status == 0
+    assert (keyed.rows.decision == rows.label).sum() >= (plain.rows.decision == rows.label).sum()
+
+
+@pytest.mark.parametrize(
+    ("positives", "limit", "called"),
+    [(50, ">= 0.98", True), (3, ">= 0.98", True), (50, "<= 0.02", True), (3, "<= 0.02", False)],
+)
+def test_a_nearly_constant_policy_is_called_that_first(positives, limit, called):
+    label = (np.arange(100) >= 100 - positives) * 1
+    rows = pd.DataFrame({"score": np.arange(100) / 250 + 0.55 * label, "label": label})
+    result = constrain(rows, require=f"selection_rate {limit}")
+    assert result.rows.decision.sum() in (2, 98)
+    assert ("nearly constant" in result.report.findings[0]) == called
