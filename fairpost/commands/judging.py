@@ -49,12 +49,14 @@ class Judged:
         stated = options.decision_means
         if column is None:
             options.refuse_unused("decision_means", "no column is judged. Add --decision COL")
+            options.refuse_unused("actions", "no column is judged. Add --decision COL")
             stated = {}
         roles = find_roles(
             reading_as(source, [column or ""], stated),
             options,
             outcomes=[column] if column else [],
             task="binary" if by_threshold else None,
+            actions=options.action_names() if column else (),
         )
         # A spec's key is for the files that have it.
         if not options.from_spec("key") or all(map(source.has, options.key)):
@@ -67,7 +69,7 @@ class Judged:
             return JudgedScore(scored, threshold=options.threshold)
         if roles.scores and not column:
             return JudgedScore(roles.with_scores(roles.scores))
-        return cls(roles, column, completed(stated, roles.classes))
+        return cls(roles, column, completed(stated, roles.classes and roles.classes.decisions))
 
     @property
     def is_stated(self) -> bool:
@@ -76,7 +78,7 @@ class Judged:
     def if_reversed(self) -> str | None:
         """The way out for decisions that run against the labels, unless they are meant so."""
         classes, scores = self.roles.classes, self.roles.scores
-        if classes is None or only_confirms(self.meanings, classes):
+        if classes is None or only_confirms(self.meanings, classes.decisions):
             return None
         if self.meanings:
             return "Check --decision-means and --label."
@@ -101,7 +103,7 @@ class Judged:
     def decisions(self, batch: Batch) -> Any:
         column, classes = self.column or "decision", self.roles.classes
         if classes:
-            return classes.codes(batch, column)
+            return classes.decisions.codes(batch, column)
         return batch.numbers(column, optional=True) if self.roles.label else batch.amounts(column)
 
     def fact(self) -> Fact:
@@ -115,7 +117,10 @@ class Judged:
         if self.column and (classes := self.roles.classes) and plan.others:
             # Churn's other column must spell the classes as the label or the decision does.
             spelled = source.head(self.column).outcomes(self.column).present()
-            if not set(map(canonical, spelled)) <= classes.spellings(synonyms=False).keys():
+            if (
+                not set(map(canonical, spelled))
+                <= classes.decisions.spellings(synonyms=False).keys()
+            ):
                 plan = replace(plan, others=dict.fromkeys(plan.others, True))
         work = partial(self._count, plan, decisions)
         tallied = plan.finish(scan(source, work, last=True))

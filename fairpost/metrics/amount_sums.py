@@ -132,7 +132,7 @@ def _by_axis(
     if not amount.reads_decision:
         yield amount.axis(""), amount.values(batch)
         return
-    numbers = class_numbers(classes, amount) if classes else None
+    numbers = class_numbers(classes.decisions, amount) if classes else None
     for axis, decided in decisions.items():
         yield (
             amount.axis(axis),

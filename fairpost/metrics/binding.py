@@ -269,7 +269,7 @@ class _Binder:
             node.name,
             other_axis(node.of_column) if node.of_column else self.decision,
             other_axis(node.against) if node.against else None,
-            classes.index(node.of_class) if classes and node.of_class is not None else None,
+            node.of_class,
             self.used,
             around=self.around,
             score=canonical(node.of_score or ""),
@@ -283,11 +283,18 @@ class _Binder:
         only = self.tallied.only_labelled_decision(view.axis) if definition.needs_label else None
         if only is None or classes is None:
             return term
-        if definition.within is not None and definition.within == (only == view.class_code):
+        predicted = classes.class_codes[only]
+        if (
+            definition.within is not None
+            and predicted >= 0
+            and definition.within == (predicted == view.class_code)
+        ):
             return term
         if (self.tallied.tally.codes(view.axis)[scope.entries] == only).all():
             return term
-        return Undefined(f"only rows decided {quote(classes.names[only])} have labels", len(scope))
+        return Undefined(
+            f"only rows decided {quote(classes.decisions.names[only])} have labels", len(scope)
+        )
 
 
 def _joined(outer: str, inner: str) -> str:

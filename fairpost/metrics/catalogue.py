@@ -141,10 +141,10 @@ CATALOGUE: dict[str, Definition] = {
     ),
     "accuracy": Definition(
         "share of labelled rows decided as labelled",
-        lambda v: v.rate(v.judged & (v.label == v.decision), v.judged),
+        lambda v: v.rate(v.judged & (v.label == v.predicted), v.judged),
     ),
     "error": Definition(
-        "1 - accuracy", lambda v: v.rate(v.judged & (v.label != v.decision), v.judged)
+        "1 - accuracy", lambda v: v.rate(v.judged & (v.label != v.predicted), v.judged)
     ),
     "selection_rate": Definition(
         "share of rows decided positive", _selection_rate, needs_label=False, per_class=True

@@ -159,7 +159,8 @@ def _of_metric(
     about, side = reach.wanted & ~undecided, ""
     if classes and definition.within is not None:
         name = classes.positive if metric.of_class is None else metric.of_class
-        about &= (tally.codes(axis) == classes.index(name)) == definition.within
+        predicted = classes.class_codes[tally.codes(axis)]
+        about &= (predicted >= 0) & ((predicted == classes.index(name)) == definition.within)
         side = f"{'decided' if definition.within else 'not decided'} {name}"
     unlabelled = {_NO_LABEL: ~tallied.labelled} if definition.needs_label else {}
     if metric.amount:

@@ -141,7 +141,7 @@ class LabelledTally:
         """[entries]: where a decision axis is empty."""
         decisions = self.tally.axes[axis]
         if self.classes:
-            return decisions.codes == len(self.classes)
+            return decisions.codes == len(self.classes.decisions)
         return np.array(decisions.levels, int)[decisions.codes] == NO_DECISION
 
     def has_error(self, axis: str) -> Mask:
@@ -153,7 +153,7 @@ class LabelledTally:
         if self.classes is None or axis not in self.tally.axes:
             return None
         decision = self.tally.codes(axis)
-        decided = decision < len(self.classes)
+        decided = decision < len(self.classes.decisions)
         with_label = set(decision[decided & self.labelled].tolist())
         return (
             with_label.pop()

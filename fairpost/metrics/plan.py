@@ -259,11 +259,16 @@ class TallyPlan:
     ) -> dict[str, Categories]:
         labels = self.roles.labels(batch)
         others = {
-            axes.other_axis(column): classes.codes(batch, column, synonyms=synonyms)
+            axes.other_axis(column): classes.decisions.codes(batch, column, synonyms=synonyms)
             for column, synonyms in self.others.items()
         }
         columns = {axes.LABEL: labels, **decisions, **others}
-        return {a: Categories.numbered(codes, len(classes) + 1) for a, codes in columns.items()}
+        return {
+            axis: Categories.numbered(
+                codes, len(classes if axis == axes.LABEL else classes.decisions) + 1
+            )
+            for axis, codes in columns.items()
+        }
 
     @property
     def _label_centre(self) -> float:

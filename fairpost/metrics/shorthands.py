@@ -9,8 +9,8 @@ from fairpost.tables.classes import Classes
 
 
 def for_task(expression: Expression, classes: Classes | None) -> Expression:
-    """Such a gap is the worst class's, or in a regression that of the mean decision."""
-    if classes and classes.positive is not None:
+    """Such a gap is the worst class's or action's, or in a regression that of the mean decision."""
+    if classes and classes.positive is not None and not classes.actions:
         return expression
     return replace(expression, node=_adapted(expression.node, classes))
 
@@ -18,13 +18,18 @@ def for_task(expression: Expression, classes: Classes | None) -> Expression:
 def _adapted(node: Node, classes: Classes | None) -> Node:
     match node:
         case ByGroup(inner=Metric(adapts=True) as metric) if classes:
+            names = classes.names
+            if classes.actions and metric.name == "selection_rate":
+                names = classes.actions
+            elif classes.positive is not None:
+                return node
             gaps = (
                 replace(
                     node,
                     inner=replace(metric, of_class=name, adapts=False),
                     text=f"{metric.name}({json.dumps(name, ensure_ascii=False)})",
                 )
-                for name in classes.names
+                for name in names
             )
             return Operation("max", tuple(gaps))
         case ByGroup(inner=Metric("selection_rate", adapts=True, of_column=column)):

@@ -37,7 +37,7 @@ class View:
     metric: str
     axis: str  # of the decisions that are judged
     against: str | None  # churn's other axis
-    chosen_class: int | None
+    chosen_class: str | None  # or action
     used: set[str]  # the axes read so far, whose variation an interval must allow for
     around: Callable[[], Background] | None = None  # of a scope that is some of the rows
     score: str = ""  # the canonical name of the score in `of=`, if any
@@ -68,6 +68,17 @@ class View:
         return self._codes(self.axis)
 
     @property
+    def predicted(self) -> Ints:
+        """The class that the decision counts as; -1 for an action that is none."""
+        if not self.classes.predicts:
+            raise FairpostError(
+                f"{self.metric} sets decisions against labels, and no action has a class's name. "
+                f"Count rows, as in count[decision == {quote(self.classes.actions[0])} and "
+                f"label == {quote(self.classes.names[0])}]."
+            )
+        return self.classes.class_codes[self.decision]
+
+    @property
     def other(self) -> Ints:
         return self._codes(str(self.against))
 
@@ -77,7 +88,7 @@ class View:
 
     @property
     def decided(self) -> Mask:
-        return self.decision < len(self.classes)
+        return self.decision < len(self.classes.decisions)
 
     @property
     def counted(self) -> Mask:
@@ -93,16 +104,23 @@ class View:
 
     @property
     def compared(self) -> Mask:
-        return self.decided & (self.other < len(self.classes))
+        return self.decided & (self.other < len(self.classes.decisions))
 
     @property
     def selected(self) -> Mask:
-        return self.decision == self.class_code
+        name, decisions = self.chosen_class, self.classes.decisions
+        name = self.classes.positive_decision if name is None else name
+        if name is None and self.classes.actions:
+            raise FairpostError(
+                f"{self.metric} needs one of the actions: write "
+                f"{self.metric}({quote(decisions.names[0])})."
+            )
+        return self.decision == (self.class_code if name is None else decisions.index(name))
 
     @property
     def class_code(self) -> int:
         if self.chosen_class is not None:
-            return self.chosen_class
+            return self.classes.index(self.chosen_class)
         if self.classes.positive is None:
             raise FairpostError(
                 f"with {len(self.classes)} classes {self.metric} needs one of them: write "
@@ -136,14 +154,16 @@ class View:
         return AmountView(self.tally, self.scope, name, self.amount.text)
 
     def each_class(self) -> list[View]:
-        return [replace(self, chosen_class=code) for code in range(len(self.classes))]
+        return [replace(self, chosen_class=name) for name in self.classes.names]
 
     def cell(self, *, actual: bool | None = None, selected: bool | None = None) -> Mask:
         """A row, a column or a cell of the class's two-by-two table."""
         inside = self.judged
         if actual is not None:
             inside &= (self.label == self.class_code) == actual
-        return inside if selected is None else inside & (self.selected == selected)
+        if selected is None:
+            return inside
+        return inside & (self.predicted >= 0) & ((self.predicted == self.class_code) == selected)
 
     def constant(self, value: float) -> Term:
         return Constant(Fraction(value), len(self.scope))

@@ -1,5 +1,6 @@
 """The standard tables: the main figures overall and by group, and the gaps between groups."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,6 +21,7 @@ from fairpost.metrics.shorthands import for_task
 from fairpost.metrics.verdicts import Figure, figure, figures
 from fairpost.names import MANY_COLUMNS, canonical, column_words, shown
 from fairpost.reports.model import Cell, Table, Text
+from fairpost.tables.classes import Classes
 
 CLASSES_BY_GROUP = 4
 _MOST_NAMING_CELLS = 500_000
@@ -70,18 +72,20 @@ class Audit:
             summed = DECISIONS.axis(DECISION) + SQUARED in self.tallied.tally.sums
             own = [f"{name}(decision)" for name in UNLABELLED if summed]
             return list(map(parse_expression, ["mse", "mae", "bias"] if labelled else own))
-        rates = [parse_expression("selection_rate")] if classes.positive is not None else []
-        if classes.favorable != classes.positive:
+        positive, decisions = classes.positive_decision, classes.decisions.names
+        rates = [parse_expression("selection_rate")] if positive is not None else []
+        if classes.favorable not in (None, positive):
             rates.insert(0, parse_expression("favorable_rate"))
-        if not rates and len(classes) <= CLASSES_BY_GROUP:
-            rates = [
+        if (classes.actions or not rates) and len(decisions) <= CLASSES_BY_GROUP:
+            rates += [
                 Expression(f'selection_rate("{c}")', Metric("selection_rate", c))
-                for c in classes.names
+                for c in decisions
+                if c not in (positive, classes.favorable)
             ]
         judged = ["accuracy", "balanced_accuracy", "macro_f1"]
         if len(classes) == 2:
             judged = ["accuracy", "tpr", "fpr", *([] if self.before else ["fnr", "precision"])]
-        return rates + list(map(parse_expression, judged if labelled else []))
+        return rates + list(map(parse_expression, judged if labelled and classes.predicts else []))
 
     def _bind(self, expression: Expression, axis: str, by: Grouping | None = None) -> Formula:
         return bind(expression, self.tallied, decision=axis, by=by)
@@ -134,6 +138,8 @@ class Audit:
 
     def by_class(self) -> list[Table]:
         classes = self.tallied.classes
+        if classes and classes.actions:
+            return [self._by_action(classes)]
         if classes is None or len(classes) == 2:
             return []
         names = ["selection_rate", *(["tpr", "precision"] if self.tallied.labelled.any() else [])]
@@ -144,6 +150,18 @@ class Audit:
                 [c, *(self._figure(metric, DECISION, self.intervals) for metric in metrics)]
             )
         return [Table("by_class", "By class", ["class", *names], rows, plot=True)]
+
+    def _by_action(self, classes: Classes) -> Table:
+        """How often each action is taken and, of two classes, how often its rows are positive."""
+        with_labels = len(classes) == 2 and self.tallied.labelled.any()
+        rows: list[list[Cell]] = []
+        for action in classes.actions:
+            name = json.dumps(action, ensure_ascii=False)
+            texts = [f"selection_rate({name})", f"base_rate[decision == {name}]"]
+            shown = map(parse_expression, texts if with_labels else texts[:1])
+            rows.append([action, *(self._figure(e, DECISION, self.intervals) for e in shown)])
+        columns = ["action", "selection_rate", *(["base_rate"] if with_labels else [])]
+        return Table("by_action", "By action", columns, rows, plot=True)
 
     def by_group(self) -> list[Table | Text]:
         listed = listed_sets(self.groups, self.tallied)

@@ -242,7 +242,12 @@ class Scores(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
         return self.probabilities(batch)[1]
 
     def ranking(self, batch: Batch) -> Floats:
-        """[rows]: `raw`, negated under --lower-is-positive, so that higher is more positive."""
+        """[rows]: `raw`, negated under --lower-is-positive, so that higher is more positive.
+
+        With three or more classes it is the likeliest one's code plus its probability.
+        """
+        if self.width > 2:
+            return self.likeliest(batch) + self.probabilities(batch).max(axis=0)
         return -self.raw(batch) if self.lower_is_positive else self.raw(batch)
 
     def beyond(self, batch: Batch, threshold: float) -> Ints:

@@ -7,6 +7,7 @@ from fairpost.options.groupings import GroupingOptions
 from fairpost.options.kinds import Cells, Number
 from fairpost.options.repeated import Formulas
 from fairpost.options.shared import (
+    ActionOptions,
     ClassOptions,
     FeatureOptions,
     MarginOptions,
@@ -24,13 +25,15 @@ class ConstrainOptions(
     UsingOptions,
     FeatureOptions,
     GroupingOptions,
+    ActionOptions,
     ClassOptions,
     MarginOptions,
 ):
-    """Fit the best two-class decisions for FILE that meet every --require.
+    """Fit the best decisions for FILE that meet every --require.
 
     The objective is accuracy unless --maximize or --minimize names another. The policy has a few
     score thresholds for each --using cell or, with --feature, a learned correction to the score.
+    With --actions it is a set of bands, and with a score for each of many classes, points for each.
     With --key it may hold a lottery. The written decisions themselves meet the requirements;
     if none can, the status is 1 and the report says which conflict. About four passes, in
     constant memory.

@@ -16,6 +16,7 @@ from fairpost.policies.frame import Frame
 from fairpost.policies.lowered.form import About, Lowered, Reason, Words
 from fairpost.policies.lowered.functions import (
     Kernel,
+    items,
     largest,
     lookup,
     select,
@@ -81,7 +82,7 @@ class Points(Rules, frozen=True, omit_defaults=True, tag="points"):
         votes = [[m.share for m in own] for own in self._all()] if self.lottery else None
         spelled_out = partial(_spelled_out, tables, votes, cell, probabilities)
         kernel = Kernel(partial(_standing, tables, votes), "a table of points", spelled_out)
-        standing = kernel([cell, *probabilities], len(names))
+        standing = items(kernel([cell, *probabilities]), len(names))
         best = largest(standing)
         second = largest([where(best.equals(j), -np.inf, x) for j, x in enumerate(standing)])
         whose = [f" for {name}" if policy.using else "" for name in self.rule_names(policy)]

@@ -11,12 +11,18 @@ from fairpost.methods.constrain.fit.goal import Goal
 from fairpost.methods.constrain.fit.no_harm import with_floors
 from fairpost.methods.constrain.fit.posing import pose
 from fairpost.methods.constrain.fit.result import ConstrainFit
+from fairpost.methods.constrain.fit.roles import (
+    decision_roles,
+    has_many_decisions,
+    refuse_correction,
+)
 from fairpost.methods.constrain.fit.sweep import sweep
 from fairpost.methods.constrain.fit.unlabelled import guard
 from fairpost.methods.constrain.gather.counting import tally_scores
 from fairpost.methods.constrain.gather.draws import count_draws
 from fairpost.methods.constrain.gather.features import sample_features
 from fairpost.methods.constrain.gather.score_tally import ScoreTally
+from fairpost.methods.constrain.gather.scored_rows import sample_rows
 from fairpost.methods.constrain.options import ConstrainOptions
 from fairpost.methods.constrain.solver.family import Family, Optimum
 from fairpost.methods.constrain.solver.program import MAX_STRATA, TOO_LARGE
@@ -27,21 +33,22 @@ from fairpost.metrics.minimum import GroupMinimum
 from fairpost.metrics.plan import TallyPlan
 from fairpost.pipeline.deciding import decide_rows
 from fairpost.pipeline.fitting import new_policy
-from fairpost.pipeline.inputs import allowed_columns, find_roles, group_columns, require_right_way
+from fairpost.pipeline.inputs import allowed_columns, group_columns
 from fairpost.pipeline.proxies import find_proxies
 from fairpost.pipeline.run import Run
 from fairpost.tables.features import Feature, learn_features
-from fairpost.tables.roles import ClassifierRoles, require_score
 
 
 def fit(run: Run[ConstrainOptions]) -> ConstrainFit:
     source, options = run.source, run.options
-    goal, roles = Goal.of(options), _binary_roles(run)
+    goal, roles = Goal.of(options), decision_roles(run)
     asked = goal.expressions()
     using = allowed_columns(source, roles, options.using, (), flags=True)
     groups = group_columns(source, options, asked, using)
     read = allowed_columns(source, roles, options.feature, groups)
     using, flags = split_flags(source, using)
+    if read or flags:
+        refuse_correction(roles)
     features = (*learn_features(source, read, allow_empty=True), *flags)
     shown = [goal.objective, *(r.left for r in goal.stated), *map(parse_expression, options.metric)]
     planned = partial(TallyPlan.of, source, roles, minimum=GroupMinimum.of(options))
@@ -108,28 +115,11 @@ def fit(run: Run[ConstrainOptions]) -> ConstrainFit:
 
 
 def _family(run: Run[ConstrainOptions], counted: ScoreTally, features: Sequence[Feature]) -> Family:
+    if has_many_decisions(counted.roles):
+        return sample_rows(run, counted)
     if features:
         return sample_features(run, counted, features)
     sign = -1 if counted.roles.scores.lower_is_positive else 1
     draws = partial(count_draws, run.source, counted, run.options.seed)
     binned, strata, pooling = counted.binned, counted.strata, counted.pooling
     return ThresholdFamily(binned, strata, pooling, sign, counted.folds, draws)
-
-
-def _binary_roles(run: Run[ConstrainOptions]) -> ClassifierRoles:
-    options = run.options
-    instead = "For more than two classes use `fairpost postshift`; for amounts, `fairpost regress`."
-    roles = find_roles(run.source, options)
-    if roles.classes is None or len(roles.classes) != 2:
-        held = f"{len(roles.classes):,} classes" if roles.classes else "amounts"
-        raise FairpostError(
-            f"constrain decides between two classes, and these rows hold {held}. {instead}"
-        )
-    roles = require_score(run.source, roles).with_classes(roles.classes)
-    if roles.label is None and not (options.maximize or options.minimize):
-        raise FairpostError(
-            f'{run.source.name} has no column "label", which the objective accuracy needs. Name it '
-            "with --label, or give another objective, such as --maximize selection_rate."
-        )
-    require_right_way(run.source, roles)
-    return roles

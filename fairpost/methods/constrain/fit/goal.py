@@ -52,7 +52,7 @@ class Goal:
                 "'demographic_parity(sex) <= 0.05'."
             )
         swept = (f"{first.left.text} {first.sign} {x:.12g}" for x in options.limits() if first)
-        refuse_idle([*options.require, *swept], gate=False, classes=2)
+        refuse_idle([*options.require, *swept], gate=False)
         return goal
 
     @property

@@ -37,7 +37,9 @@ def benefit(node: Node, classes: Classes) -> int | None:
         case Number() | Metric("count" | "base_rate"):
             return 0
         case Metric("selection_rate", of_class):
-            return 1 if classes.index(of_class or classes.positive) in classes.favored else -1
+            if not (classes.favored and (name := of_class or classes.positive_decision)):
+                return None
+            return 1 if classes.decisions.index(name) in classes.favored else -1
         case Metric(name):
             return -1 if name in _HARMS else 1
         case Subset(inner):

@@ -37,7 +37,8 @@ def pose(goal: Goal, counted: ScoreTally, confidence: float | None) -> Problem:
         excess = Largest(tuple(excesses)) if excesses[1:] else excesses[0]
         limits.append(Limit(excess, on_new_rows=requirement in goal.stated))
     tiebreak = None
-    if goal.objective.node != ACCURACY.node and counted.tallied.labelled.any():
+    can_be_right = counted.tallied.labelled.any() and counted.roles.classes.predicts
+    if goal.objective.node != ACCURACY.node and can_be_right:
         tiebreak = terms.scale(_term(ACCURACY, counted), -1.0)
     problem = Problem(counted.strata, [], objective, tuple(limits), tiebreak, confidence)
     # The solver can search for one anchor, and only in a requirement.

@@ -10,7 +10,7 @@ import numpy as np
 from fairpost.methods.blind_spots import BLIND
 from fairpost.methods.constrain.solver.bins import BinnedRows
 from fairpost.methods.constrain.solver.cells import Pooling
-from fairpost.methods.constrain.solver.strata import FOLDS, Strata
+from fairpost.methods.constrain.solver.strata import FOLDS, Strata, share_of
 from fairpost.metrics.binding import bind
 from fairpost.metrics.chances import ChanceTally
 from fairpost.metrics.labelled_tally import LabelledTally
@@ -20,20 +20,36 @@ from fairpost.policies.rare import split_rare
 from fairpost.policies.rules import cells_of
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.batch import Batch
-from fairpost.tables.classes import Scores
+from fairpost.tables.classes import Classes, Scores
 from fairpost.tables.folds import rows_by_fold
 from fairpost.tables.roles import ClassifierRoles
 
 
 @dataclass(frozen=True)
 class PlainThreshold:
-    """The decisions that a policy is compared with."""
+    """The decisions that a policy is compared with. Of many classes, it takes the likeliest."""
 
     scores: Scores
     cut: float  # on the scale of `Scores.ranking`
+    classes: Classes = Classes(("0", "1"), "1", "1")  # noqa: RUF009
 
     def __call__(self, batch: Batch) -> Ints:
-        return (self.scores.ranking(batch) > self.cut).view(np.int8)
+        return self.decide(self.scores.ranking(batch))
+
+    def decide(self, ranking: Floats) -> Ints:
+        if self.scores.width > 2:
+            return self.of_classes[(np.ceil(ranking) - 1).clip(0).astype(np.intp)]
+        side = (ranking > self.cut).view(np.int8)
+        return self.of_classes[side] if self.classes.actions else side
+
+    @property
+    def of_classes(self) -> Ints:
+        """The decision for each class: its own, or else the action at its end of the score."""
+        ends = np.array([0, len(self.classes.decisions) - 1])
+        own = self.classes.decision_codes
+        if self.scores.width > 1:
+            return own
+        return np.where(own >= 0, own, ends[::-1] if self.scores.lower_is_positive else ends)
 
 
 @dataclass(frozen=True)
@@ -58,7 +74,7 @@ class ScoreTally:
         mass, squares = self.tallied.tally.mass, self.tallied.tally.squares
         # No statistic reads a stratum whose rows all have weight 0.
         mass, squares = (np.where(mass > 0, x, 1.0) for x in (mass, squares))
-        return Strata(mass, mass * mass / squares, len(self.roles.classes))
+        return Strata(mass, mass * mass / squares, len(self.roles.classes.decisions))
 
     @cached_property
     def pooling(self) -> Pooling:
@@ -71,10 +87,12 @@ class ScoreTally:
 
     @cached_property
     def plain_share(self) -> Floats:
-        """[strata] the share that the plain threshold decides positive."""
-        binned = self.binned
-        positive = binned.mass * (binned.bins.lowest > self.plain.cut)[binned.score_bin]
-        return np.bincount(binned.stratum, positive) / self.strata.mass
+        """[slots] the share under the plain decisions."""
+        binned, strata = self.binned, self.strata
+        decided = self.plain.decide(binned.bins.lowest).astype(np.intp)[binned.score_bin]
+        places = decided * len(strata) + binned.stratum
+        mass = np.bincount(places, binned.mass, strata.decisions * len(strata))
+        return share_of(mass.reshape(strata.decisions, -1) / strata.mass)
 
     @cached_property
     def chances(self) -> ChanceTally:

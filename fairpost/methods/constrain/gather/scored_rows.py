@@ -26,10 +26,11 @@ from fairpost.tables.keys import fingerprints
 from fairpost.tables.roles import ClassifierRoles
 from fairpost.tables.sample import Sample, Sampler
 from fairpost.tables.scan import scan
+from fairpost.tables.shares import unfolded
 
 ONE_SCORE_ROWS, MANY_SCORE_ROWS = 100_000, 30_000  # in each tier
 GROWTH = 16  # from the rows in one tier to those in the next
-SCORES, STRATUM, WEIGHT, DRAW = " scores", " stratum", " weight", " draw"
+SCORES, WEIGHT, DRAW = " scores", " weight", " draw"
 
 
 @dataclass(frozen=True)
@@ -41,20 +42,32 @@ class _Reader:
 
     def sample(self, tier: Ints, samplers: list[Sampler], batch: Batch) -> tuple[Sample, ...]:
         roles, weights = self.roles, self.roles.weights(batch)
-        stratum = self.strata.match_entries(stratum_axes(self.plan, roles, batch))
+        axes = stratum_axes(self.plan, roles, batch)
         if roles.scores.width == 1:
             scores = roles.scores.raw(batch)[:, None]
         else:
             scores = roles.scores.probabilities(batch).astype(np.float32).T
         columns = {
             SCORES: scores,
-            STRATUM: stratum,
             WEIGHT: np.ones(len(batch)) if weights is None else weights,
         }
         if roles.key:
             columns[DRAW] = lottery.draws(fingerprints(batch, roles.key), self.seed)
-        own = tier[stratum]
+        columns |= axes
+        own = np.zeros(len(batch), np.intp)
+        if samplers[1:] and len(batch):
+            # A row that is in several groups goes with the smallest of its strata.
+            row, pieces, _ = unfolded(axes, len(batch))
+            own += len(samplers)
+            np.minimum.at(own, row, tier[self.strata.match_entries(pieces)])
         return tuple(s.draw(batch, columns, among=own == t) for t, s in enumerate(samplers))
+
+    def rows(self, sample: Sample) -> tuple[Floats, Ints, Floats, Ints, Floats]:
+        """The fields of `ScoredRows`, with a row for each piece of one in several groups."""
+        row, columns, share = unfolded(sample.columns, len(sample))
+        mass = columns[WEIGHT] * share * sample.population / len(sample)
+        stratum, draws = self.strata.match_entries(columns), columns.get(DRAW, np.zeros(len(row)))
+        return columns[SCORES].astype(np.float64), stratum, mass, sample.folds(FOLDS)[row], draws
 
     def decided(self, policy: PolicyDefinition, batch: Batch) -> Tally:
         axes = stratum_axes(self.plan, self.roles, batch)
@@ -71,17 +84,10 @@ def sample_rows(run: Run[ConstrainOptions], counted: ScoreTally) -> GeneratedFam
     tier = _tiers(tally.rows, limit)
     samplers = [Sampler(limit, roles.key) for _ in range(tier.max() + 1)]
     samples = [s.spread() for s in scan(run.source, partial(reader.sample, tier, samplers))]
-    drawn = {name: np.concatenate([s[name] for s in samples]) for name in samples[0].columns}
-    stratum, weights = drawn[STRATUM], drawn[WEIGHT]
-    held = np.bincount(stratum, weights, len(strata))
-    rows = ScoredRows(
-        drawn[SCORES].astype(np.float64),
-        stratum,
-        weights * (tally.mass / np.where(held > 0, held, 1))[stratum],
-        np.concatenate([sample.folds(FOLDS) for sample in samples]),
-        drawn.get(DRAW),
-        len(stratum) / sum(sample.population for sample in samples),
-    )
+    fields = zip(*(reader.rows(sample) for sample in samples if len(sample)), strict=True)
+    scores, stratum, mass, fold, draws = map(np.concatenate, fields)
+    coverage = sum(map(len, samples)) / sum(sample.population for sample in samples)
+    rows = ScoredRows(scores, stratum, mass, fold, draws, coverage)
 
     def count_decided(rules: ActionBands | Points) -> Floats:
         policy = new_policy(run, roles, rules, using=counted.using, lottery=True)

@@ -11,7 +11,7 @@ from fairpost.methods.constrain.gather.score_tally import rounded
 from fairpost.methods.constrain.report.summary import plain_words
 from fairpost.methods.constrain.solver import conflicts
 from fairpost.metrics.binding import bind, grouping
-from fairpost.metrics.labelled_tally import BEFORE, DECISION
+from fairpost.metrics.labelled_tally import BEFORE, DECISION, LABEL
 from fairpost.metrics.language import ByGroup, Expression, walk
 from fairpost.reports.audit import listed_sets
 from fairpost.reports.cells import number
@@ -37,16 +37,29 @@ def prices(fit: ConstrainFit) -> list[Table]:
 def who_pays(fit: ConstrainFit) -> Table:
     tallied, classes, plain = fit.tallied, fit.counted.roles.classes, plain_words(fit.counted)
     tally, favorable = tallied.tally, classes.favorable_text
-    now, then = (np.isin(tally.codes(a), classes.favored) for a in (DECISION, BEFORE))
-    change = now * 1 - then
+    now, then = tally.codes(DECISION), tally.codes(BEFORE)
+    if classes.favored:
+        title, header = (
+            f"Who gained and lost the favorable decision ({favorable})",
+            ["gained", "lost"],
+        )
+        now, then = np.isin(now, classes.favored), np.isin(then, classes.favored)
+        changes = [now & ~then, then & ~now]
+    else:
+        title, header, changes = "Whose decision changed", ["changed"], [now != then]
+        if classes.predicts and tallied.labelled.any():
+            now, then = (classes.class_codes[x] == tally.codes(LABEL) for x in (now, then))
+            header, changes = (
+                [*header, "made right", "made wrong"],
+                [*changes, now & ~then, then & ~now],
+            )
     rows: list[list[Cell]] = []
     for columns in [(), *listed_sets(fit.groups, tallied)]:
         found = grouping(tallied, columns)
-        counts = [found.scope.total(tally.rows * (change == way)) for way in (1, -1)]
+        counts = [found.scope.total(tally.rows * change) for change in changes]
         for name, *figures in zip(found.scope.names, found.rows, *counts, strict=True):
             rows.append([name or "all rows", *map(round, figures)])
-    title = f"Who gained and lost the favorable decision ({favorable}), against {plain}"
-    return Table("who_pays", title, ["group", "rows", "gained", "lost"], rows)
+    return Table("who_pays", f"{title}, against {plain}", ["group", "rows", *header], rows)
 
 
 def levelling_down(fit: ConstrainFit) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fairpost.methods.constrain.fit.result import ConstrainFit
+from fairpost.methods.constrain.fit.roles import has_many_decisions
 from fairpost.metrics.binding import grouping
 from fairpost.metrics.labelled_tally import LABEL
 from fairpost.reports.model import Cell, Chart, Section, Series, Table
@@ -15,6 +16,8 @@ _MOST_CURVES = 6
 def roc_chart(fit: ConstrainFit) -> list[Chart]:
     """The largest groups' curves, and the points that the policy reaches."""
     counted, series = fit.counted, []
+    if has_many_decisions(counted.roles):
+        return []
     strata = counted.tallied.tally
     found = grouping(counted.tallied, counted.using or counted.plan.columns[:1])
     for group in np.argsort(-found.rows, kind="stable")[:_MOST_CURVES]:

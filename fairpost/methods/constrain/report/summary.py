@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fairpost.methods.constrain.fit.result import ConstrainFit
+from fairpost.methods.constrain.fit.roles import has_many_decisions
 from fairpost.methods.constrain.gather.score_tally import ScoreTally
 from fairpost.metrics.labelled_tally import LABEL
 from fairpost.reports.cells import number, plural
@@ -16,20 +17,30 @@ _NEARLY_ALL = 0.05
 
 def plain_words(counted: ScoreTally) -> str:
     scores, cut = counted.plain.scores, counted.plain.cut
-    return f"{scores.name} {f'< {-cut:g}' if scores.lower_is_positive else f'> {cut:g}'}"
+    if scores.width > 2:
+        return "the likeliest class"
+    test = f"{scores.name} {f'< {-cut:g}' if scores.lower_is_positive else f'> {cut:g}'}"
+    if not (actions := counted.roles.classes.actions):
+        return test
+    other, past = (actions[code] for code in counted.plain.of_classes)
+    return f"{past} where {test} and else {other}"
 
 
 def alike(fit: ConstrainFit) -> list[str]:
     counted = fit.counted
-    shares = fit.share, counted.plain_share
-    positive, began = np.average(shares, axis=1, weights=counted.tallied.tally.mass).tolist()
-    others, name = min(positive, 1 - positive), counted.roles.classes.names[positive > 0.5]
+    tally, classes = counted.tallied.tally, counted.roles.classes
+    rates, began = (
+        counted.strata.chances(share) @ tally.mass / tally.mass.sum()
+        for share in (fit.share, counted.plain_share)
+    )
+    common = int(rates.argmax())
+    others, name = 1 - rates[common], classes.decisions.names[common]
     if others < 1e-12:
         return [f'This policy decides everyone alike: every row gets "{name}".']
     # A rare decision is as it should be where the labels and the plain threshold make it rare.
-    tally, rare = counted.tallied.tally, int(positive <= 0.5)
-    labels = np.bincount(tally.codes(LABEL), tally.mass, 3)[:2]
-    usual = max(began if rare else 1 - began, labels[rare] / (labels.sum() or 1))
+    labels = np.bincount(tally.codes(LABEL), tally.mass, len(classes) + 1)[:-1]
+    unlike = labels[counted.plain.of_classes != common].sum() / (labels.sum() or 1)
+    usual = max(1 - began[common], unlike)
     if others < _NEARLY_ALL and 3 * others < usual:
         return [f'This policy is nearly constant: {1 - others:.2%} of the rows get "{name}".']
     return []
@@ -54,7 +65,11 @@ def optima(fit: ConstrainFit) -> list[Fact]:
     name, mixed = fit.goal.objective.text, fit.objective(optimum.mixed.share)
     members = f" of {plural(len(optimum.mixed.mixture.rung), 'iterate')}" if features else ""
     how = "The best mixture" if optimum.lottery else "With --key, the best mixture"
-    facts = [Fact("optimum", mixed, f"{how}{members} has an expected {name} of {_shown(mixed)}.")]
+    # Bands on all the rows are searched in full; points, and bands on a sample, are not.
+    sought = has_many_decisions(fit.counted.roles) and not optimum.family.exact
+    members += " that was found" if sought else ""
+    words = f"{how}{members} has an expected {name} of {_shown(mixed)}."
+    facts = [Fact("optimum", mixed, words + (" A better one may exist." if sought else ""))]
     if fit.bounded:
         facts = []
     if optimum.lottery and not features:
@@ -62,13 +77,14 @@ def optima(fit: ConstrainFit) -> list[Fact]:
     pure = fit.lottery_free
     value = fit.objective(pure.share) if pure.feasible else None
     what = "single iterate" if features else "policy without a lottery"
-    found = "" if pure.exact else " that was found"
+    proven = pure.exact and not sought
+    found = "" if proven else " that was found"
     words = (
         f"The best {what}{found} has {_shown(value)}."
         if pure.feasible
         else f"No {what} was found that meets the requirements."
     )
-    return [*facts, Fact("lottery_free", value, words), Fact("lottery_free_proven", pure.exact)]
+    return [*facts, Fact("lottery_free", value, words), Fact("lottery_free_proven", proven)]
 
 
 def pooled(fit: ConstrainFit) -> Iterator[str]:

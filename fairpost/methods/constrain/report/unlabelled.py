@@ -23,11 +23,10 @@ def blind_cost(fit: ConstrainFit) -> Account:
         return Account([])
     goal, counted, share = fit.goal, fit.counted, fit.share
     classes, blind_rows = counted.roles.classes, counted.tallied.tally.rows * counted.blind
-    positive = round(float(blind_rows @ share))
-    words = (
-        f"{_opening(counted)} The policy decides {positive:,} of them {classes.names[1]} and "
-        f"{blind_rows.sum() - positive:,} {classes.names[0]}."
-    )
+    given = zip(classes.decisions.names, counted.strata.chances(share) @ blind_rows, strict=True)
+    first, *others = [(name, round(rows)) for name, rows in given][::-1]
+    counts = [f"{first[1]:,} of them {first[0]}", *(f"{rows:,} {name}" for name, rows in others)]
+    words = f"{_opening(counted)} The policy decides {', '.join(counts[:-1])} and {counts[-1]}."
     if goal.stated:
         words += " The requirements hold whatever those labels are."
     kept, free = fit.objective(fit.optimum.mixed.share), fit.objective(fit.unguarded.share)

@@ -27,13 +27,13 @@ PASSES = 8  # over all the rows, to count the decisions of rules that were tuned
 
 @dataclass(frozen=True)
 class ScoredRows:
-    """All the rows or a sample of them, with each stratum's mass as it is in the file."""
+    """All the rows or a sample of them, each with the mass that it stands for."""
 
     scores: Floats  # [rows, 1] the one score, or [rows, classes] probabilities
     stratum: Ints  # [rows]
     mass: Floats  # [rows]
     fold: Ints  # [rows]
-    draws: Floats | None  # [rows] of the lottery, where there is a key
+    draws: Floats  # [rows] of the lottery; unread without a key
     coverage: float
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from fairpost.methods.constrain.solver.bins import BinnedRows
 from fairpost.methods.constrain.solver.cells import Cutoffs, Pooling, RankedCell, split
 from fairpost.methods.constrain.solver.family import Choices, Optimum, Realized
+from fairpost.methods.constrain.solver.generated import GeneratedFamily
 from fairpost.methods.constrain.solver.problem import Problem
 from fairpost.methods.constrain.solver.program import Program
 from fairpost.methods.constrain.solver.repair import (
@@ -125,7 +126,7 @@ def pin_rare_cells(free: Optimum) -> tuple[Optimum, bool]:
     The second result says that this bends everyone's decisions to those of a handful of rows.
     """
     family, problem = free.family, free.problem
-    if not (isinstance(family, ThresholdFamily) and free.chosen.feasible):
+    if not (isinstance(family, ThresholdFamily | GeneratedFamily) and free.chosen.feasible):
         return free, False
     if not (family.pooling.rare and family.pooling.named):
         return free, False
