@@ -14,7 +14,7 @@ import numpy as np
 from fairpost.methods.unlabelled_runs import FALSE_ALARM, unlabelled_runs
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.language import Expression
-from fairpost.metrics.plan import TallyPlan, group_columns_in, metrics_in, tests_in
+from fairpost.metrics.plan import TallyPlan, amounts_in, group_columns_in, metrics_in, tests_in
 from fairpost.metrics.tally import Tally
 from fairpost.metrics.terms import SCORE_BIN
 from fairpost.names import canonical
@@ -61,8 +61,9 @@ class BlindSpots:
 
 
 def selects_by_label(expression: Expression, plan: TallyPlan) -> bool:
-    """Whether a subset or a comparison of groups reads the label's column."""
+    """Whether a subset, an amount or a comparison of groups reads the label's column."""
     tested = [test.column for test in tests_in([expression])]
+    tested += [column for amount in amounts_in([expression]) for column in amount.columns]
     return canonical(plan.roles.label or "") in map(
         canonical, [*tested, *group_columns_in([expression])]
     )

@@ -11,7 +11,7 @@ import numpy as np
 from fairpost.errors import FairpostError
 from fairpost.metrics.amount_sums import NEGATED, PLAIN, SHIFTED, SQUARED
 from fairpost.metrics.amounts import Amount
-from fairpost.metrics.knots import knot_axis
+from fairpost.metrics.knots import KNOTS, knot_name
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.metrics.membership import Scope
 from fairpost.metrics.tally import Tally
@@ -103,10 +103,10 @@ class KnotView:
         tally, knots = tallied.tally, tallied.knots or {}
         decision, values = tally.codes(DECISION), np.full(len(tally), np.nan)
         for code in np.unique(decision).tolist():
-            if (axis := knot_axis(amount, code)) not in knots:
+            if (name := knot_name(amount, code)) not in knots:
                 raise FairpostError(NOT_IN_THIS_FIT)
-            used.update([axis, DECISION])
-            values = np.where(decision == code, knots[axis][tally.codes(axis)], values)
+            used.update([KNOTS, DECISION])
+            values = np.where(decision == code, knots[name][tally.codes(KNOTS)], values)
         return cls(values, rows, amount.text)
 
     def total(self) -> Term:

@@ -48,7 +48,7 @@ class ChanceTally:
         }
         # Rows stay whole: rounding their running total loses none of them.
         ends = chances[:-1].cumsum(axis=0) * tally.rows
-        if not self.tallied.pieces:
+        if tally.rows.dtype.kind != "f":
             ends = np.rint(ends).astype(np.int64)
         rows = np.diff(ends, axis=0, prepend=0, append=[tally.rows]).T.ravel()
         peaks = {name: values[entry] for name, values in tally.peaks.items()}

@@ -16,10 +16,11 @@ from fairpost.metrics.pieces import Summand, sum_pieces
 from fairpost.names import canonical, reading_order
 from fairpost.tables.arrays import Floats, Hashes, Ints, Mask
 from fairpost.tables.categories import Categories, combine, group_by
-from fairpost.tables.shares import Shared, grams_of, unfolded
+from fairpost.tables.shares import Between, Shared, grams_of, unfolded
 
 WEIGHT = "weight"
 WEIGHT_SQUARED = "weight squared"
+_TRACE = 1e-100  # of a row keeps an entry in the tally
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,10 @@ class Tally:
         With each row's person, the mass and the sums named `bucketed` are also kept by bucket.
         """
         sums = dict(sums or {})
+        if any(isinstance(axis, Between) for axis in axes.values()):
+            if sums or peaks:
+                raise ValueError("rows that lie between levels have no further sums")
+            return replace(_shared_out(axes, rows, weights, people), skipped=skipped)
         if any(isinstance(axis, Shared) for axis in axes.values()):
             tally = _in_pieces(axes, rows, weights, sums, peaks or {}, people, bucketed)
             return replace(tally, skipped=skipped, grams=grams_of(axes, weights))
@@ -164,6 +169,25 @@ class Tally:
                 sizes, codes = np.unique(categories.levels, return_inverse=True)
                 axes[name] = Categories(codes[categories.codes], sizes.tolist())
         return self.regrouped(axes)
+
+
+def _shared_out(
+    axes: Mapping[str, Categories], length: int, weights: Floats | None, people: Hashes | None
+) -> Tally:
+    """`Tally.of` for rows between levels. A piece takes its share of the row's squared weight."""
+    names = [name for name, axis in axes.items() if isinstance(axis, Between)]
+    row, cut, share = unfolded(axes, length, names)
+    count = partial(Tally.of, cut, len(row))
+    people = None if people is None else people[row]
+    if weights is None:
+        plain = weighted = count(weights=share, sums={"share": share}, people=people)
+    else:
+        plain = count(weights=share, sums={"share": share, "squares": weights[row] ** 2})
+        weighted = count(weights=share * weights[row], people=people)
+    # Where a shared axis cuts the pieces again, this is the size of its own pieces; else 1.
+    size = plain.squares / np.maximum(plain.sums["share"], _TRACE)
+    sums = {WEIGHT: weighted.mass, WEIGHT_SQUARED: size * plain.sums.get("squares", plain.mass)}
+    return replace(weighted, rows=np.maximum(plain.mass, _TRACE), sums=sums)
 
 
 def _in_pieces(

@@ -141,6 +141,12 @@ def allowed_columns(
     groupings = source.reading.groupings
     spared += [column for grouping in groupings.values() for column in grouping.columns]
     columns = source.columns(patterns, without=spared)
+    for column in columns:
+        if isinstance(period := source.reading.bins.get(canonical(column)), str):
+            raise FairpostError(
+                f"a policy cannot read the {period} of {quote(column)}: new rows lie in new ones. "
+                "Measure by it with --group."
+            )
     for grouping in (groupings[name] for name in map(canonical, columns) if name in groupings):
         if grouping.kind == "probabilities":
             raise FairpostError(

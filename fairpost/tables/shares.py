@@ -87,6 +87,24 @@ class Shared(Categories):
                 yield code, known, shares[known]
 
 
+@dataclass(frozen=True)
+class Between(Categories):
+    """An axis on which a row lies between levels, and is shared out among those alone."""
+
+    corners: Ints  # [pieces, rows]: the levels, of which `codes` is the first
+    shares: Floats  # [pieces, rows], which add up to 1
+
+    def __getitem__(self, rows: Ints | Mask) -> Between:
+        return Between(self.codes[rows], self.levels, self.corners[:, rows], self.shares[:, rows])
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Any]) -> Between:
+        corners, shares = (
+            np.hstack(x) for x in zip(*((p.corners, p.shares) for p in parts), strict=True)
+        )
+        return cls(corners[0], parts[0].levels, corners, shares)
+
+
 def grams_of(axes: Mapping[str, Categories], weights: Floats | None) -> dict[str, Floats]:
     """For each axis of probabilities p, the weighted sum of p pᵀ over the rows."""
     return {
@@ -105,15 +123,27 @@ def unfolded(
     `axes` may also hold arrays [rows, ...]. With `names`, only those shared axes are cut.
     """
     rows, share, found = np.arange(length), np.ones(length), dict(axes)
-    for name in names or [name for name, axis in axes.items() if isinstance(axis, Shared)]:
-        axis, places = found.pop(name), np.arange(len(rows))
-        pieces = [(places, axis.codes, 1 - PIECE * axis.shares.sum(axis=0))]
-        for code, members, shares in axis.members():
-            own = places[members]
-            size = np.full(len(own), PIECE) if shares is None else PIECE * shares + _TRACE
-            pieces.append((own, np.full(len(own), code), size))
-        taken, codes, sizes = map(np.concatenate, zip(*pieces, strict=True))
+    for name in names or [
+        name for name, axis in axes.items() if isinstance(axis, Shared | Between)
+    ]:
+        axis = found.pop(name)
+        taken, codes, sizes = map(np.concatenate, zip(*_pieces(axis), strict=True))
         found = {other: values[taken] for other, values in found.items()}
         found[name] = Categories(codes, axis.levels)
         rows, share = rows[taken], share[taken] * sizes
     return rows, {name: found[name] for name in axes}, share
+
+
+def _pieces(axis: Shared | Between) -> Iterator[tuple[Ints, Ints, Floats]]:
+    """Runs of pieces: the row that each is from, its code, and its share of the row."""
+    places = np.arange(len(axis.codes))
+    if isinstance(axis, Between):
+        for codes, size in zip(axis.corners, axis.shares, strict=True):
+            own = np.flatnonzero(size)
+            yield own, codes[own], size[own]
+        return
+    yield places, axis.codes, 1 - PIECE * axis.shares.sum(axis=0)
+    for code, members, shares in axis.members():
+        own = places[members]
+        size = np.full(len(own), PIECE) if shares is None else PIECE * shares + _TRACE
+        yield own, np.full(len(own), code), size

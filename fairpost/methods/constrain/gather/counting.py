@@ -12,6 +12,7 @@ from fairpost.methods.constrain.gather.score_tally import PlainThreshold, ScoreT
 from fairpost.methods.constrain.options import ConstrainOptions
 from fairpost.methods.constrain.solver.bins import BinnedRows, ScoreBins
 from fairpost.methods.constrain.solver.strata import FOLDS
+from fairpost.metrics.knots import KNOTS, Knots
 from fairpost.metrics.labelled_tally import LABEL, LabelledTally, other_axis
 from fairpost.metrics.plan import TallyPlan
 from fairpost.metrics.tally import Tally
@@ -53,7 +54,7 @@ def tally_scores(
     *,
     reads_labels: bool,
 ) -> ScoreTally:
-    """Two passes: one places the score bins, one counts. Rare or missing labels take more."""
+    """Two passes: one places the score bins, one counts. Amounts, rare or no labels take more."""
     scores, threshold = roles.scores, run.options.threshold
     require_on_scale(run.source, [scores], threshold)
     distinct, rows = scan(run.source, partial(_distinct_scores, scores))
@@ -66,11 +67,15 @@ def tally_scores(
         cut = sign * float(run.source.empty().as_stored(scores.columns[-1], threshold))
     bins = ScoreBins.of(distinct, FINE_BINS if rows <= LARGE else COARSE_BINS, cut)
     by_key = bool(roles.key) and rows <= LARGE
+    knots = Knots.of(run.source, plan.amounts.amounts, roles.classes.decisions)
+
+    def at_knots(plan: TallyPlan) -> TallyPlan:
+        return replace(plan, marks={**plan.marks, KNOTS: knots}) if knots else plan
 
     def count(plan: TallyPlan) -> LabelledTally:
-        return plan.finish(
-            (scan(run.source, partial(_count, plan, roles, features, bins, by_key)),)
-        )
+        work = partial(_count, at_knots(plan), roles, features, bins, by_key)
+        finished = plan.finish((scan(run.source, work),))
+        return replace(finished, knots=knots.values() if knots else {})
 
     counted = count(plan)
     require_rows(run, counted, labelled=False)
@@ -87,7 +92,7 @@ def tally_scores(
     stratum, fold = tally.groups(axes)[0], tally.codes(FOLD) if by_key else None
     binned = BinnedRows(bins, tally.codes(SCORE_BIN), stratum, tally.rows, tally.mass)
     plain = PlainThreshold(scores, binned.most_accurate(tally.codes(LABEL)) if cut is None else cut)
-    return ScoreTally(plan, roles, using, binned, fold, tally.units, tallied, plain)
+    return ScoreTally(at_knots(plan), roles, using, binned, fold, tally.units, tallied, plain)
 
 
 def _distinct_scores(scores: Scores, batch: Batch) -> tuple[Distinct, int]:
