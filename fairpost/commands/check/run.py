@@ -13,8 +13,9 @@ from fairpost.metrics.idle import refuse_idle
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.language import Requirement, parse_expression, parse_requirements
 from fairpost.metrics.minimum import GroupMinimum
-from fairpost.metrics.plan import TallyPlan
+from fairpost.metrics.plan import TallyPlan, group_columns_in
 from fairpost.metrics.verdicts import status_of
+from fairpost.names import canonical
 from fairpost.pipeline.delivery import start
 from fairpost.pipeline.inputs import group_columns
 from fairpost.reports.assembly import Measured, assemble
@@ -52,7 +53,9 @@ def check(data: Any, options: CheckOptions) -> Report:
         audit = Audit(tallied, groups, intervals)
         decisions = judged.fact() if judged.is_stated else None
         measured = Measured(source.name, audit, extra, verdicts, decisions)
-        by_group = judged.is_stated and bool(options.group or "html" in run.formats)
+        made = options.group_probs.keys() | options.group_flags.keys()
+        unasked = made - set(map(canonical, group_columns_in(expressions)))
+        by_group = judged.is_stated and bool(options.group or unasked or "html" in run.formats)
         account = describe(measured, by_interval=options.confidence is not None, by_group=by_group)
         found = assemble("check", account, measured)
         return run.finish(status_of(verdicts), lambda: found).report()

@@ -1,12 +1,13 @@
 """The adverse-impact tables of hiring and lending audits. They give figures, not a verdict."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
 
+from fairpost.commands.report import adjusted
 from fairpost.errors import FairpostError, quote, suggestion
 from fairpost.metrics.binding import Grouping, bind, grouping
 from fairpost.metrics.labelled_tally import DECISION
@@ -26,27 +27,38 @@ _COMPARISON = ("impact ratio", "Fisher p", "mark")
 
 
 @dataclass(frozen=True)
+class _Made:
+    table: Table
+    ratios: list[tuple[Fraction, str, str]]  # each with its two groups
+    why: str  # there are none, if so
+    adjusted: tuple[float, str] | None  # the lowest ratio within the strata, and that in words
+
+
+@dataclass(frozen=True)
 class Impact:
     audit: Audit
     rate: str  # what the share of favorable decisions is called
     references: Mapping[str, str]  # the reference group's value in each column
     min_share: float
+    within: Sequence[str] = ()  # the columns of the strata
 
     def report(self) -> tuple[str, list[Table]]:
         if not self.audit.groups:
             raise FairpostError("--impact compares groups. Name a column with --group.")
         made = list(map(self._table, listed_sets(self.audit.groups, self.audit.tallied)))
-        ratios = [ratio for _, found, _ in made for ratio in found]
-        tables = [table for table, _, _ in made]
+        ratios = [ratio for each in made for ratio in each.ratios]
+        tables = [each.table for each in made]
         if not ratios:
-            reasons = list(dict.fromkeys(why for _, _, why in made))[:_REASONS_SHOWN]
+            reasons = list(dict.fromkeys(each.why for each in made))[:_REASONS_SHOWN]
             return f"No impact ratio is defined: {'; '.join(reasons)}.", tables
         lowest, group, reference = min(ratios)
         below = sum(ratio < FOUR_FIFTHS for ratio, _, _ in ratios)
+        alike = [each.adjusted for each in made if each.adjusted]
+        within = f" {min(alike)[1]}" if alike else ""
         return (
             f"The lowest impact ratio is {number(float(lowest))}, counting the class "
             f"{self._classes.favorable_text}: {group}, against {reference}. {below} of "
-            f"{plural(len(ratios), 'ratio')} below four fifths."
+            f"{plural(len(ratios), 'ratio')} below four fifths.{within}"
         ), tables
 
     @property
@@ -55,10 +67,7 @@ class Impact:
             raise FairpostError("--impact counts classes, and these decisions are amounts.")
         return self.audit.tallied.classes
 
-    def _table(
-        self, columns: tuple[str, ...]
-    ) -> tuple[Table, list[tuple[Fraction, str, str]], str]:
-        """The table, its ratios with the two groups of each, and why there are none, if so."""
+    def _table(self, columns: tuple[str, ...]) -> _Made:
         tallied, tally, classes = self.audit.tallied, self.audit.tallied.tally, self._classes
         sides = np.isin(tally.codes(DECISION), classes.favored), ~tallied.undecided(DECISION)
         groups = grouping(tallied, columns)
@@ -79,13 +88,14 @@ class Impact:
             "of weight 0": bottom == 0,
         }
         why = self._no_ratio(groups, left_out, reference, rates)
-        for group, (row, shown) in enumerate(
-            zip(rows, figures(formula, self.audit.intervals), strict=True)
-        ):
+        # Fisher's test needs counts of different people.
+        overlap = tallied.pieces.keys() & map(canonical, columns)
+        found = figures(formula, self.audit.intervals)
+        for group, (row, shown) in enumerate(zip(rows, found, strict=True)):
             if hidden[group]:
                 row += [None, None, None, None, "suppressed"]
                 continue
-            row += [int(favored[group]), shown]
+            row += [round(favored[group]), shown]
             if not compared[group]:
                 row += [None, None, "not compared"]
             elif why or reference is None:
@@ -95,7 +105,8 @@ class Impact:
             else:
                 # Rounded, since sums of fractional weights are not exact.
                 ratio = round(rates[group] / rates[reference], 13)
-                chance = _fisher(favored[[group, reference]], decided[[group, reference]])
+                pair = [group, reference]
+                chance = None if overlap else _fisher(favored[pair].round(), decided[pair].round())
                 row += [float(ratio), chance, _mark(ratio)]
                 ratios.append((ratio, groups.scope.names[group], groups.scope.names[reference]))
         header = [*groups.columns, "rows", "favorable", self.rate, *_COMPARISON]
@@ -106,8 +117,23 @@ class Impact:
             "test against the reference, on unweighted rows.",
             f"Rows with an unknown group: {int(groups.rows[groups.unknown].sum()):,}.",
         ]
-        key = f"impact:{','.join(columns)}"
-        return Table(key, f"Impact by {by}", header, rows, notes, len(columns)), ratios, why
+        if overlap:
+            notes.append("No test is given, since these groups share rows.")
+        if formula.weighted:
+            header.append("weighted ratio")
+            base = None if why or reference is None else found[reference].weighted
+            for row, shown, is_compared in zip(rows, found, compared, strict=True):
+                row.append((shown.weighted or 0) / base if base and is_compared else None)
+        lowest = None
+        if self.within:
+            sized = replace(tallied, minimum=replace(tallied.minimum, share=self.min_share))
+            alike = adjusted.adjusted(sized, columns, self.within, reference, self.audit.intervals)
+            rows = [[*row, *cells] for row, cells in zip(rows, alike.cells, strict=True)]
+            header, notes, lowest = [*header, *adjusted.COLUMNS], [*notes, alike.note], alike.lowest
+        table = Table(
+            f"impact:{','.join(columns)}", f"Impact by {by}", header, rows, notes, len(columns)
+        )
+        return _Made(table, ratios, why, lowest)
 
     def _no_ratio(
         self,
@@ -161,7 +187,7 @@ class Impact:
         if canonical(column) not in map(canonical, self.audit.groups):
             hint = suggestion(column, self.audit.groups)
             raise FairpostError(f"--reference {quote(spec)}: write COL=VALUE for a --group. {hint}")
-        levels = self.audit.tallied.tally.axes[canonical(column)].levels
+        levels = self.audit.tallied.membership(column).names
         if not value or canonical(value) not in map(canonical, levels):
             raise FairpostError(
                 f"--reference {quote(spec)}: no such value. {suggestion(value, levels)}"

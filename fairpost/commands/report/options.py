@@ -4,7 +4,7 @@ from fairpost.commands.options import JudgingOptions
 from fairpost.errors import FairpostError
 from fairpost.options.groupings import GroupingOptions
 from fairpost.options.kinds import Flag, Whole
-from fairpost.options.repeated import ColumnPairs
+from fairpost.options.repeated import ColumnPairs, Columns
 
 
 class ReportOptions(GroupingOptions, JudgingOptions):
@@ -32,8 +32,19 @@ class ReportOptions(GroupingOptions, JudgingOptions):
         metavar="COL=VALUE",
         example="sex=Male",
     )
+    within: Columns = Columns(
+        "Also give the impact ratios within the strata of this column, such as a risk tier, with "
+        "the Cochran-Mantel-Haenszel test."
+    )
 
     def check(self) -> None:
         super().check()
-        if self.reference and not self.impact:
-            raise FairpostError("--reference shapes the --impact tables. Add it.")
+        for name in ("reference", "within"):
+            if name in self.given and not self.impact:
+                raise FairpostError(f"--{name} shapes the --impact tables. Add it.")
+        for name in ("group_probs", "group_flags", "within"):
+            if name in self.given and self.suppress:
+                raise FairpostError(
+                    f"--suppress cannot tell what the figures of {self.declared()[name].flag} "
+                    "give away. Drop one of them."
+                )

@@ -1,6 +1,7 @@
 """What `report` says."""
 
 import math
+from collections.abc import Sequence
 
 from fairpost.commands.judging import Judged
 from fairpost.commands.report.impact import Impact
@@ -16,7 +17,11 @@ from fairpost.reports.model import Account, Fact, Section
 
 
 def describe(
-    measured: Measured, judged: Judged, options: ReportOptions, wrong_way: str | None
+    measured: Measured,
+    judged: Judged,
+    options: ReportOptions,
+    wrong_way: str | None,
+    within: Sequence[str] = (),
 ) -> Account:
     """`wrong_way` is the warning for a judged score that runs against the labels."""
     audit, tallied = measured.audit, measured.audit.tallied
@@ -24,7 +29,9 @@ def describe(
     findings = [_headline(audit)]
     if options.impact:
         rate = "scoring rate" if judged.at_median else "selection rate"
-        finding, tables = Impact(audit, rate, options.reference, options.min_group_share).report()
+        finding, tables = Impact(
+            audit, rate, options.reference, options.min_group_share, within
+        ).report()
         findings, sections = [finding, *findings], [*tables, *sections]
     if tallied.classes is None and tallied.labelled.any():
         causes, splits = diagnosis(tallied, audit.groups)

@@ -1,5 +1,6 @@
 """`report`: metrics overall and by group, with intervals."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,7 @@ from fairpost.commands.report.median import median_score
 from fairpost.commands.report.options import ReportOptions
 from fairpost.commands.report.report import describe
 from fairpost.commands.unused import reads_score, refuse_idle_grouping
-from fairpost.errors import FairpostError, Status, listing
+from fairpost.errors import FairpostError, Status, listing, quote
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.language import parse_expression
 from fairpost.metrics.minimum import GroupMinimum
@@ -34,7 +35,10 @@ def report(data: Any, options: ReportOptions) -> Report:
         groups = group_columns(source, options, expressions)
         share = 0 if options.impact else options.min_group_share  # the impact tables apply it
         minimum = GroupMinimum(max(options.min_group_size, options.suppress), share)
-        plan = TallyPlan.of(source, judged.roles, expressions, groups, minimum, judged.column)
+        strata = _strata(source, options, groups)
+        plan = TallyPlan.of(
+            source, judged.roles, expressions, [*groups, *strata], minimum, judged.column
+        )
         refuse_idle_grouping(options, plan)
         warning = None if judged.column else wrong_way(source, judged.roles)
         tallied = judged.count(source, plan)
@@ -44,8 +48,18 @@ def report(data: Any, options: ReportOptions) -> Report:
             tallied = suppressed(tallied, groups, expressions, options.suppress)
         audit = Audit(tallied, groups, Intervals(options.level), suppress=options.suppress)
         measured = Measured(source.name, audit, expressions, decisions=judged.fact())
-        found = assemble("report", describe(measured, judged, options, warning), measured)
+        found = assemble("report", describe(measured, judged, options, warning, strata), measured)
         return run.finish(Status.OK, lambda: found).report()
+
+
+def _strata(source: Source, options: ReportOptions, groups: Sequence[str]) -> tuple[str, ...]:
+    strata = source.columns(options.within)
+    if both := [column for column in strata if column in groups]:
+        raise FairpostError(
+            f"{quote(both[0])} is both compared and in --within. Name the groups with --group, and "
+            "another column for the strata."
+        )
+    return strata
 
 
 def _judged(source: Source, options: ReportOptions) -> Judged:
