@@ -182,15 +182,22 @@ class Classes(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
             batch.reject(column, codes < 0, problem, way_out)
         return codes
 
+    @property
+    def typed(self) -> list[int] | list[bool] | list[str]:
+        """The names as integers or booleans where they all are, else as text."""
+        if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in self.names):
+            return [int(name) for name in self.names]
+        if set(self.names) == {"false", "true"}:
+            return [name == "true" for name in self.names]
+        return list(self.names)
+
     def array(self, codes: Ints) -> pa.Array:
-        """Codes as a column to write: integers or booleans where the classes are, else text."""
+        """Codes as a column to write, in the type of `typed`."""
         if self.names == ("0", "1"):
             return pa.array(codes.astype(np.int64))
-        if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in self.names):
-            return pa.array(np.array([int(name) for name in self.names]).take(codes))
-        if set(self.names) == {"false", "true"}:
-            return pa.array(codes == self.names.index("true"))
-        return text_array(codes, self.names)
+        if isinstance((typed := self.typed)[0], str):
+            return text_array(codes, self.names)
+        return pa.array(np.array(typed).take(codes))
 
 
 def text_array(codes: Ints, values: Sequence[str]) -> pa.Array:
