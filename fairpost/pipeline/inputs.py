@@ -15,7 +15,13 @@ from fairpost.metrics.plan import TallyPlan, group_columns_in
 from fairpost.metrics.verdicts import figure
 from fairpost.names import canonical
 from fairpost.options.groupings import GroupingOptions
-from fairpost.options.shared import ClassOptions, GroupOptions, LotteryOptions, RunOptions
+from fairpost.options.shared import (
+    ClassOptions,
+    ColumnOptions,
+    GroupOptions,
+    LotteryOptions,
+    RunOptions,
+)
 from fairpost.policies.policy import PolicyDefinition
 from fairpost.tables.batch import Batch, Reading
 from fairpost.tables.classes import Classes
@@ -120,7 +126,10 @@ def group_columns(
     The groupings that the options make are always among them.
     """
     named = options.part(GroupingOptions)
-    columns = options.group or [*using, *group_columns_in(expressions, strata=False)]
+    own = group_columns_in(expressions, strata=False)
+    # In count[decision == 1 and label == 0] the label names an outcome, not a group of people.
+    label = canonical(options.part(ColumnOptions).label or "label")
+    columns = options.group or [*using, *(c for c in own if canonical(c) != label)]
     return source.columns([*columns, *named.group_probs, *named.group_flags])
 
 

@@ -40,6 +40,8 @@ def benefit(node: Node, classes: Classes) -> int | None:
             if not (classes.favored and (name := of_class or classes.positive_decision)):
                 return None
             return 1 if classes.decisions.index(name) in classes.favored else -1
+        case Metric("sum" | "average" | "std"):
+            return None
         case Metric(name):
             return -1 if name in _HARMS else 1
         case Subset(inner):

@@ -6,7 +6,7 @@ from fairpost.errors import FairpostError, quote
 from fairpost.methods.postshift.options import PostshiftOptions
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.language import Expression, parse_expression
-from fairpost.metrics.plan import group_columns_in, metrics_in, tests_in
+from fairpost.metrics.plan import amounts_in, group_columns_in, metrics_in, tests_in
 from fairpost.pipeline.inputs import allowed_columns, find_roles, group_columns, require_right_way
 from fairpost.tables.roles import ClassifierRoles, Roles, require_score
 from fairpost.tables.source import Source
@@ -86,6 +86,7 @@ def _can_measure(source: Source, roles: Roles, expression: Expression) -> bool:
     metrics = metrics_in([expression])
     columns = [
         *group_columns_in([expression]),
+        *(column for amount in amounts_in([expression]) for column in amount.columns),
         *(test.column for test in tests_in([expression])),
         *(column for m in metrics for column in (m.of_column, m.against) if column),
     ]
