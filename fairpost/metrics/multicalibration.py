@@ -58,8 +58,14 @@ def _absolute_sum(sums: Floats, variances: Floats) -> Floats:
 
 
 def _beyond_chance(sums: Floats, variances: Floats, groups: Ints) -> Mask:
-    """[groups]: a chi-squared test by Wilson and Hilferty's cube root, with Bonferroni's level."""
+    """[groups]: whether the bins' gaps are too large, or lean too far one way.
+
+    The first test is chi-squared, by Wilson and Hilferty's cube root. The two share Bonferroni's
+    level.
+    """
     bins = (variances > 0).sum(axis=0)
     mean_square, spread = np.nansum(sums * sums / variances, axis=0) / bins, 2 / (9 * bins)
-    needed = [NormalDist().inv_cdf(1 - _FALSE_ALARMS / count) for count in groups.tolist()]
-    return np.asarray((np.cbrt(mean_square) - 1 + spread) / np.sqrt(spread) > needed)
+    large = (np.cbrt(mean_square) - 1 + spread) / np.sqrt(spread)
+    leaning = np.abs(sums.sum(axis=0)) / np.sqrt(variances.sum(axis=0))
+    needed = [NormalDist().inv_cdf(1 - _FALSE_ALARMS / 3 / count) for count in groups.tolist()]
+    return np.asarray(np.maximum(large, leaning) > needed)

@@ -91,3 +91,26 @@ def test_limits_do_not_depend_on_row_order_or_on_other_columns():
     rows = {**selections((30, 100), (45, 100)), "other": np.arange(200) % 7}
     backwards = {name: values[::-1].copy() for name, values in rows.items()}
     assert limits(rows, "impact_ratio(g)") == limits(backwards, "impact_ratio(g)", group="other")
+
+
+@pytest.mark.parametrize(
+    ("expression", "least", "most"),
+    [("mcc", -1, 1), ("gap(mcc, by=g)", 0, 2), ("fp / count", 0, 1), ("calibration_error", 0, 1)],
+)
+def test_no_interval_leaves_its_range(expression, least, most):
+    decision = np.array([1, 0, 1, 0, 1, 0])
+    rows = {"g": [0, 0, 0, 1, 1, 1], "label": [1, 0, 0, 0, 1, 1], "decision": decision}
+    low, high = limits({**rows, "score": 0.1 + 0.8 * decision}, expression)
+    assert least <= low < high <= most
+
+
+def test_more_groups_do_not_raise_the_upper_limit_of_the_same_gap():
+    pair = [(50, 200), (70, 200)]
+    alone = limits(selections(*pair), "demographic_parity(g)")[1]
+    among = limits(selections(*pair, *[(60, 200)] * 48), "demographic_parity(g)")[1]
+    assert [alone, among] == pytest.approx([0.1 + 1.96 * np.sqrt(0.415 / 200)] * 2, abs=0.008)
+
+
+def test_the_upper_limit_of_a_gap_counts_a_small_group_in_the_middle():
+    high = limits(selections((2500, 10_000), (3500, 10_000), (3, 10)), "demographic_parity(g)")[1]
+    assert high == pytest.approx(stats.binomtest(3, 10).proportion_ci().high - 0.25, abs=0.03)

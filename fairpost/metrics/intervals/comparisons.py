@@ -80,6 +80,11 @@ def _widest_pair(
     """The draws of the pair whose upper limit of `apart(higher, lower)` is highest."""
     higher, lower = np.meshgrid(_contenders(high, level), _contenders(-low, level))
     differ = higher != lower
+    # Two extra rows, both at their worst, are one too many once the members have enough rows.
+    step = np.nan_to_num(high - low, posinf=0)
+    thinness = step.mean(axis=-1, keepdims=True) / (high + low).std(axis=-1, keepdims=True)
+    spared = step * np.nan_to_num(0.5 - 2 * thinness).clip(0, 0.5)
+    low, high = low + spared, high - spared
     return _furthest(apart(high[higher[differ]], low[lower[differ]]), level)
 
 

@@ -84,14 +84,18 @@ class Draws(ABC):
         size = self.squares(scope, amount) / scope.total(amount * self.mass)
         return self._exponentials[len(scope)] * size[:, None]
 
-    def softened(self, low: Floats, high: Floats, score: str) -> tuple[Floats, Floats]:
-        """For one of several scores, the extra unit falls on a random side and counts half.
+    def softened(
+        self, low: Floats, high: Floats, score: str, share: float = 0.5
+    ) -> tuple[Floats, Floats]:
+        """For one of several scores, the extra unit falls on a random side, for a `share` of it.
 
         At its worst for one score and its best for the other, it would outweigh their difference.
         """
         if not self.paired:
             return low, high
-        side = np.random.default_rng([4, *score.encode()]).choice([0.25, 0.75], self.count)
+        side = 0.5 + share * np.random.default_rng([4, *score.encode()]).choice(
+            [-0.5, 0.5], self.count
+        )
         either = np.where(np.isfinite(high - low), low + side * (high - low), np.nan)
         return either, either
 

@@ -75,7 +75,9 @@ def _rate(term: Rate, draws: Draws) -> Ends:
     low, high = (top + extra * least) / bottom, (top + extra * most) / bottom
     if is_amount(term.summed):
         return _signed((least, most), low, high)
-    return draws.softened(low, high, term.summed) if term.summed else (low, high)
+    # A span that is not known is set far out, so less of it counts.
+    share = 0.5 if term.span else 0.2
+    return draws.softened(low, high, term.summed, share) if term.summed else (low, high)
 
 
 def _signed(span: Ends, low: Floats, high: Floats) -> Ends:
@@ -113,10 +115,8 @@ def _span(term: Rate, draws: Draws) -> Ends:
 def _apply(term: Apply, draws: Draws, last: bool) -> Ends:
     if gaps := absolute_gaps(term):
         observed = np.array([evaluate(gap, draws.mass) for gap in gaps])
-        return absolute_sum_ends(
-            observed,
-            [ends_of(gap, replace(draws, paired=False) if draws.paired else draws) for gap in gaps],
-        )
+        alone = replace(draws, paired=False) if draws.paired else draws  # it softens its own
+        return absolute_sum_ends(observed, [ends_of(gap, alone) for gap in gaps])
     if last and term.operator not in ("min", "max"):
         last = sum(map(_is_uncertain, term.operands)) == 1 and term.operator != "abs"
     operands = [ends_of(operand, draws, last=last) for operand in term.operands]
