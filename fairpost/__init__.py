@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from fairpost.errors import FairpostError, Status
 from fairpost.interface import (
     apply,
+    calibrate,
     check,
     constrain,
     derandomize,
@@ -29,6 +30,7 @@ __all__ = [
     "Status",
     "__version__",
     "apply",
+    "calibrate",
     "check",
     "constrain",
     "derandomize",

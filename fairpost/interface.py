@@ -11,6 +11,7 @@ from fairpost.commands.apply.options import ApplyOptions
 from fairpost.commands.check.options import CheckOptions
 from fairpost.commands.report.options import ReportOptions
 from fairpost.commands.show.options import ShowOptions
+from fairpost.methods.calibrate.options import CalibrateOptions
 from fairpost.methods.constrain.options import ConstrainOptions
 from fairpost.methods.derandomize.options import DerandomizeOptions
 from fairpost.methods.postshift.options import PostshiftOptions
@@ -65,6 +66,16 @@ def prepend(data: Data, options: PrependOptions) -> Result:
     """Fit a list of rules that is as good as the best candidate model on every group."""
     from fairpost.methods.prepend.fit import fit
     from fairpost.methods.prepend.report import describe
+    from fairpost.pipeline.driver import run_fit
+
+    return Result(run_fit(data, options, fit, describe))
+
+
+@taking(CalibrateOptions)
+def calibrate(data: Data, options: CalibrateOptions) -> Result:
+    """Fit probabilities that are right on every group that `using` and `feature` describe."""
+    from fairpost.methods.calibrate.fit import fit
+    from fairpost.methods.calibrate.report import describe
     from fairpost.pipeline.driver import run_fit
 
     return Result(run_fit(data, options, fit, describe))

@@ -102,6 +102,42 @@ def _targets() -> Iterator[Case]:
     yield _target(PREPEND, "polars", POLARS, times_the_time=4, megabytes=1000)
     yield _target(REGRESS, "polars", POLARS, times_the_time=4, megabytes=500)
     yield from _paper_targets()
+    yield from _calibrate_targets()
+
+
+def _calibrate_targets() -> Iterator[Case]:
+    data = Input(10 * MILLION, "miscalibrated")
+    new = replace(data, rows=50_000, seed=1)
+    mcgrad = Peer(
+        "MCGrad",
+        "mcgrad_fit.py {input} g_0,g_1,g_2,g_3,g_4 age,hours {oracle}",
+        "requirements-mcgrad",
+        bare=("mcgrad==0.1.5",),  # which asks for PyTorch, and does not need it to fit
+    )
+    options = f"--using 'g_*' --feature age --feature hours {SAVE}"
+    fit = Case(
+        "calibrate", data, f"fairpost calibrate {{input}} {options}", checks.calibrated, oracle=new
+    )
+    for name, rows in (("mcgrad-small", 16_000), ("mcgrad", MILLION)):
+        yield _target(fit, name, mcgrad, replace(data, rows=rows), times_as_fast=2, megabytes=500)
+    yield _target(fit, "10-million", None, data, megabytes=500)
+    threshold = replace(
+        APPLY,
+        check=checks.thresholded_by_policy,
+        before=f"fairpost derandomize {{oracle}} --method threshold -o /dev/null {SAVE}",
+        oracle=new,
+    )
+    yield _target(threshold, "threshold", None, data, megabytes=500)
+    tables = replace(threshold, before=f"fairpost calibrate {{oracle}} {options}")
+    beside = ("target/apply/threshold", 4, None)
+    yield _target(
+        replace(tables, check=checks.calibrated),
+        "calibrated",
+        None,
+        data,
+        beside=beside,
+        megabytes=500,
+    )
 
 
 def _paper_targets() -> Iterator[Case]:

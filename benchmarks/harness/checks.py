@@ -132,6 +132,21 @@ def more_accurate(trial: Trial) -> None:
     _expect(after > before, f"accuracy went from {before:.4f} to {after:.4f}")
 
 
+def calibrated(trial: Trial) -> None:
+    """On new rows, a lower log loss than the model's, and than the peer's give or take 0.001."""
+    label, *chances = _columns(_applied(trial, "{oracle}"), "label", "score", "decision")
+    before, after = (-np.log(np.where(label, p, 1 - p)).mean() for p in chances)
+    _expect(after < before, f"the log loss went from {before:.4f} to {after:.4f}")
+    if trial.stdout("theirs").exists():
+        theirs = trial.printed("theirs")["log_loss"]
+        _expect(after <= theirs + 0.001, f"the log loss is {after:.4f} against {theirs:.4f}")
+
+
+def thresholded_by_policy(trial: Trial) -> None:
+    _keeps_rows(trial, trial.output())
+    _expect(0.01 < next(_columns(trial.output(), "decision")).mean() < 0.99, "all rows are alike")
+
+
 def same_gmean(trial: Trial) -> None:
     rates = _rates(_applied(trial, "{oracle}"), ["sex", "label"])
     selected = rates["decision_mean"].to_numpy()

@@ -123,6 +123,24 @@ def _candidates(shape: Input, random: np.random.Generator, rows: int) -> Columns
     return columns
 
 
+def _miscalibrated(shape: Input, random: np.random.Generator, rows: int) -> Columns:
+    """The model misses the effects of five categories and two numbers, and some interactions."""
+    fixed = np.random.default_rng(0)
+    sizes = (2, 5, 7, 14, 16)
+    codes = [random.integers(size, size=rows) for size in sizes]
+    age, hours = random.integers(17, 80, size=rows), random.normal(40, 12, rows).round()
+    logit = 1.8 * random.standard_normal(rows) - 1.5
+    missed = sum(0.2 * fixed.normal(size=n)[code] for n, code in zip(sizes, codes, strict=True))
+    missed += 0.3 * fixed.normal(size=sizes[1:3])[codes[1], codes[2]] - 0.2 * logit * codes[0]
+    missed += 0.6 * ((age > 50) & (codes[0] == 1)) - ((age - 45) / 30) ** 2 + (hours - 40) / 60
+    columns = {
+        f"g_{column}": pa.array([f"v{n}" for n in range(size)]).take(codes[column])
+        for column, size in enumerate(sizes)
+    }
+    label = _coin(random, _sigmoid(logit + missed))
+    return columns | {"age": age, "hours": hours, "label": label, "score": _sigmoid(logit)}
+
+
 def _adult(shape: Input, random: np.random.Generator, rows: int) -> Columns:
     """Adult's rows drawn with replacement, with the scores jittered to undo the ties."""
     people = pq.read_table(SAMPLE_DATA / "adult_fit.parquet")
@@ -156,6 +174,7 @@ _KINDS: dict[str, Callable[[Input, np.random.Generator, int], Columns]] = {
     "binary": _binary,
     "multiclass": _multiclass,
     "candidates": _candidates,
+    "miscalibrated": _miscalibrated,
     "adult": _adult,
     "adult_oracle": _adult_oracle,
     "crime": _crime,

@@ -9,7 +9,6 @@ import tempfile
 import venv
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from harness.inputs import Input
@@ -22,6 +21,8 @@ PEERS = Path(__file__).parents[1] / "peers"
 class Peer:
     title: str
     command: str  # a script in peers/ and its arguments, with the same {fields} as a case
+    environment: str = "requirements"  # a list of packages in peers/, less its ".txt"
+    bare: tuple[str, ...] = ()  # further packages, installed without what they ask for
 
 
 @dataclass(frozen=True)
@@ -116,18 +117,20 @@ class Bench:
 
     def _run_peer(self, peer: Peer, trial: Trial) -> Timing:
         script, *arguments = trial.words(peer.command, "theirs")
-        command = [str(self._peers_python), str(PEERS / script), *arguments]
+        command = [str(self._python_of(peer)), str(PEERS / script), *arguments]
         return measure(command, trial.stdout("theirs"), None, self.runs, trial.output("theirs"))
 
-    @cached_property
-    def _peers_python(self) -> Path:
+    def _python_of(self, peer: Peer) -> Path:
         """The peers have an environment of their own: their pins clash with fairpost's."""
-        home, wanted = self.cache / "peers", PEERS / "requirements.txt"
+        home = self.cache / peer.environment.replace("requirements", "peers")
+        wanted = PEERS / f"{peer.environment}.txt"
         python, installed = home / "bin" / "python", home / wanted.name
         if not installed.exists() or installed.read_text() != wanted.read_text():
             print(f"Installing the peers in {home}", file=sys.stderr)
             venv.create(home, clear=True, with_pip=True)
-            install = [python, "-m", "pip", "install", "--quiet", "--requirement", wanted]
-            subprocess.run(install, check=True, stdout=sys.stderr)
+            install = [python, "-m", "pip", "install", "--quiet"]
+            subprocess.run([*install, "--requirement", wanted], check=True, stdout=sys.stderr)
+            if peer.bare:
+                subprocess.run([*install, "--no-deps", *peer.bare], check=True, stdout=sys.stderr)
             installed.write_text(wanted.read_text())
         return python

@@ -16,6 +16,7 @@ from fairpost.metrics.labelled_tally import BEFORE, DECISION, LabelledTally
 from fairpost.metrics.plan import Counted, TallyPlan
 from fairpost.options.shared import RowOptions, RunOptions
 from fairpost.pipeline.run import Run
+from fairpost.policies.outputs import remember_outputs
 from fairpost.policies.policy import Decided, PolicyDefinition
 from fairpost.policies.profile import histogram
 from fairpost.tables.arrays import Ints
@@ -115,11 +116,15 @@ class _Decider:
 
     def columns(self, decided: Decided) -> dict[str, pa.Array]:
         """The columns to add to the rows, by name."""
-        classes, decisions = (
-            self.policy.classes and self.policy.classes.decisions,
-            decided.decisions,
-        )
-        added = {self.name: classes.array(decisions) if classes else pa.array(decisions)}
+        classes = self.policy.classes and self.policy.classes.decisions
+        decisions, outputs = decided.decisions, decided.choice.outputs
+        if outputs is None:
+            added = {self.name: classes.array(decisions) if classes else pa.array(decisions)}
+        elif classes and len(classes) > 2:
+            pairs = zip(classes.names, outputs, strict=True)
+            added = {f"{self.name}_{name}": pa.array(chances) for name, chances in pairs}
+        else:
+            added = {self.name: pa.array(outputs[1])}
         if not self.explain:
             return added
         # The number comes first so that no spreadsheet takes a group value for a formula.
@@ -127,7 +132,7 @@ class _Decider:
         numbered = [f"rule {number}: {name}" for number, name in enumerate(names, 1)]
         rule = np.zeros(len(decisions), int) if decided.choice.rule is None else decided.choice.rule
         added[f"{self.name}_rule"] = text_array(rule % len(names), numbered)
-        if classes:
+        if classes and outputs is None:
             for name, chances in zip(classes.names, decided.chances(len(classes)), strict=True):
                 added[f"{self.name}_p_{name}"] = pa.array(chances)
         return added
@@ -138,6 +143,7 @@ class _Decider:
         scores = self.policy.scores
         counts = histogram(scores.raw(batch)) if self.profiled and scores else None
         decided = self.policy.decide(batch, unseen=self.unseen)
+        remember_outputs(batch, self.policy, decided)
         if not self.policy.classes and not np.isfinite(decided.decisions).all():
             place = batch.place(int(np.isfinite(decided.decisions).argmin()))
             raise FairpostError(

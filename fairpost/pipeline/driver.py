@@ -17,11 +17,10 @@ from fairpost.options.shared import MAX_EXCLUDED, FitOptions
 from fairpost.pipeline.delivery import Finished, start
 from fairpost.pipeline.direction import require_favorable
 from fairpost.pipeline.fitting import Fit
-from fairpost.pipeline.policy_report import policy_facts, rules_text
+from fairpost.pipeline.policy_report import audit_for, policy_facts, rules_text
 from fairpost.pipeline.run import Run
 from fairpost.policies.profile import Profile
 from fairpost.reports.assembly import Measured, assemble
-from fairpost.reports.audit import Audit
 from fairpost.reports.facts import judged_facts
 from fairpost.reports.model import Account, Table
 from fairpost.reports.report import Report
@@ -68,7 +67,8 @@ def _report(
     if policy is None:
         facts = judged_facts(source, tallied, found.groups)
         return assemble(options.command, replace(account, facts=facts))
-    audit = Audit(tallied, found.groups, Intervals(options.level), BEFORE in tallied.tally.axes)
+    compared = BEFORE in tallied.tally.axes
+    audit = audit_for(policy)(tallied, found.groups, Intervals(options.level), compared)
     requirements = parse_requirements(policy.requirements)
     verdicts = [judge(r, tallied, intervals=audit.intervals) for r in requirements]
     findings = list(account.findings)

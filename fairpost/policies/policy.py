@@ -82,6 +82,11 @@ class PolicyDefinition(Frame, frozen=True, kw_only=True, dict=True):
     def reads_logits(self) -> bool:
         return any(model.logits for model in self.rules.models(self))
 
+    @property
+    def writes_probabilities(self) -> bool:
+        """In place of the class, which is then the likeliest one."""
+        return bool(self.lowered.outputs)
+
     @cached_property
     def lowered(self) -> Lowered:
         return self.rules.lower(self)
@@ -155,7 +160,8 @@ class PolicyDefinition(Frame, frozen=True, kw_only=True, dict=True):
         if classes := self.classes:
             roles = {"Positive": classes.positive_decision, "Favorable": classes.favorable_text}
             named = "".join(f" {role}: {name}." for role, name in roles.items() if name)
-            lines.append(f"Decides among: {', '.join(classes.decisions.names)}.{named}")
+            verb = "Gives probabilities of" if self.writes_probabilities else "Decides among"
+            lines.append(f"{verb}: {', '.join(classes.decisions.names)}.{named}")
         else:
             lines.append("Decides a number.")
         if self.key:

@@ -13,6 +13,7 @@ from fairpost.metrics.verdicts import Figure, Verdict
 from fairpost.names import canonical
 from fairpost.pipeline.deciding import Outcome
 from fairpost.pipeline.inputs import refuse_other_classes
+from fairpost.policies.outputs import measuring_outputs
 from fairpost.policies.policy import Decided, PolicyDefinition
 from fairpost.tables.arrays import Floats
 from fairpost.tables.batch import Batch
@@ -60,7 +61,8 @@ def measured_roles(policy: PolicyDefinition, source: Source, options: ApplyOptio
     key = policy.key or tuple(options.key)
     needed = options.key and not options.from_spec("key")
     key = source.columns(key) if needed or all(map(source.has, key)) else ()
-    return Roles(policy.scores, label, weight, key, classes, policy.indicator)
+    roles = Roles(policy.scores, label, weight, key, classes, policy.indicator)
+    return measuring_outputs(roles, policy)
 
 
 def _refuse_other_task(policy: PolicyDefinition, options: GateOptions) -> None:

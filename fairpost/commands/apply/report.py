@@ -86,9 +86,9 @@ def _oddities(applied: Applied) -> list[str]:
             f"No figure is weighted: these rows lack the column {quote(policy.weight)}."
         )
     if unseen:
-        how = "fell through the list" if policy.rules.falls_through else "got the pooled rule"
+        how = "fell through the list" if policy.method == "prepend" else "got the pooled rule"
         findings.append(f"{plural(unseen, 'row')} with a value that the fit never saw {how}.")
-    if policy.classes and tallied.rows >= _ALIKE_ROWS:
+    if policy.classes and not policy.writes_probabilities and tallied.rows >= _ALIKE_ROWS:
         given = set(tallied.tally.codes(DECISION).tolist())
         if len(given) == 1:
             findings.append(

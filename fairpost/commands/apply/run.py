@@ -26,10 +26,11 @@ from fairpost.options.kinds import FileName
 from fairpost.pipeline.deciding import Outcome, decide_rows
 from fairpost.pipeline.delivery import Finished, start
 from fairpost.pipeline.inputs import group_columns
+from fairpost.pipeline.policy_report import audit_for
 from fairpost.pipeline.run import Run
+from fairpost.policies.outputs import OF_PROBABILITIES
 from fairpost.policies.policy import PolicyDefinition
 from fairpost.reports.assembly import Measured, assemble
-from fairpost.reports.audit import Audit
 from fairpost.tables.roles import Roles
 from fairpost.tables.source import Source
 
@@ -59,6 +60,8 @@ def apply(
         ]
         known = [r for r in stored if _is_computable(r, source, roles)]
         asked = [*extra, *(r.difference for r in [*known, *demanded])]
+        if policy.writes_probabilities and roles.label:
+            asked += map(parse_expression, OF_PROBABILITIES)
         using = policy.using if len(policy.using) <= _DEFAULT_GROUPS else ()
         groups = group_columns(source, options, asked, using)
         minimum = GroupMinimum(
@@ -90,7 +93,7 @@ def apply(
         warn(warnings(applied))
         for expression in extra:
             bind(expression, tallied)  # a slip in it is refused even if no report is made
-        audit = Audit(tallied, groups, intervals)
+        audit = audit_for(policy)(tallied, groups, intervals)
         measured = Measured(source.name, audit, extra, [*gates, *recalled])
         status = Status.OK if applied.gates_pass and not broken else Status.FAILED
         return run.finish(

@@ -1,0 +1,1 @@
+"""`calibrate`: probabilities that are right on every group that some columns describe."""
