@@ -124,6 +124,11 @@ class Judged:
                 plan = replace(plan, others=dict.fromkeys(plan.others, True))
         work = partial(self._count, plan, decisions)
         tallied = plan.finish(scan(source, work, last=True))
+        if faults := [pieces.fault for pieces in tallied.pieces.values() if pieces.fault]:
+            raise FairpostError(
+                f"{source.name}: {faults[0]}. Add those columns into one, or bring probabilities "
+                "that say more of each person."
+            )
         return replace(tallied, meanings={**source.reading.aliases, **self.meanings})
 
     def _count(self, plan: TallyPlan, decisions: bool, batch: Batch) -> Counted:

@@ -98,6 +98,7 @@ class TallyPlan:
     marks: Mapping[str, Callable[[Batch], Categories]] = field(default_factory=dict)  # more axes
     decision_tests: Sequence[OfDecision] = ()
     groupings: Mapping[str, GroupColumns] = field(default_factory=dict)  # by canonical name
+    averaged: frozenset[str] = frozenset()  # the axes over whose groups a mean is taken
     amounts: AmountPlan = field(default_factory=AmountPlan)
 
     @classmethod
@@ -141,6 +142,7 @@ class TallyPlan:
             minimum,
             marks=flag_axes(expressions, source.reading.groupings),
             groupings=source.reading.groupings,
+            averaged=frozenset(map(canonical, _averaged_columns(expressions))),
             decision_tests=tuple(dict.fromkeys(decision_tests_in(expressions))),
             amounts=AmountPlan.of(source, summed),
         )
@@ -192,12 +194,23 @@ class TallyPlan:
             main = replace(main, skipped_by=self._skipped(batch))
         return (main, *self.scores.count_ranks(batch, self.roles, groups, units))
 
+    @property
+    def _joins_pieces(self) -> bool:
+        """Whether some figure adds up several pieces of a row, which must then vary together."""
+        measured = [self.groupings[a] for a in self.groupings.keys() & map(canonical, self.columns)]
+        return any(
+            g.kind == "probabilities" or canonical(g.name) in self.averaged for g in measured
+        )
+
     def _units(self, batch: Batch, counted: Mapping[str, Categories]) -> Hashes | None:
-        """[rows]: a hash of each row's person or, to pair scores with no key, of the row."""
+        """[rows]: a hash of each row's person or, to pair scores or pieces, of the row."""
         if self.roles.key:
             return people(batch, self.roles.key)
-        if not self.scores.has_others:
+        if not (self.scores.has_others or self._joins_pieces):
             return None
+        if batch.start and not self.scores.has_others:
+            # Past a file's first batch, hashing the cells would cost as much as counting them.
+            return mix(np.arange(batch.start, batch.start + len(batch), dtype=np.uint64))
         columns = self.scores.columns(batch)
         weights = self.roles.weights(batch)
         identity = row_identity(
@@ -236,7 +249,7 @@ class TallyPlan:
         spellings = {column: main.spellings(axis) for axis, column in columns.items()}
         merged = {c: [same for same in values if same[1:]] for c, values in spellings.items()}
         repeated = bool(self.roles.key and main.buckets and main.buckets.has_repeats(main.squares))
-        if not (repeated or self.scores.has_others):
+        if not (repeated or self.scores.has_others or self._joins_pieces):
             main = replace(main, buckets=None)
         tally = main.normalized()
         return LabelledTally(
@@ -307,6 +320,11 @@ class TallyPlan:
             f"largest{axis}": np.full(len(batch), np.fmax.reduce(np.abs(values), initial=labels))
             for axis, values in decisions.items()
         }
+
+
+def _averaged_columns(expressions: Iterable[Expression]) -> list[str]:
+    comparisons = (n for e in expressions for n in walk(e.node) if isinstance(n, ByGroup))
+    return [c for n in comparisons if n.operator in ("mean", "geomean") for c in n.columns]
 
 
 def _refuse_ambiguous_decision(expression: Expression, source: Source, judged: str | None) -> None:

@@ -34,7 +34,9 @@ def redraw(formula: Formula, confidence: float) -> Draws | None:
     count = round(finer * min(_DRAWS, max(_FEWEST_DRAWS, _USUAL_WORK // size)))
     if count * size > _MOST_WORK:
         return None
-    if tally.buckets and (tallied.repeated or any(formula.scores)):
+    # Buckets keep a row's scores, and its pieces in several groups, together.
+    together = any(formula.scores) or tallied.pieces.keys() & formula.axes
+    if tally.buckets and (tallied.repeated or together):
         most = min(bucket_limit(formula), bucket_count(count // _DRAWS_PER_ENTRY))
         paired, buckets = len(formula.scores) > 1, tally.buckets.at_most(most)
         return BucketDraws(tally, cluster, examples, count, confidence, buckets, paired=paired)

@@ -72,7 +72,8 @@ def _terms(expression: Expression, counted: ScoreTally) -> list[ShareTerm]:
     # An uneven policy, under which no rate that can be defined lacks rows and no two coincide.
     even = counted.strata.even
     uneven = np.random.default_rng(0).uniform(-0.5, 0.5, len(even)) / (counted.strata.decisions - 1)
-    share = even * (1 + uneven)
+    # Only a little, or least squares could magnify it into a negative rate.
+    share = even * (1 + uneven * (1e-3 if formula.weighted else 1))
     mass = counted.masses(share)
     if np.isnan(formula.value(mass)):
         way_out = "Fit on other rows"
