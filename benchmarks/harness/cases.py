@@ -17,6 +17,7 @@ ORACLE = Input(2000, seed=1)
 PANDAS = Peer("pandas with xxhash", "pandas_xxhash.py {input} {output}")
 POLARS = Peer("Polars one-liner", "polars_hash.py {input} {output}")
 GROUP_BY = Peer("DuckDB GROUP BY", "duckdb_group_by.py {input}")
+SHARED_SUMS = Peer("DuckDB, the same sums", "duckdb_shared_groups.py {input}")
 FAIRLEARN = Peer("fairlearn MetricFrame", "fairlearn_frame.py {input}")
 BOOTSTRAP = Peer("fairlearn, 100 bootstrap rounds", "fairlearn_frame.py {input} 100")
 IMPORT = Peer("importing fairlearn.metrics", "fairlearn_import.py")
@@ -101,6 +102,7 @@ def _targets() -> Iterator[Case]:
     yield _target(POSTSHIFT, "polars", POLARS, times_the_time=4, megabytes=1000)
     yield _target(PREPEND, "polars", POLARS, times_the_time=4, megabytes=1000)
     yield _target(REGRESS, "polars", POLARS, times_the_time=4, megabytes=500)
+    yield from _grouping_targets()
     yield from _paper_targets()
     yield from _calibrate_targets()
 
@@ -138,6 +140,18 @@ def _calibrate_targets() -> Iterator[Case]:
         beside=beside,
         megabytes=500,
     )
+
+
+def _grouping_targets() -> Iterator[Case]:
+    for kind, option in (("probabilities", "probs 'g=p_*'"), ("flags", "flags 'g=i_*'")):
+        yield Case(
+            f"target/report/{kind}",
+            Input(10 * MILLION, kind),
+            f"fairpost report {{input}} --decision old_decision --group-{option} --format json",
+            checks.same_gap_table,
+            SHARED_SUMS,
+            Target(times_the_time=2, megabytes=500),
+        )
 
 
 def _paper_targets() -> Iterator[Case]:

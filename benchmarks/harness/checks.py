@@ -105,6 +105,12 @@ def same_gaps(trial: Trial) -> None:
         _expect(abs(ours - expected[rate]) < ROUNDING, f"{rate} gap {ours}, not {expected[rate]}")
 
 
+def same_gap_table(trial: Trial) -> None:
+    gaps = {row["metric"]: row["gap"]["value"] for row in trial.printed()["tables"]["gaps:g"]}
+    for rate, theirs in trial.printed("theirs").items():
+        _expect(abs(gaps[rate] - theirs) < ROUNDING, f"{rate} gap {gaps[rate]}, not {theirs}")
+
+
 def equal_odds(trial: Trial) -> None:
     decided = _applied(trial)
     gap = max(_true_gaps(decided, "decision").values())

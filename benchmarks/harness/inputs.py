@@ -96,6 +96,29 @@ def _binary(shape: Input, random: np.random.Generator, rows: int) -> Columns:
     }
 
 
+def _probabilities(shape: Input, random: np.random.Generator, rows: int) -> Columns:
+    """Four probabilities, different in every row."""
+    chances = random.dirichlet([1.5, 0.3, 0.3, 0.2], rows).T
+    return _outcomes(random, chances[1]) | dict(
+        zip([f"p_{x}" for x in RACES], chances, strict=False)
+    )
+
+
+def _flags(shape: Input, random: np.random.Generator, rows: int) -> Columns:
+    """Fifty independent flags, of which a row has five on average."""
+    shares = np.linspace(0.01, 0.19, 50)
+    flags = {f"i_{n}": _coin(random, np.full(rows, share)) for n, share in enumerate(shares)}
+    return _outcomes(random, flags["i_0"]) | flags
+
+
+def _outcomes(random: np.random.Generator, shift: np.ndarray) -> Columns:
+    logit = 1.8 * random.standard_normal(len(shift))
+    return {
+        "label": _coin(random, _sigmoid(logit)),
+        "old_decision": (logit > shift).astype(np.int8),
+    }
+
+
 def _multiclass(shape: Input, random: np.random.Generator, rows: int) -> Columns:
     """The model mistakes class 0 for class 1 more often than not."""
     label = random.integers(CLASSES, size=rows)
@@ -175,6 +198,8 @@ _KINDS: dict[str, Callable[[Input, np.random.Generator, int], Columns]] = {
     "multiclass": _multiclass,
     "candidates": _candidates,
     "miscalibrated": _miscalibrated,
+    "probabilities": _probabilities,
+    "flags": _flags,
     "adult": _adult,
     "adult_oracle": _adult_oracle,
     "crime": _crime,
