@@ -28,9 +28,26 @@ def bucket_count(entries: int) -> int:
 
 
 @dataclass(frozen=True)
+class Watched:
+    """The hash of each row of some people: of all in a small file, else of a bounded share."""
+
+    hashes: Hashes
+    rows: int  # of everyone
+
+    @classmethod
+    def of(cls, people: Hashes, rows: int) -> Watched:
+        if halvings := (max(rows - 1, 0) // _WATCHED).bit_length():
+            people = people[people < np.uint64(1 << (64 - halvings))]
+        if len(people) > 4 * _WATCHED:  # only repeats make so many, and two rows of each show them
+            people, counts = np.unique(people, return_counts=True)
+            people = people.repeat(counts.clip(max=2))
+        return cls(people, rows)
+
+
+@dataclass(frozen=True)
 class Buckets:
     sums: Mapping[str, Floats]  # [entries, buckets]: MASS, and any other sums by their name
-    lowest: Hashes  # the smallest hashes of the rows' people, with their repeats
+    watched: Watched
 
     @classmethod
     def of(
@@ -42,16 +59,17 @@ class Buckets:
         slots += entry * count
         return cls(
             {name: _sum(slots, values, entries, count) for name, values in sums.items()},
-            lowest_of(people),
+            Watched.of(people, len(people)),
         )
 
     @classmethod
     def concatenate(cls, parts: Sequence[Buckets]) -> Buckets:
         count = min(part.count for part in parts)
         sums = [part.at_most(count).sums for part in parts]
+        hashes = np.concatenate([part.watched.hashes for part in parts])
         return cls(
             {name: np.concatenate([each[name] for each in sums]) for name in sums[0]},
-            lowest_of(np.concatenate([part.lowest for part in parts])),
+            Watched.of(hashes, sum(part.watched.rows for part in parts)),
         )
 
     @property
@@ -82,9 +100,9 @@ class Buckets:
         That is known exactly in a small file. In a large one it shows among the watched people or,
         if a few others have enough rows to matter, in an entry that is spread too unevenly.
         """
-        if len(np.unique(self.lowest)) < len(self.lowest):
+        if (np.diff(np.sort(self.watched.hashes)) == 0).any():
             return True
-        if len(self.lowest) < _WATCHED:
+        if self.watched.rows <= _WATCHED:
             return False
         row = squares / np.maximum(self.mass.sum(axis=1), 1e-300)
         chance = 6 * (2 / self.count) ** 0.5 * squares + 12 * row * row
@@ -111,12 +129,6 @@ def variance(by_bucket: Floats) -> Floats:
 def _sum(slots: Ints, values: Floats | None, entries: int, count: int) -> Floats:
     sums = np.bincount(slots, values, entries * count)
     return sums.astype(float, copy=False).reshape(entries, count)
-
-
-def lowest_of(people: Hashes) -> Hashes:
-    if len(people) <= _WATCHED:
-        return people
-    return np.partition(people, _WATCHED)[:_WATCHED].copy()
 
 
 def sum_by_part(scope: Scope, amount: Floats, values: Floats) -> Floats:

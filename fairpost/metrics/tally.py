@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairpost.metrics.buckets import MASS, Buckets, bucket_count, lowest_of
+from fairpost.metrics.buckets import MASS, Buckets, Watched, bucket_count
 from fairpost.metrics.pieces import Summand, sum_pieces
 from fairpost.names import canonical, reading_order
 from fairpost.tables.arrays import Floats, Hashes, Ints, Mask
@@ -223,7 +223,8 @@ def _in_pieces(
     found = sum_pieces(axes, widest, share, summands, {n: x[row] for n, x in peaks.items()})
     buckets = None
     if people is not None:
-        buckets = Buckets({b: found.sums.pop((b,)) for b in kept}, lowest_of(people)).regrouped
+        watched = Watched.of(people, len(people))
+        buckets = Buckets({b: found.sums.pop((b,)) for b in kept}, watched).regrouped
     return _summed(found.axes, len(found.rows), found.rows, found.sums, found.peaks, 0, buckets)
 
 

@@ -11,6 +11,7 @@ from fairpost.tables.numbers import ABSENT
 from fairpost.tables.shares import NO_FLAG
 
 _MERGES_SHOWN = 5
+_BY_PERSON = "Some keys have several rows, so intervals and tests count people. Figures count rows."
 
 
 def judged_facts(name: str, tallied: LabelledTally, groups: Sequence[str]) -> list[Fact]:
@@ -36,6 +37,7 @@ def judged_facts(name: str, tallied: LabelledTally, groups: Sequence[str]) -> li
         Fact("rows_skipped", tally.skipped),
         Fact("label", tallied.label, " ".join(named)),
         Fact("weight", tallied.weight),
+        Fact("by_person", tallied.repeated, _BY_PERSON if tallied.repeated else ""),
         *_class_facts(tallied),
         *_grouping_facts(tallied),
         Fact("groups_like_missing", *_like_missing(tallied, groups)),

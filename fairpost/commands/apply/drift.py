@@ -34,7 +34,9 @@ class FeatureChange:
     words: str  # for an error or a warning
 
 
-def score_drift(profile: Profile | None, counts: Ints | None) -> ScoreDrift | None:
+def score_drift(
+    profile: Profile | None, counts: Ints | None, rows_each: float
+) -> ScoreDrift | None:
     if profile is None or not profile.scores or counts is None or not counts.any():
         return None
     now = profile.shares_in(counts)
@@ -43,8 +45,8 @@ def score_drift(profile: Profile | None, counts: Ints | None) -> ScoreDrift | No
         float(changes.max()),
         zip(profile.scores, profile.shares, now.tolist(), strict=True),
     )
-    # The second term is the 99% point of Kolmogorov's distribution.
-    is_clear = size >= max(_SCORE_DRIFT, 1.63 / counts.sum() ** 0.5)
+    # The second term is the 99% point of Kolmogorov's distribution, for that many people.
+    is_clear = size >= max(_SCORE_DRIFT, 1.63 / (counts.sum() / rows_each) ** 0.5)
     return ScoreDrift(list(shares), int(changes.argmax()), size, is_clear)
 
 

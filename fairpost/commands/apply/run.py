@@ -19,6 +19,7 @@ from fairpost.metrics.idle import refuse_idle
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.language import Requirement, parse_expression, parse_requirements
 from fairpost.metrics.minimum import GroupMinimum
+from fairpost.metrics.people import rows_per_person
 from fairpost.metrics.plan import TallyPlan
 from fairpost.metrics.verdicts import Figure, judge
 from fairpost.names import canonical
@@ -87,7 +88,7 @@ def apply(
             clear_misses=[v for v in recalled if is_clear_miss(v, tallied, intervals)],
             not_computable=[r.text for r in stored if r not in known],
             broken=broken,
-            drift=score_drift(policy.profile, outcome.scores),
+            drift=score_drift(policy.profile, outcome.scores, rows_per_person(tallied)),
             changes=list(feature_changes(policy.rules.inputs(), outcome.extra)),
         )
         warn(warnings(applied))

@@ -13,6 +13,7 @@ from fairpost.metrics.explain import extremes
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.metrics.language import ByGroup, Expression, Metric
+from fairpost.metrics.people import impact_effect
 from fairpost.metrics.terms import Across, Apply, Rate, Term, Undefined
 from fairpost.metrics.verdicts import Figure, figure, figures
 from fairpost.names import canonical, column_words
@@ -58,7 +59,8 @@ def adjusted(
         pair = place, compared.index(reference)
         cells[group][1] = figure(_mapped(whole, partial(_ratio, pair)), intervals)
         if tables is not None:
-            cells[group][2] = mantel_haenszel(tables[group], tables[reference])
+            effect = impact_effect(tallied, groups.scope, [group, reference])
+            cells[group][2] = mantel_haenszel(tables[group], tables[reference], effect)
     by = column_words(strata.columns)
     note = (
         f"Adjusted rate = the mean of the group's rates in the strata of {by}, weighted by the "
@@ -100,14 +102,14 @@ def _tables(tallied: LabelledTally, groups: Grouping, strata: Grouping) -> Float
     return tables
 
 
-def mantel_haenszel(group: Floats, reference: Floats) -> float:
+def mantel_haenszel(group: Floats, reference: Floats, effect: float = 1) -> float:
     """The p-value for two groups' favored and decided rows [2, strata]; NaN if nothing can vary.
 
     Given its margins, each stratum's count of the group's favored rows is hypergeometric. The sum
-    of these is close to normal.
+    of these is close to normal. People with several rows multiply its variance by `effect`.
     """
     varies = group[1] + reference[1] > 1
     (own, size), (favored, rows) = group[:, varies], (group + reference)[:, varies]
     variance = (size * (rows - size) * favored * (rows - favored) / (rows**2 * (rows - 1))).sum()
     excess = (own - size * favored / rows).sum()
-    return math.erfc(abs(excess) / math.sqrt(2 * variance)) if variance else math.nan
+    return math.erfc(abs(excess) / math.sqrt(2 * variance * effect)) if variance else math.nan
