@@ -33,15 +33,20 @@ from fairpost.tables.scan import scan
 FOLD = " fold"
 LARGE = 250_000  # rows, past which the tally is kept coarse
 FINE_BINS, COARSE_BINS = 15_000, 1_024
+CONFIDENCE_BINS = 64  # for each of many classes
 
 
 def stratum_axes(plan: TallyPlan, roles: ClassifierRoles, batch: Batch) -> dict[str, Categories]:
     """What tells rows apart for the solver: their groups, label and other decisions."""
+    classes = roles.classes
     outcomes = {LABEL: roles.labels(batch)} | {
-        other_axis(column): roles.classes.codes(batch, column, synonyms=synonyms)
+        other_axis(column): classes.decisions.codes(batch, column, synonyms=synonyms)
         for column, synonyms in plan.others.items()
     }
-    numbered = {axis: Categories.numbered(codes, 3) for axis, codes in outcomes.items()}
+    numbered = {
+        axis: Categories.numbered(codes, len(classes if axis == LABEL else classes.decisions) + 1)
+        for axis, codes in outcomes.items()
+    }
     return plan.group_axes(batch) | numbered
 
 
@@ -55,18 +60,16 @@ def tally_scores(
     reads_labels: bool,
 ) -> ScoreTally:
     """Two passes: one places the score bins, one counts. Amounts, rare or no labels take more."""
-    scores, threshold = roles.scores, run.options.threshold
-    require_on_scale(run.source, [scores], threshold)
-    distinct, rows = scan(run.source, partial(_distinct_scores, scores))
-    sign = -1 if scores.lower_is_positive else 1
-    in_unit = all(0 <= sign * end <= 1 for end in (distinct.low, distinct.high))
-    if threshold is None and (in_unit or scores.logits):
-        threshold = scores.even
-    cut = None
-    if threshold is not None:
-        cut = sign * float(run.source.empty().as_stored(scores.columns[-1], threshold))
-    bins = ScoreBins.of(distinct, FINE_BINS if rows <= LARGE else COARSE_BINS, cut)
-    by_key = bool(roles.key) and rows <= LARGE
+    scores = roles.scores
+    if scores.width > 2:
+        # These bins only tell the likeliest class, and where labels are missing.
+        edges = np.arange(1, scores.width * CONFIDENCE_BINS) / CONFIDENCE_BINS
+        bins = ScoreBins(edges, np.nextafter(edges, np.inf), 0.0, exact=False)
+        cut: float | None = np.inf
+        by_key = False
+    else:
+        bins, cut, rows = _place_bins(run, scores)
+        by_key = bool(roles.key) and rows <= LARGE
     knots = Knots.of(run.source, plan.amounts.amounts, roles.classes.decisions)
 
     def at_knots(plan: TallyPlan) -> TallyPlan:
@@ -79,7 +82,8 @@ def tally_scores(
 
     counted = count(plan)
     require_rows(run, counted, labelled=False)
-    if reads_labels and (finer := refined_bins(run.source, roles, bins, counted.tally)) is not bins:
+    refines = reads_labels and scores.width <= 2
+    if refines and (finer := refined_bins(run.source, roles, bins, counted.tally)) is not bins:
         bins = finer
         counted = count(plan)
     lacking = reads_labels and not counted.labelled.all()
@@ -91,8 +95,24 @@ def tally_scores(
     tallied = replace(counted, tally=tally.marginal(axes))
     stratum, fold = tally.groups(axes)[0], tally.codes(FOLD) if by_key else None
     binned = BinnedRows(bins, tally.codes(SCORE_BIN), stratum, tally.rows, tally.mass)
-    plain = PlainThreshold(scores, binned.most_accurate(tally.codes(LABEL)) if cut is None else cut)
+    cut = binned.most_accurate(tally.codes(LABEL)) if cut is None else cut
+    plain = PlainThreshold(scores, cut, roles.classes)
     return ScoreTally(at_knots(plan), roles, using, binned, fold, tally.units, tallied, plain)
+
+
+def _place_bins(run: Run[ConstrainOptions], scores: Scores) -> tuple[ScoreBins, float | None, int]:
+    """The bins, the plain threshold if it needs no labels, and the number of rows."""
+    threshold = run.options.threshold
+    require_on_scale(run.source, [scores], threshold)
+    distinct, rows = scan(run.source, partial(_distinct_scores, scores))
+    sign = -1 if scores.lower_is_positive else 1
+    in_unit = all(0 <= sign * end <= 1 for end in (distinct.low, distinct.high))
+    if threshold is None and (in_unit or scores.logits):
+        threshold = scores.even
+    cut = None
+    if threshold is not None:
+        cut = sign * float(run.source.empty().as_stored(scores.columns[-1], threshold))
+    return ScoreBins.of(distinct, FINE_BINS if rows <= LARGE else COARSE_BINS, cut), cut, rows
 
 
 def _distinct_scores(scores: Scores, batch: Batch) -> tuple[Distinct, int]:

@@ -31,7 +31,7 @@ class PlainThreshold:
 
     scores: Scores
     cut: float  # on the scale of `Scores.ranking`
-    classes: Classes = Classes(("0", "1"), "1", "1")  # noqa: RUF009
+    classes: Classes
 
     def __call__(self, batch: Batch) -> Ints:
         return self.decide(self.scores.ranking(batch))

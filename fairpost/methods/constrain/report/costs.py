@@ -13,6 +13,7 @@ from fairpost.methods.constrain.solver import conflicts
 from fairpost.metrics.binding import bind, grouping
 from fairpost.metrics.labelled_tally import BEFORE, DECISION, LABEL
 from fairpost.metrics.language import ByGroup, Expression, walk
+from fairpost.metrics.shorthands import for_task
 from fairpost.reports.audit import listed_sets
 from fairpost.reports.cells import number
 from fairpost.reports.model import Cell, Table
@@ -66,7 +67,7 @@ def levelling_down(fit: ConstrainFit) -> Iterator[str]:
     """A sentence for each gap that narrowed with one group worse off and none better."""
     goal, tallied = fit.goal, fit.tallied
     asked = [goal.objective, *(requirement.difference for requirement in goal.stated)]
-    nodes = (node for expression in asked for node in walk(expression.node))
+    nodes = (node for each in asked for node in walk(for_task(each, tallied.classes).node))
     compared = {
         (n.inner, n.columns): n
         for n in nodes

@@ -9,6 +9,7 @@ simplex method ends on a vertex, which mixes at most one more rung for each bind
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,21 @@ class Relaxed:
     prices: Floats  # [rows] what the objective would gain from a unit of slack in each row
 
 
+def new_highs() -> Any:
+    import highspy
+
+    highs = highspy.Highs()
+    for name, setting in [
+        ("output_flag", False),
+        ("presolve", "off"),
+        ("solver", "simplex"),
+        ("primal_feasibility_tolerance", TOLERANCE),
+        ("dual_feasibility_tolerance", TOLERANCE),
+    ]:
+        highs.setOptionValue(name, setting)
+    return highs
+
+
 class Relaxation:
     """One program, to be solved again and again on narrower ranges of the same ladders."""
 
@@ -36,15 +52,7 @@ class Relaxation:
         import highspy
 
         self._statuses = highspy.HighsModelStatus
-        self._highs = highspy.Highs()
-        for name, setting in [
-            ("output_flag", False),
-            ("presolve", "off"),
-            ("solver", "simplex"),
-            ("primal_feasibility_tolerance", TOLERANCE),
-            ("dual_feasibility_tolerance", TOLERANCE),
-        ]:
-            self._highs.setOptionValue(name, setting)
+        self._highs = new_highs()
         self._program, self._ladders = program, ladders
         self._columns: dict[tuple[int, int], float] = {}  # (ladder, rung): cost, in column order
         self._repairing = False

@@ -13,6 +13,7 @@ Narasimhan, "Learning with Complex Loss Functions and Constraints" (2018), mixes
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,6 +23,13 @@ from fairpost.tables.arrays import Floats, Ints
 SHRINKAGE = 30  # rows, certain of their class, that speak for the trusting estimate of each class
 SMOOTHING = 0.8  # the worth swings from round to round, and its running mean prices better
 _MATCHING_SWEEPS = 4
+
+
+@dataclass(frozen=True)
+class Standing:
+    best: Ints  # [n] each row's decision
+    second: Ints  # [n]
+    lead: Floats  # [n] in points, of the one over the other
 
 
 class PointShape:
@@ -40,6 +48,13 @@ class PointShape:
 
     def decide(self, rule: Rule) -> Ints:
         return (self.inputs.T @ rule).argmax(axis=1)
+
+    def standing(self, rule: Rule) -> Standing:
+        points = self.inputs.T @ rule
+        best, most = _best(points)
+        points[np.arange(len(best)), best] = -np.inf
+        second, next_most = _best(points)
+        return Standing(best, second, most - next_most)
 
     def pricer(self, rows: CellRows) -> Callable[[Floats], Iterator[Rule]]:
         chances, label = self.inputs[:-1], self._label[rows.strata]
@@ -83,6 +98,12 @@ class PointShape:
         return _Weights(self.inputs, rule.copy(), self._plain)
 
 
+def _best(points: Floats) -> tuple[Ints, Floats]:
+    """Each row's decision and its points, from [n, decisions]."""
+    best = points.argmax(axis=1)
+    return best, points.take(np.arange(0, points.size, points.shape[1]) + best)
+
+
 def _tidy(rule: Rule) -> Rule:
     """The same decisions but for rounding, from numbers of at most 1 that are mostly near 0."""
     rule = rule - np.sort(rule, axis=1)[:, (rule.shape[1] - 1) // 2, None]
@@ -95,15 +116,10 @@ class _Weights:
     def __init__(self, inputs: Floats, rule: Rule, plain: Ints) -> None:
         self.rule, self._inputs, self._points = rule, inputs, inputs.T @ rule
         self._places = [*((-1, d) for d in range(rule.shape[1])), *enumerate(plain.tolist())]
-        self._decided, self._most = self._best(self._points)
+        self._decided, self._most = _best(self._points)
 
     def __len__(self) -> int:
         return len(self._places)
-
-    @staticmethod
-    def _best(points: Floats) -> tuple[Ints, Floats]:
-        best = points.argmax(axis=1)
-        return best, points[np.arange(len(best)), best]
 
     def _rivals(self, decision: int) -> tuple[Ints, Floats]:
         """[n] each row's best other decision, and its points."""
@@ -111,7 +127,7 @@ class _Weights:
         own = np.flatnonzero(rival == decision)
         others = self._points[own]
         others[:, decision] = -np.inf
-        rival[own], points[own] = self._best(others)
+        rival[own], points[own] = _best(others)
         return rival, points
 
     def read(self, dial: int) -> tuple[float, Floats, Ints, Ints]:

@@ -34,6 +34,11 @@ class CellRows:
         return np.bincount(self.column, self.mass, len(self.strata)).astype(np.float64)
 
     @cached_property
+    def counts(self) -> Floats:
+        """[k] the rows that count in each stratum, and at least 1."""
+        return np.bincount(self.column, self.mass > 0, len(self.strata)).clip(1).astype(np.float64)
+
+    @cached_property
     def part(self) -> Floats:
         """[n] each row's share of its stratum."""
         return self.mass / np.where(self.whole > 0, self.whole, 1)[self.column]

@@ -8,6 +8,7 @@ import numpy as np
 
 from fairpost.methods.constrain.solver.columns.bands import BandShape
 from fairpost.methods.constrain.solver.columns.pool import Members, Pool, Rule
+from fairpost.methods.constrain.solver.columns.slopes import follow_slopes
 from fairpost.methods.constrain.solver.columns.tuning import Tuned, tune
 from fairpost.methods.constrain.solver.problem import Limit, Problem
 from fairpost.methods.constrain.solver.program import Program
@@ -48,14 +49,18 @@ def _best_points(program: Program, pools: Sequence[Pool], start: Mixture) -> lis
         return None
     mixed = [Members.of(relaxed.mixture, cell, pool) for cell, pool in enumerate(pools)]
     for blend in (True, False):
-        cells = []
+        rules = []
         for cell, (pool, members) in enumerate(zip(pools, mixed, strict=True)):
             rule = members.rules[0]
             if members.rules[1:]:
                 like = np.tensordot(members.weights, members.rules, 1) if blend else rule
                 rates = _rates(pool, relaxed.mixture, cell)
                 rule = pool.shape.matching(rates, pool.rows.mass, like)
-            cells.append(Tuned(pool, Members.only(rule)))
+            rules.append(rule)
+        rules, met = follow_slopes(program, pools, rules, relaxed.prices)
+        if met:
+            return rules
+        cells = list(map(Tuned, pools, map(Members.only, rules)))
         if found := tune(program, cells, relaxed.helpers, relaxed.prices)[0]:
             return [members.rules[0] for members in found]
     ranked = []

@@ -27,9 +27,9 @@ from fairpost.methods.constrain.solver.program import ROUNDING, Program
 from fairpost.policies import lottery
 from fairpost.tables.arrays import Floats, Ints
 
-SWEEPS = 60
+SWEEPS = 24
 POLISHING = 2  # sweeps that end within the limits, after which more would only fit noise
-OFFSET_SWEEPS = 12  # before the other dials are used
+OFFSET_SWEEPS = 8  # before the other dials are used
 _STRIDES = np.sort(strides(12))
 _APART = 1e-9  # positions that are closer, for their size, may be equal but for rounding
 
