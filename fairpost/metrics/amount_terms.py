@@ -22,7 +22,6 @@ NOT_IN_THIS_FIT = (
     "this fit cannot weigh amounts. Use `fairpost constrain`, or `report` on its rows."
 )
 _FEWEST_ROWS = 10  # to say anything of the range of an amount
-_TRACE = 1e-300
 
 
 @dataclass(frozen=True)
@@ -60,10 +59,9 @@ class AmountView:
         return self.rows.where(self._present)
 
     def _means(self, form: str) -> Floats:
-        """[entries]. Only an entry without the amount has 0, since intervals pass over those."""
+        """[entries]: 0 where there is no amount."""
         mass = self.tally.mass
-        means = self.tally.sums[self.name + form] / np.where(mass > 0, mass, 1)
-        return np.where(means == 0, _TRACE, means) * self._present
+        return self.tally.sums[self.name + form] / np.where(mass > 0, mass, 1)
 
     def _mean(self, form: str, span: Floats) -> Rate:
         lacking, means = f"no rows with {self.text}", self._means(form)

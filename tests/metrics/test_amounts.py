@@ -108,6 +108,12 @@ def test_a_gate_is_exact_at_the_limit_and_unsure_of_empty_amounts(rows):
     assert "have no fee" in verdict("average(fee) <= 100").reason
 
 
+def test_amounts_that_do_not_vary_give_zeros(rows):
+    table = rows.assign(none=0, tenth=0.1)
+    assert figure(table, "sum(none)").value == figure(table, "std(tenth)").value == 0
+    assert figure(table, "sum(loan) / sum(none)").reason == "a division by zero"
+
+
 def test_missing_reaches_amounts(rows):
     marked = rows.fillna({"fee": -999})
     assert figure(marked, "average(fee)", missing=["-999"]) == figure(rows, "average(fee)")

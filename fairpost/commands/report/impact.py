@@ -7,9 +7,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from fairpost.commands.report import adjusted
+from fairpost.commands.report import adjusted, contrasts
 from fairpost.errors import FairpostError, quote, suggestion
-from fairpost.metrics.binding import Grouping, bind, grouping
+from fairpost.metrics.amounts import Amount
+from fairpost.metrics.binding import Formula, Grouping, bind, grouping
 from fairpost.metrics.labelled_tally import DECISION
 from fairpost.metrics.language import parse_expression
 from fairpost.metrics.minimum import GroupMinimum
@@ -17,7 +18,7 @@ from fairpost.metrics.verdicts import Figure, figures
 from fairpost.names import canonical, column_words
 from fairpost.reports.audit import Audit, group_cells, listed_sets
 from fairpost.reports.cells import number, plural
-from fairpost.reports.model import Table
+from fairpost.reports.model import Cell, Table
 from fairpost.tables.arrays import Mask
 from fairpost.tables.classes import Classes
 
@@ -41,6 +42,7 @@ class Impact:
     references: Mapping[str, str]  # the reference group's value in each column
     min_share: float
     within: Sequence[str] = ()  # the columns of the strata
+    score: Amount | None = None
 
     def report(self) -> tuple[str, list[Table]]:
         if not self.audit.groups:
@@ -117,6 +119,9 @@ class Impact:
             "test against the reference, on unweighted rows.",
             f"Rows with an unknown group: {int(groups.rows[groups.unknown].sum()):,}.",
         ]
+        added, cells, note = self._contrasts(groups, formula, compared, reference, ratios=not why)
+        rows = [[*row, *more] for row, more in zip(rows, cells, strict=True)]
+        header, notes = [*header, *added], [notes[0], note, *notes[1:]]
         if overlap:
             notes.append("No test is given, since these groups share rows.")
         if formula.weighted:
@@ -134,6 +139,38 @@ class Impact:
             f"impact:{','.join(columns)}", f"Impact by {by}", header, rows, notes, len(columns)
         )
         return _Made(table, ratios, why, lowest)
+
+    def _contrasts(
+        self,
+        groups: Grouping,
+        rates: Formula,
+        compared: Mask,
+        reference: int | None,
+        *,
+        ratios: bool,
+    ) -> tuple[list[str], list[list[Cell]], str]:
+        """Further columns: their names, each group's cells, and a note."""
+        tallied, intervals = self.audit.tallied, self.audit.intervals
+        header = ["ratio low", "ratio high"]
+        note = f"Ratio low and high = its {intervals.confidence * 100:g}% interval."
+        if self.score:
+            header.append("score difference")
+            note += (
+                f" Score difference = (mean {self.score.text} - the reference's) / its standard "
+                "deviation in all rows."
+            )
+        cells: list[list[Cell]] = [[None] * len(header) for _ in compared]
+        if reference is None:
+            return header, cells, note
+        others = [group for group in np.flatnonzero(compared).tolist() if group != reference]
+        limits = contrasts.ratio_limits(rates, reference, intervals)
+        for group in others if ratios else ():
+            cells[group][:2] = limits[group]
+        if self.score:
+            apart = contrasts.score_differences(self.score, tallied, groups, reference, intervals)
+            for group in others:
+                cells[group][2] = apart[group]
+        return header, cells, note
 
     def _no_ratio(
         self,

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from fairpost.commands.judging import Judged
 from fairpost.commands.report.impact import Impact
 from fairpost.commands.report.options import ReportOptions
+from fairpost.metrics.amounts import Amount
 from fairpost.metrics.binding import grouping
 from fairpost.names import column_words
 from fairpost.pipeline.direction import against_labels
@@ -22,6 +23,7 @@ def describe(
     options: ReportOptions,
     wrong_way: str | None,
     within: Sequence[str] = (),
+    score: Amount | None = None,
 ) -> Account:
     """`wrong_way` is the warning for a judged score that runs against the labels."""
     audit, tallied = measured.audit, measured.audit.tallied
@@ -30,7 +32,7 @@ def describe(
     if options.impact:
         rate = "scoring rate" if judged.at_median else "selection rate"
         finding, tables = Impact(
-            audit, rate, options.reference, options.min_group_share, within
+            audit, rate, options.reference, options.min_group_share, within, score
         ).report()
         findings, sections = [finding, *findings], [*tables, *sections]
     if tallied.classes is None and tallied.labelled.any():

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from fairpost.commands.judging import Judged, JudgedScore
+from fairpost.commands.report import contrasts
 from fairpost.commands.report.median import median_score
 from fairpost.commands.report.options import ReportOptions
 from fairpost.commands.report.report import describe
@@ -29,15 +30,22 @@ def report(data: Any, options: ReportOptions) -> Report:
         source = run.source
         judged = _judged(source, options)
         scores = judged.roles.scores
+        score = contrasts.score_amount(source, scores) if options.impact else None
         # Several score columns also name the classes.
-        if judged.column and scores and scores.width == 1 and not reads_score(expressions):
+        if (
+            judged.column
+            and scores
+            and scores.width == 1
+            and not (score or reads_score(expressions))
+        ):
             judged.refuse_unread_score(options, "--metric")
         groups = group_columns(source, options, expressions)
         share = 0 if options.impact else options.min_group_share  # the impact tables apply it
         minimum = GroupMinimum(max(options.min_group_size, options.suppress), share)
         strata = _strata(source, options, groups)
+        counted = [*expressions, contrasts.moments(score)] if score else expressions
         plan = TallyPlan.of(
-            source, judged.roles, expressions, [*groups, *strata], minimum, judged.column
+            source, judged.roles, counted, [*groups, *strata], minimum, judged.column
         )
         refuse_idle_grouping(options, plan)
         warning = None if judged.column else wrong_way(source, judged.roles)
@@ -48,7 +56,8 @@ def report(data: Any, options: ReportOptions) -> Report:
             tallied = suppressed(tallied, groups, expressions, options.suppress)
         audit = Audit(tallied, groups, Intervals(options.level), suppress=options.suppress)
         measured = Measured(source.name, audit, expressions, decisions=judged.fact())
-        found = assemble("report", describe(measured, judged, options, warning, strata), measured)
+        account = describe(measured, judged, options, warning, strata, score)
+        found = assemble("report", account, measured)
         return run.finish(Status.OK, lambda: found).report()
 
 

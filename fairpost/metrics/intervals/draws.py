@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fairpost.metrics.amounts import is_amount
 from fairpost.metrics.binding import Formula
 from fairpost.metrics.buckets import Buckets, bucket_count, multipliers, sum_by_part, variance
 from fairpost.metrics.intervals.within import amount_draws
@@ -168,5 +169,7 @@ class BucketDraws(Draws):
     def _by_bucket(self, scope: Scope, amount: Floats, summed: str = "") -> Floats:
         """[parts, buckets]"""
         if summed and summed in self.buckets.sums:
-            return sum_by_part(scope, amount != 0, self.buckets.sums[summed])
+            # An entry whose amounts cancel still varies.
+            counted = (amount != 0) | is_amount(summed)
+            return sum_by_part(scope, counted, self.buckets.sums[summed])
         return sum_by_part(scope, amount, self.buckets.mass)
