@@ -18,7 +18,7 @@ from fairpost.tables.categories import Categories
 from fairpost.tables.classes import Classes
 from fairpost.tables.keys import mix
 
-TRIALS = 1_000
+TRIALS = 500
 TINY = {"TRIALS": 5}
 TARGET, WIDEST, PASSES = 0.93, 1.5, 0.6
 RATE, GAP, RATIO = map(

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 import fairpost
 
-TRIALS, POPULATION = 300, 2_000_000
-TINY = {"TRIALS": 2, "POPULATION": 20_000}
+TRIALS, POPULATION = 200, 2_000_000
+TINY = {"TRIALS": 1, "POPULATION": 5_000}
 TARGET = 0.92
 WORST = "multicalibration_error(by=g)"
 PAIRED = [

@@ -37,7 +37,7 @@ class Watched:
     @classmethod
     def of(cls, people: Hashes, rows: int) -> Watched:
         if halvings := (max(rows - 1, 0) // _WATCHED).bit_length():
-            people = people[people < np.uint64(1 << (64 - halvings))]
+            people = people.compress(people < np.uint64(1 << (62 - halvings)))
         if len(people) > 4 * _WATCHED:  # only repeats make so many, and two rows of each show them
             people, counts = np.unique(people, return_counts=True)
             people = people.repeat(counts.clip(max=2))
