@@ -13,16 +13,18 @@ from fairpost.interface import (
     check,
     constrain,
     derandomize,
+    export,
     postshift,
     prepend,
     regress,
     report,
     show,
 )
-from fairpost.results import Policy, Result
+from fairpost.results import Explanation, Policy, Result
 from fairpost.version import __version__
 
 __all__ = [
+    "Explanation",
     "FairpostError",
     "Policy",
     "Report",
@@ -34,6 +36,7 @@ __all__ = [
     "check",
     "constrain",
     "derandomize",
+    "export",
     "postshift",
     "prepend",
     "regress",

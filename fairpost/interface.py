@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from fairpost.commands.apply.options import ApplyOptions
 from fairpost.commands.check.options import CheckOptions
+from fairpost.commands.export.options import ExportOptions
 from fairpost.commands.report.options import ReportOptions
 from fairpost.commands.show.options import ShowOptions
 from fairpost.methods.calibrate.options import CalibrateOptions
@@ -116,6 +117,14 @@ def show(policy: Policy | FileName, options: ShowOptions) -> Report:
     from fairpost.commands.show import run
 
     return run.show(_loaded(policy).definition)
+
+
+@taking(ExportOptions)
+def export(policy: Policy | FileName, options: ExportOptions) -> str:
+    """A policy, or the one saved at a path, as one SELECT."""
+    from fairpost.commands.export import run
+
+    return run.export(_loaded(policy).definition, options)
 
 
 def _loaded(policy: Policy | FileName) -> Policy:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
 
 from fairpost.commands.apply.options import ApplyOptions
+from fairpost.commands.export.options import DecidingOptions
 from fairpost.errors import FairpostError, Status
 from fairpost.options.keywords import taking
 from fairpost.options.kinds import Data, FileName
@@ -17,11 +19,26 @@ if TYPE_CHECKING:
     from fairpost.reports.report import Report
 
 
+Unseen = Literal["refuse", "pooled"] | None
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """A row's decision, and what decided it."""
+
+    decision: Any
+    reasons: tuple[str, ...]  # as `--explain` writes them
+    moves: dict[str, float]  # what each column added under a learned correction, largest first
+
+
 @dataclass(frozen=True, repr=False)
 class Policy:
     """A fitted policy, to apply, save or print."""
 
     definition: PolicyDefinition
+    _routes: dict[Any, Callable[[Any], Any]] = field(
+        default_factory=dict, init=False, compare=False
+    )
 
     @classmethod
     def load(cls, path: FileName) -> Policy:
@@ -43,6 +60,31 @@ class Policy:
         from fairpost.commands.apply import run
 
         return Result(run.apply(self.definition, data, options))
+
+    def decide(
+        self, row: Mapping[Any, Any], *, unseen: Unseen = None, allow_drift: bool = False
+    ) -> Any:
+        """The decision that `apply` gives the row, whose keys are column names."""
+        return self._route("decider", unseen, allow_drift)(row)
+
+    def explain(
+        self, row: Mapping[Any, Any], *, unseen: Unseen = None, allow_drift: bool = False
+    ) -> Explanation:
+        """The row's decision with its reasons."""
+        return Explanation(*self._route("explainer", unseen, allow_drift)(row))
+
+    def _route(self, name: str, unseen: Unseen, allow_drift: bool) -> Callable[[Any], Any]:
+        """Threads that race here each make the same function."""
+        if (key := (name, unseen, allow_drift)) not in self._routes:
+            from fairpost.policies.routes import row
+
+            options = DecidingOptions(unseen=unseen, allow_drift=allow_drift)
+            make = getattr(row, name)
+            self._routes[key] = make(self.definition, options.unseen, options.allow_drift)
+        return self._routes[key]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Policy, (self.definition,)
 
     def __repr__(self) -> str:
         from fairpost.commands.show import run

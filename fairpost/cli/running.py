@@ -4,8 +4,9 @@ import logging
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TextIO
 
+from fairpost.errors import Status
 from fairpost.results import Result
 
 
@@ -21,13 +22,17 @@ def run(function: Callable[..., Any], arguments: Sequence[str], given: Mapping[s
     # The report holds every warning, and a JSON report on standard error must stand alone there.
     logging.getLogger("fairpost").disabled = stream is sys.stderr and not given.get("quiet")
     result = function(*arguments, **given)
+    if isinstance(result, str):
+        _print(result, stream)
+        return Status.OK
     if not given.get("quiet"):
-        text = render(
-            result.report if isinstance(result, Result) else result,
-            given.get("format", "text").lower(),
-        )
-        # A reader that has seen enough must not change the verdict.
-        with suppress(BrokenPipeError):
-            stream.buffer.write(text.encode(errors="backslashreplace"))
-            stream.flush()
+        report = result.report if isinstance(result, Result) else result
+        _print(render(report, given.get("format", "text").lower()), stream)
     return result.status
+
+
+def _print(text: str, stream: TextIO) -> None:
+    # A reader that has seen enough must not change the verdict.
+    with suppress(BrokenPipeError):
+        stream.buffer.write(text.encode(errors="backslashreplace"))
+        stream.flush()

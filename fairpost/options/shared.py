@@ -182,7 +182,9 @@ class RowOptions(Options):
         short="-o",
     )
     as_: Text[str] = Text("The name of the added column.", default="decision", metavar="NAME")
-    explain: Flag = Flag("Also add the rule that decided each row, and the chance of each class.")
+    explain: Flag = Flag(
+        "Also add the rule that decided each row, the chance of each class, and the reasons."
+    )
     keep: Columns = Columns("Write only these input columns.", otherwise="all")
 
     def about_rows(self) -> tuple[str, ...]:

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from fairpost.errors import FairpostError, quote
 from fairpost.metrics.labelled_tally import BEFORE, DECISION, LabelledTally
 from fairpost.metrics.plan import Counted, TallyPlan
 from fairpost.options.shared import RowOptions, RunOptions
 from fairpost.pipeline.run import Run
+from fairpost.policies.complete import Complete
 from fairpost.policies.outputs import remember_outputs
 from fairpost.policies.policy import Decided, PolicyDefinition
 from fairpost.policies.profile import histogram
@@ -68,9 +68,10 @@ def decide_rows(
     profiled = policy.method != "derandomize" and bool(policy.scores and policy.scores.width == 1)
     counter = counter or partial(_count, plan, before)
     work = _Decider(policy, counter, options.as_, options.explain, unseen, profiled, screen)
+    empty = run.source.empty()
     fields = [
         pa.field(name, pa.string() if pa.types.is_dictionary(column.type) else column.type)
-        for name, column in work.columns(work.decide(run.source.empty())[0]).items()
+        for name, column in work.columns(empty, work.decide(empty)[0]).items()
     ]
     output = run.output(fields, plan.roles)
     with output.opened() if output else nullcontext():
@@ -107,14 +108,18 @@ class _Decider:
     profiled: bool  # whether to take the scores' histogram
     screen: Callable[[Batch], None] | None
 
+    @cached_property
+    def _complete(self) -> Complete:
+        return Complete(self.policy)
+
     def count(self, batch: Batch) -> tuple[Any, ...]:
         return self.decide(batch)[1]
 
     def write(self, batch: Batch) -> tuple[Sequence[pa.Array], tuple[Any, ...]]:
         decided, result = self.decide(batch)
-        return list(self.columns(decided).values()), result
+        return list(self.columns(batch, decided).values()), result
 
-    def columns(self, decided: Decided) -> dict[str, pa.Array]:
+    def columns(self, batch: Batch, decided: Decided) -> dict[str, pa.Array]:
         """The columns to add to the rows, by name."""
         classes = self.policy.classes and self.policy.classes.decisions
         decisions, outputs = decided.decisions, decided.choice.outputs
@@ -135,7 +140,7 @@ class _Decider:
         if classes and outputs is None:
             for name, chances in zip(classes.names, decided.chances(len(classes)), strict=True):
                 added[f"{self.name}_p_{name}"] = pa.array(chances)
-        return added
+        return added | {f"{self.name}_reasons": self._complete.reasons_of(batch)}
 
     def decide(self, batch: Batch) -> tuple[Decided, tuple[Any, ...]]:
         if self.screen:
@@ -144,11 +149,7 @@ class _Decider:
         counts = histogram(scores.raw(batch)) if self.profiled and scores else None
         decided = self.policy.decide(batch, unseen=self.unseen)
         remember_outputs(batch, self.policy, decided)
-        if not self.policy.classes and not np.isfinite(decided.decisions).all():
-            place = batch.place(int(np.isfinite(decided.decisions).argmin()))
-            raise FairpostError(
-                f"{place}: the decision overflows. Check {quote(self.policy.columns()[0])}."
-            )
+        self.policy.refuse_overflow(batch, decided)
         unseen, strangers = Unseen(), decided.choice.unseen
         if strangers is not None and strangers.any():
             unseen = Unseen(int(strangers.sum()), self.policy.first_unseen(batch, strangers))

@@ -24,6 +24,9 @@ from fairpost.tables.dates import PERIODS
 from fairpost.tables.keys import fingerprints
 from fairpost.tables.numbers import number_text
 
+OFF_SCALE = 0.51  # from one half: a probability is allowed some rounding
+RESCALE = "Put them on the fitted scale or, if it is the same, pass --allow-drift."
+
 
 @dataclass(frozen=True)
 class Decided:
@@ -117,17 +120,39 @@ class PolicyDefinition(Frame, frozen=True, kw_only=True, dict=True):
             fixed, chances, stacked(form.values), rule, unseen, lots, stacked(form.outputs)
         )
 
+    @property
+    def expects_probabilities(self) -> bool:
+        """Whether the fitted scores lay from 0 to 1, so that any other is a fault."""
+        is_probability = self.classes and self.profile and self.profile.is_probability
+        return bool(is_probability) and not self.reads_logits
+
+    def screen(self, batch: Batch) -> None:
+        """Refuse scores outside 0 to 1, where the fitted ones were probabilities."""
+        if not self.expects_probabilities:
+            return
+        scores = self.required_scores()
+        raw = scores.raw(batch)
+        if len(raw) and max(0.5 - raw.min(), raw.max() - 0.5) > OFF_SCALE:
+            problem = "is outside 0 to 1, the scale on which the policy was fitted"
+            batch.reject(scores.columns[0], np.abs(raw - 0.5) > OFF_SCALE, problem, RESCALE)
+
+    @cached_property
+    def spelled(self) -> tuple[str, ...]:
+        """The columns whose float32 is read as its spelling, since an amount keeps every digit."""
+        models = () if self.classes else self.rules.models(self)
+        return distinct(column for model in models for column in model.columns)
+
+    def refuses(self, unseen: str | None) -> bool:
+        """Whether a value that the fit never saw is refused, under this --unseen."""
+        return unseen == "refuse" if unseen else not self.rules.falls_through
+
     def decide(self, batch: Batch, *, unseen: str | None = None) -> Decided:
         """`unseen` is "refuse" or "pooled", for rows with values that the fit never saw.
 
         By default they are refused, unless the rules let them fall through.
         """
-        if self.classes is None:
-            # A number keeps every digit of the scores that it comes from.
-            batch = batch.as_spelled(c for model in self.rules.models(self) for c in model.columns)
-        choice = self._choose(batch)
-        refuses = unseen == "refuse" if unseen else not self.rules.falls_through
-        if refuses and choice.unseen is not None and choice.unseen.any():
+        choice = self._choose(batch.as_spelled(self.spelled))
+        if self.refuses(unseen) and choice.unseen is not None and choice.unseen.any():
             raise FairpostError(
                 f"{self.first_unseen(batch, choice.unseen)}. Fix the value, fit again, or pass "
                 "--unseen pooled to decide such rows by the rule fitted on all rows."
@@ -144,6 +169,13 @@ class PolicyDefinition(Frame, frozen=True, kw_only=True, dict=True):
         if choice.values is None:
             return Decided(picked, choice, lots, luck)
         return Decided(choice.values[picked, np.arange(len(picked))], choice, lots, luck)
+
+    def refuse_overflow(self, batch: Batch, decided: Decided) -> None:
+        if not self.classes and not np.isfinite(decided.decisions).all():
+            place = batch.place(int(np.isfinite(decided.decisions).argmin()))
+            raise FairpostError(
+                f"{place}: the decision overflows. Check {quote(self.columns()[0])}."
+            )
 
     def first_unseen(self, batch: Batch, unseen: Mask) -> str:
         """The place and the values of the first such row."""

@@ -4,8 +4,6 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from fairpost.commands.apply.budgets import broken_budgets
 from fairpost.commands.apply.drift import MANY_UNSEEN, feature_changes
 from fairpost.errors import FairpostError, printable
@@ -14,10 +12,8 @@ from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import Requirement
 from fairpost.metrics.verdicts import Figure, Verdict, judge
 from fairpost.pipeline.deciding import Outcome
-from fairpost.policies.policy import PolicyDefinition
+from fairpost.policies.policy import RESCALE, PolicyDefinition
 from fairpost.tables.batch import Batch
-
-_RESCALE = "Put them on the fitted scale or, if it is the same, pass --allow-drift."
 
 
 class BrokenBudget(Exception):
@@ -36,15 +32,8 @@ class Guard:
     most_unseen: float  # the share of the rows that may fall through
 
     def screen(self, batch: Batch) -> None:
-        """Refuse scores outside 0 to 1, where the fitted ones were probabilities."""
-        policy, scores = self.policy, self.policy.scores
-        in_unit = policy.classes and policy.profile and policy.profile.is_probability
-        if self.allow_drift or policy.reads_logits or not (in_unit and scores):
-            return
-        raw = scores.raw(batch)
-        if len(raw) and max(-raw.min(), raw.max() - 1) > 0.01:
-            problem = "is outside 0 to 1, the scale on which the policy was fitted"
-            batch.reject(scores.columns[0], np.abs(raw - 0.5) > 0.51, problem, _RESCALE)
+        if not self.allow_drift:
+            self.policy.screen(batch)
 
     def __call__(self, outcome: Outcome) -> None:
         unseen, rows = outcome.unseen, outcome.tallied.rows
@@ -58,7 +47,7 @@ class Guard:
             return
         profile, scores = self.policy.profile, outcome.scores
         if profile and scores is not None and (ranges := profile.other_scale(scores)):
-            raise FairpostError(f"{self.place}: {ranges}. {_RESCALE}")
+            raise FairpostError(f"{self.place}: {ranges}. {RESCALE}")
         for change in feature_changes(self.policy.rules.inputs(), outcome.extra):
             if change.is_plain:
                 raise FairpostError(

@@ -1,0 +1,1 @@
+"""The routes to a decision that need no file: one row in Python, and SQL."""

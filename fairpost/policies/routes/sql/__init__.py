@@ -1,0 +1,1 @@
+"""A policy as one SELECT, for DuckDB, PostgreSQL and Spark."""
