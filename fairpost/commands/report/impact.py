@@ -14,6 +14,7 @@ from fairpost.metrics.binding import Formula, Grouping, bind, grouping
 from fairpost.metrics.labelled_tally import DECISION
 from fairpost.metrics.language import parse_expression
 from fairpost.metrics.minimum import GroupMinimum
+from fairpost.metrics.people import impact_effect
 from fairpost.metrics.verdicts import Figure, figures
 from fairpost.names import canonical, column_words
 from fairpost.reports.audit import Audit, group_cells, listed_sets
@@ -108,7 +109,9 @@ class Impact:
                 # Rounded, since sums of fractional weights are not exact.
                 ratio = round(rates[group] / rates[reference], 13)
                 pair = [group, reference]
-                chance = None if overlap else _fisher(favored[pair].round(), decided[pair].round())
+                effect = impact_effect(tallied, groups.scope, pair)
+                counts = (np.round(side[pair] / effect) for side in (favored, decided))
+                chance = None if overlap else _fisher(*counts)
                 row += [float(ratio), chance, _mark(ratio)]
                 ratios.append((ratio, groups.scope.names[group], groups.scope.names[reference]))
         header = [*groups.columns, "rows", "favorable", self.rate, *_COMPARISON]

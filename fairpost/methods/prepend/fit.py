@@ -129,7 +129,7 @@ def _learn_list(gathered: Gathered, epsilon: str | float) -> Learned:
     losses, fold = gathered.losses, gathered.fold
     if epsilon == "auto":
         held = hold_out(losses, fold, partial(adaptive_lists, constants=CONSTANTS))
-        chosen = choose(held.loss, losses.sample.weight) if held else 0
+        chosen = choose(held.loss, losses.sample.weight, losses.sample.design_effect) if held else 0
         held = held and replace(held, loss=held.loss[[chosen]])
         (found,) = adaptive_lists(losses, [CONSTANTS[chosen]])
         return Learned(found, {"epsilon": epsilon, "constant": CONSTANTS[chosen]}, lambda: held)

@@ -41,6 +41,8 @@ def redraw(formula: Formula, confidence: float) -> Draws | None:
         most = min(bucket_limit(formula), bucket_count(count // _DRAWS_PER_ENTRY))
         paired, buckets = len(formula.scores) > 1, tally.buckets.at_most(most)
         return BucketDraws(tally, cluster, examples, count, confidence, buckets, paired=paired)
+    if any(formula.scores):  # without buckets, nothing tells how another score's rows vary
+        return None
     return RowDraws(tally, cluster, examples, count, confidence, formula.amounts)
 
 

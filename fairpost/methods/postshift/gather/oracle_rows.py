@@ -60,7 +60,7 @@ class OracleRows:
             contents = single_precision(roles.scores, batch).T, feature_matrix(features, batch)
             identity = fingerprints(batch, roles.key) if roles.key else row_identity(*contents)
             place = Categories.numbered(start + np.arange(len(batch)), 1 << 31)
-            return identity, plan.count(batch, axes_too={_ROW: place})
+            return identity, plan.count(batch, axes_too={_ROW: place}, by_person=True)
 
         parts = []
         for whole in source.batches(None):

@@ -18,10 +18,11 @@ from fairpost.methods.prepend.solver.validation import FOLDS
 from fairpost.metrics.conditions import Condition, holds_in
 from fairpost.metrics.tally import WEIGHT, Tally
 from fairpost.policies.when import MAX_FAMILIES, When
-from fairpost.tables.arrays import Ints
+from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch, too_many_values
 from fairpost.tables.categories import Categories
 from fairpost.tables.features import MIN_ROWS
+from fairpost.tables.folds import HALF
 from fairpost.tables.sample import Sample, Sampler
 from fairpost.tables.scan import scan
 from fairpost.tables.source import Source
@@ -29,6 +30,7 @@ from fairpost.tables.source import Source
 SAMPLE_ROWS = 100_000
 MAX_NUMBERS = 200_000_000  # cells times (candidates + families)
 _COUNTED = " counted"  # the axis that sets apart rows with no label or no weight
+_ALL_DIFFERENT = 0.9999  # of the rows: a few different keys share their half of a hash
 _FEW_VALUES = 20
 
 
@@ -95,6 +97,7 @@ def gather_losses(source: Source, task: PredictionTask, families: GroupFamilies)
     groups = find_groups(axes[:split], axes[split:], by_cell.rows, families.depth)
     sample = sample.spread()
     rows = _placed(sample, cells, len(task.candidates))
+    by_cell.table[2] *= rows.design_effect
     losses = GroupLosses.of(groups, by_cell, rows)
     return Gathered(losses, families, axes, sample.folds(FOLDS), summed.largest)
 
@@ -124,7 +127,23 @@ def _placed(sample: Sample, cells: Tally, candidates: int) -> SampledRows:
     """The sampled rows, each with the number of its cell."""
     loss = np.stack([sample[f"loss {h}"] for h in range(candidates)], dtype=np.float64)
     weight = sample.columns.get(WEIGHT, np.ones(len(sample)))
-    return SampledRows(cells.match_entries(sample.columns).astype(np.intp), weight, loss)
+    cell = cells.match_entries(sample.columns).astype(np.intp)
+    return SampledRows(cell, weight, loss, _design_effect(sample, weight, loss))
+
+
+def _design_effect(sample: Sample, weight: Floats, loss: Floats) -> float:
+    """The variance of the candidates' differences in loss by person, over that by row."""
+    if not sample.keyed:
+        return 1.0
+    people, person = np.unique(sample.hashes >> HALF, return_inverse=True)
+    if len(people) > _ALL_DIFFERENT * len(person):
+        return 1.0
+    by_row = by_person = 0.0
+    for difference in (other - loss[0] for other in loss[1:]):
+        influence = weight * (difference - np.average(difference, weights=weight))
+        by_row += influence @ influence
+        by_person += (np.bincount(person, influence) ** 2).sum()
+    return max(by_person / by_row, 1.0) if by_row else 1.0
 
 
 @dataclass(frozen=True)

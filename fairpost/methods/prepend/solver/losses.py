@@ -48,14 +48,16 @@ class SampledRows:
     cell: Ints  # [rows]
     weight: Floats  # [rows]
     loss: Floats  # [candidates, rows], unweighted
+    design_effect: float = 1.0  # by which people with several rows multiply a variance
 
     def take(self, kept: Mask) -> "SampledRows":
-        return SampledRows(self.cell[kept], self.weight[kept], self.loss.compress(kept, axis=1))
+        loss = self.loss.compress(kept, axis=1)
+        return SampledRows(self.cell[kept], self.weight[kept], loss, self.design_effect)
 
     def terms(self) -> Floats:
         """What each row adds to `LossSums.table`."""
-        weight = self.weight
-        return np.vstack([np.ones_like(weight), weight, weight**2, weight * self.loss])
+        weight, squares = self.weight, self.design_effect * self.weight**2
+        return np.vstack([np.ones_like(weight), weight, squares, weight * self.loss])
 
 
 @dataclass(frozen=True)

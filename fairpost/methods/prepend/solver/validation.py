@@ -50,9 +50,9 @@ def hold_out(
     return HeldOutLosses(loss[1:], loss[0], fold, np.array(best))
 
 
-def choose(loss: Floats, weight: Floats) -> int:
+def choose(loss: Floats, weight: Floats, design_effect: float = 1) -> int:
     """Of loss[constants, rows], the best among the strictest and those that clearly beat it."""
     gain = weight * (loss[0] - loss)
     total = gain.sum(axis=1)
-    convincing = total > CONVINCING * np.sqrt((gain**2).sum(axis=1))
+    convincing = total > CONVINCING * np.sqrt(design_effect * (gain**2).sum(axis=1))
     return int(np.argmax(total * convincing))
