@@ -93,6 +93,8 @@ def _targets() -> Iterator[Case]:
         yield _target(DERANDOMIZE, name, POLARS, data, beside=near_apply, megabytes=250)
     for case in (REPORT, CHECK):
         yield _target(case, "duckdb", GROUP_BY, times_the_time=1.5, megabytes=500)
+    keyed = replace(REPORT, command=f"{REPORT.command} --key id")
+    yield _target(keyed, "key", None, beside=("target/report/duckdb", 1.75, None), megabytes=250)
     yield _target(REPORT, "fairlearn", FAIRLEARN, times_as_fast=100)
     yield _target(REPORT, "bootstrap", BOOTSTRAP, Input(16_000), times_as_fast=30)
     yield _target(CHECK, "small", IMPORT, Input(10_000), times_as_fast=3)
