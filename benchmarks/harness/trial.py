@@ -117,10 +117,10 @@ class Bench:
 
     def _run_peer(self, peer: Peer, trial: Trial) -> Timing:
         script, *arguments = trial.words(peer.command, "theirs")
-        command = [str(self._python_of(peer)), str(PEERS / script), *arguments]
+        command = [str(self.python_of(peer)), str(PEERS / script), *arguments]
         return measure(command, trial.stdout("theirs"), None, self.runs, trial.output("theirs"))
 
-    def _python_of(self, peer: Peer) -> Path:
+    def python_of(self, peer: Peer) -> Path:
         """The peers have an environment of their own: their pins clash with fairpost's."""
         home = self.cache / peer.environment.replace("requirements", "peers")
         wanted = PEERS / f"{peer.environment}.txt"

@@ -21,7 +21,13 @@ POSTGRES_TYPES = {
 }
 
 
-class DuckDB:
+class Connected:
+    def execute(self, statement):
+        cursor = self.connection.execute(statement)
+        return cursor.fetchall() if cursor.description else []
+
+
+class DuckDB(Connected):
     dialect = "duckdb"
 
     def __init__(self):
@@ -33,7 +39,7 @@ class DuckDB:
         return listed(self.connection.execute(query))
 
 
-class Postgres:
+class Postgres(Connected):
     dialect = "postgres"
 
     def __init__(self, connection):

@@ -98,7 +98,7 @@ class Corrections(Rules, frozen=True, omit_defaults=True, tag="corrections"):
             unseen=inputs.unseen(policy.using, self.cells, self.rare) if policy.using else None,
             reasons=[_against(scores, total(votes), cutoffs)],
             moves=inputs.by_column(moves),
-            moved="the score's log odds" if self.log_odds else "the score",
+            moved="the log-odds score" if self.log_odds else "the score",
         )
 
     def rule_names(self, policy: Frame) -> list[str]:
@@ -137,7 +137,8 @@ def _against(scores: Scores, votes: Node, cutoffs: Sequence[About]) -> Reason:
         sides = [f" is {not_}{past} this row's corrected cut-off " for not_ in ("not ", "")]
     else:
         sides = [
-            f" is {past} {n} of this row's {count} corrected cut-offs, " for n in range(count + 1)
+            f" is {past} {passed} of this row's corrected cut-offs: "
+            for passed in ["none", *range(1, count), "each"]
         ]
     listed: list[Phrase] = [phrase for cutoff in cutoffs for phrase in (", ", cutoff)]
     return Reason(["the score ", inputs.score(scores, "spelled"), Words(votes, sides), *listed[1:]])

@@ -77,6 +77,9 @@ class Experts(Multigroup, frozen=True, tag="experts"):
         # Dividing makes the chance exactly 1 where the candidates agree.
         return Lowered(chances=shares(chances), unseen=self.unseen(), reasons=reasons)
 
+    def rule_names(self, policy: Frame) -> list[str]:
+        return ["the votes of the row's groups"]
+
     def describe(self, policy: Frame) -> list[str]:
         votes, names = self._votes()[:, :-1], list(self.candidates)
         shares = (votes / votes.sum(axis=(1, 2), keepdims=True)).mean(axis=0)

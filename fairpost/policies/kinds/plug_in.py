@@ -106,7 +106,7 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
     ) -> list[Reason]:
         """For two classes, each member has a cut-off for the row, unless it always votes alike."""
         positive = _probabilities(policy.required_scores())[1]
-        opening = f"the probability of {policy.required_classes().names[1]}, "
+        opening = f"the probability of class {policy.required_classes().names[1]}, "
         sides = [
             f", is {side} this row's cut-off "
             for side in ("not above", "above", "not below", "below")
