@@ -18,6 +18,7 @@ PANDAS = Peer("pandas with xxhash", "pandas_xxhash.py {input} {output}")
 POLARS = Peer("Polars one-liner", "polars_hash.py {input} {output}")
 GROUP_BY = Peer("DuckDB GROUP BY", "duckdb_group_by.py {input}")
 SHARED_SUMS = Peer("DuckDB, the same sums", "duckdb_shared_groups.py {input}")
+SUMS = Peer("DuckDB GROUP BY", "duckdb_amounts.py {input}")
 FAIRLEARN = Peer("fairlearn MetricFrame", "fairlearn_frame.py {input}")
 BOOTSTRAP = Peer("fairlearn, 100 bootstrap rounds", "fairlearn_frame.py {input} 100")
 IMPORT = Peer("importing fairlearn.metrics", "fairlearn_import.py")
@@ -38,6 +39,13 @@ MANY_CANDIDATES = "fairpost prepend {input} --candidate 'm_*' " + " ".join(
 )
 
 REPORT = Case("report", STANDARD, f"fairpost report {AUDIT}", checks.same_gaps)
+AMOUNTS = Case(
+    "report",
+    STANDARD,
+    "fairpost report {input} --decision old_decision --format json "
+    + " ".join(f"--metric {shlex.quote(gap)}" for gap in checks.AMOUNTS.values()),
+    checks.same_amounts,
+)
 CHECK = Case(
     "check",
     STANDARD,
@@ -95,6 +103,7 @@ def _targets() -> Iterator[Case]:
         yield _target(case, "duckdb", GROUP_BY, times_the_time=1.5, megabytes=500)
     keyed = replace(REPORT, command=f"{REPORT.command} --key id")
     yield _target(keyed, "key", None, beside=("target/report/duckdb", 1.75, None), megabytes=250)
+    yield _target(AMOUNTS, "amounts", SUMS, times_the_time=2, megabytes=500)
     yield _target(REPORT, "fairlearn", FAIRLEARN, times_as_fast=100)
     yield _target(REPORT, "bootstrap", BOOTSTRAP, Input(16_000), times_as_fast=30)
     yield _target(CHECK, "small", IMPORT, Input(10_000), times_as_fast=3)

@@ -16,6 +16,11 @@ from harness.trial import Trial
 ODDS_LIMIT = 0.02
 PARITY_LIMIT = 0.05
 GAPS = {"tpr": "gap(tpr, by=[sex, race])", "fpr": "gap(fpr, by=[sex, race])"}
+AMOUNTS = {
+    "sum": "gap(sum(score)[decision == 1], by=[sex, race])",
+    "average": "gap(average(score), by=[sex, race])",
+    "std": "gap(std(score), by=[sex, race])",
+}
 ROUNDING = 1e-9
 
 
@@ -103,6 +108,15 @@ def same_gaps(trial: Trial) -> None:
     for rate, expression in GAPS.items():
         ours = trial.printed()["metrics"][expression]["value"]
         _expect(abs(ours - expected[rate]) < ROUNDING, f"{rate} gap {ours}, not {expected[rate]}")
+
+
+def same_amounts(trial: Trial) -> None:
+    for name, expression in AMOUNTS.items():
+        ours, theirs = (
+            trial.printed()["metrics"][expression]["value"],
+            trial.printed("theirs")[name],
+        )
+        _expect(np.isclose(ours, theirs, ROUNDING, 0), f"{name} gap {ours}, not {theirs}")
 
 
 def same_gap_table(trial: Trial) -> None:

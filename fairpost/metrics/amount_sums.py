@@ -43,10 +43,11 @@ def product_name(first: str, second: str) -> str:
 
 def mean_product(tally: Tally, first: str, second: str) -> Floats:
     """[entries]: the mean of the product of two summands, in which rows count by weight²."""
+    name = product_name(first, second)
+    if name not in tally.sums:  # with no weights, these are plain sums
+        name = first + second if ONE in (first, second) else first.removesuffix(SHIFTED) + SQUARED
     total = tally.sums.get(product_name(ONE, ONE), tally.mass)
-    plain = product_name(ONE, ONE) not in tally.sums and ONE in (first, second)
-    products = tally.sums[first + second if plain else product_name(first, second)]
-    return products / np.where(total > 0, total, 1)
+    return tally.sums[name] / np.where(total > 0, total, 1)
 
 
 def class_numbers(classes: Classes, amount: Amount) -> Floats:
@@ -105,9 +106,13 @@ class AmountPlan:
                 counts.peaks[name], counts.peaks[name + NEGATED] = values, -values
                 counts.sums[name] = values
                 if (amount, SHIFTED) in forms:
-                    shifted = (values - self.typical[amount]) * (1 if whole else present)
+                    shifted = values - self.typical[amount]
+                    if not whole:
+                        shifted *= present
                     counts.sums.update({name + SHIFTED: shifted, name + SQUARED: shifted * shifted})
         for first, second in self._pairs(list(decisions), counts.sums):
+            if weights is None and first == second and first.endswith(SHIFTED):
+                continue  # `mean_product` reads the sum of the squares
             product = counts.sums[first] * counts.sums[second]
             if weights is not None:
                 product *= weights

@@ -14,12 +14,14 @@ from queue import Queue
 from threading import Event, Thread
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from fairpost.errors import FairpostError
 from fairpost.tables.batch import Batch, InvalidCells
 from fairpost.tables.source import Source
 
+_KEPT_BYTES = 24 << 20
 T = TypeVar("T")
 _MERGE_EVERY, _MERGE_ENTRIES = 16, 300_000
 _MAX_THREADS = 16
@@ -44,6 +46,9 @@ def scan(source: Source, work: Callable[[Batch], T], *, last: bool = False) -> T
     """
     probe = source.empty()
     work(probe)
+    # glibc keeps as much freed memory as twice the largest block that was ever freed. After this
+    # one, a batch's arrays are used again and not paged in anew, which took a third of some passes.
+    np.empty(_KEPT_BYTES // 2, np.uint8)
     return _run(source, work, probe.asked, None, last)
 
 

@@ -45,6 +45,8 @@ def plain(array: pa.Array) -> pa.Array:
         values = plain(array.dictionary)
         if values.type not in TEXT or values.null_count:
             return values.take(array.indices)
+        if kind == pa.dictionary(pa.int32(), pa.string()):
+            return array  # with no cast, which would import pyarrow.compute
         codes = array.indices.cast(pa.int32())
         return pa.DictionaryArray.from_arrays(codes, values.cast(pa.string()), safe=False)
     if kind == pa.string_view():
@@ -77,6 +79,10 @@ def as_text(array: pa.Array) -> pa.Array:
 
 def valid_text(text: pa.Array) -> pa.Array:
     """Nothing checks that a Parquet file's strings are UTF-8. Others are spelled as bytes are."""
+    if text.type == pa.string():
+        with suppress(pa.ArrowInvalid):
+            text.validate(full=True)
+            return text
     return plain(text.cast(pa.binary()))
 
 
