@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fairpost.tables.arrays import Floats, Ints
+from fairpost.metrics.buckets import bucket_count
+from fairpost.tables.arrays import Floats, Hashes, Ints
 from fairpost.tables.categories import Categories, group_by
 from fairpost.tables.shares import PIECE, Shared
 
@@ -21,25 +22,16 @@ class Summand:
 
     values: Floats | None  # [rows] or [rows, k]; None for 1
     power: int = 1  # of the piece's share: 2 for a squared weight
-    column: Ints | None = None  # [rows]: where the sum is kept in `width` columns, the row's own
-    width: int = 1
+    bucketed: bool = False  # it is kept apart for each bucket of people
 
-    @property
-    def counts(self) -> bool:
-        return self.values is None and self.column is None
 
-    def total(self, entry: Ints, entries: int, members: Any, shares: Floats | None) -> Floats:
-        """[entries, ...] over the `members`, whose `entry` is given."""
-        values = None if self.values is None else self.values[members]
-        if shares is not None:
-            shares = shares if self.power == 1 else shares * shares
-            values = shares if values is None else (values.T * shares).T
-        if values is not None and values.ndim == 2:
-            return np.stack([np.bincount(entry, x, entries) for x in values.T], 1, dtype=float)
-        if self.column is None:
-            return np.bincount(entry, values, entries).astype(float)
-        slots = entry * self.width + self.column[members]
-        return np.bincount(slots, values, entries * self.width).reshape(entries, self.width) * 1.0
+def _total(slots: Ints, size: int, values: Floats | None, shares: Floats | None) -> Floats:
+    """[size, ...]: the sum of values * shares in each slot, where None stands for ones."""
+    if shares is not None:
+        values = shares if values is None else (values.T * shares).T
+    if values is not None and values.ndim == 2:
+        return np.stack([np.bincount(slots, x, size) for x in values.T], 1, dtype=float)
+    return np.bincount(slots, values, size).astype(float, copy=False)
 
 
 @dataclass(frozen=True)
@@ -48,33 +40,49 @@ class SummedPieces:
 
     axes: dict[str, Categories]  # [items]
     rows: Floats  # [items]
-    sums: dict[Any, Floats]  # [items, ...]
+    sums: dict[str, Floats]  # [items, ...]
     peaks: dict[str, Floats]  # [items]
+    buckets: dict[str, Floats]  # [items, buckets]
 
 
 def sum_pieces(
     axes: Mapping[str, Categories],
     name: str,
     rows: Floats | None,
-    summands: Mapping[Any, Summand],
+    summands: Mapping[str, Summand],
     peaks: Mapping[str, Floats],
+    people: Hashes | None,
 ) -> SummedPieces:
     """`name` is that of the one shared axis. `rows` is None unless the rows are pieces already."""
     shared = axes[name]
     if not isinstance(shared, Shared):
         raise TypeError(name)
     entry, examples = group_by(list(axes.values()), len(shared.codes))
-    entry, size, count = entry.astype(np.intp), len(examples), Summand(rows)
+    entry, size, count = entry.astype(np.intp), len(examples), bucket_count(len(examples))
+    slot = (
+        entry if people is None else entry * count + (people & np.uint64(count - 1)).view(np.int64)
+    )
 
-    def totals(members: Any, shares: Floats | None) -> tuple[Floats, dict[Any, Floats]]:
-        own = entry[members]
-        counted = count.total(own, size, members, shares)
-        return counted, {
-            key: counted
-            if rows is None and x.counts and (x.power == 1 or shares is None)
-            else x.total(own, size, members, shares)
-            for key, x in summands.items()
-        }
+    counter = Summand(rows)
+
+    def totals(members: Any, shares: Floats | None) -> tuple[Floats, dict[str, Floats]]:
+        """The rows [size], and each sum [size, ...]. Plain counts are made once."""
+        made: dict[tuple[int, int], Floats] = {}
+
+        def total(x: Summand) -> Floats:
+            key = (x.values is None or id(x), 1 if shares is None else x.power)
+            if key not in made:
+                values = None if x.values is None else x.values[members]
+                part = shares if shares is None or x.power == 1 else shares * shares
+                places, width = (slot, count) if x.bucketed else (entry, 1)
+                summed = _total(places[members], size * width, values, part)
+                made[key] = summed.reshape(size, count) if x.bucketed else summed
+            elif made[key].ndim == 2 and not x.bucketed:
+                return made[key].sum(axis=1)
+            return made[key]
+
+        sums = {key: total(x) for key, x in summands.items()}
+        return total(counter), sums
 
     rest_rows, rest = totals(slice(None), None)
     sources, codes, counts, sums = [np.arange(size)], [shared.codes[examples]], [], []
@@ -100,9 +108,12 @@ def sum_pieces(
     highest = {key: np.full(size, -np.inf) for key in peaks}
     for key, values in peaks.items():
         np.maximum.at(highest[key], entry, values)
+    joined = {key: np.concatenate([rest[key], *(piece[key] for piece in sums)]) for key in summands}
+    buckets = {key: joined[key] for key, x in summands.items() if x.bucketed}
     return SummedPieces(
         {axis: found[axis] for axis in axes},
         np.concatenate([rest_rows, *counts]),
-        {key: np.concatenate([rest[key], *(piece[key] for piece in sums)]) for key in summands},
+        joined | {key: values.sum(axis=1) for key, values in buckets.items()},
         {key: values[source] for key, values in highest.items()},
+        buckets,
     )

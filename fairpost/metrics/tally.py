@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairpost.metrics.buckets import MASS, Buckets, Watched, bucket_count
+from fairpost.metrics.buckets import MASS, Buckets, Watched
 from fairpost.metrics.pieces import Summand, sum_pieces
 from fairpost.names import canonical, reading_order
 from fairpost.tables.arrays import Floats, Hashes, Ints, Mask
@@ -209,22 +209,20 @@ def _in_pieces(
     if others:
         row, axes, share = unfolded(axes, length, others)
         weights = share if weights is None else share * weights[row]
-    summands: dict[Any, Summand] = {
-        name: Summand(values if weights is None else (values[row].T * weights).T)
-        for name, values in sums.items()
+    kept = set() if people is None else {WEIGHT, *bucketed}
+    values = {name: x if weights is None else (x[row].T * weights).T for name, x in sums.items()}
+    summands = {
+        name: Summand(x, bucketed=name in kept) for name, x in {WEIGHT: weights, **values}.items()
     }
-    summands[WEIGHT] = Summand(weights)
     summands[WEIGHT_SQUARED] = Summand(None if weights is None else weights * weights, power=2)
-    kept = {MASS: WEIGHT, **{name: name for name in bucketed}}
-    if people is not None:
-        count = bucket_count(len(group_by(list(axes.values()), len(axes[widest].codes))[1]))
-        bucket = (people[row] & np.uint64(count - 1)).view(np.int64)
-        summands |= {(b,): Summand(summands[n].values, 1, bucket, count) for b, n in kept.items()}
-    found = sum_pieces(axes, widest, share, summands, {n: x[row] for n, x in peaks.items()})
+    peaks = {name: x[row] for name, x in peaks.items()}
+    found = sum_pieces(
+        axes, widest, share, summands, peaks, None if people is None else people[row]
+    )
     buckets = None
     if people is not None:
-        watched = Watched.of(people, len(people))
-        buckets = Buckets({b: found.sums.pop((b,)) for b in kept}, watched).regrouped
+        by_bucket = {MASS if name == WEIGHT else name: x for name, x in found.buckets.items()}
+        buckets = Buckets(by_bucket, Watched.of(people, len(people))).regrouped
     return _summed(found.axes, len(found.rows), found.rows, found.sums, found.peaks, 0, buckets)
 
 

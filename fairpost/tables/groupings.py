@@ -103,23 +103,39 @@ def _probabilities(batch: Batch, grouping: GroupColumns) -> Shared:
 
 
 def _flags(batch: Batch, grouping: GroupColumns) -> Shared:
-    flags = np.zeros((len(grouping.columns), len(batch)), bool)
-    empty = np.zeros(flags.shape, bool)
-    for column, is_set, is_empty in zip(grouping.columns, flags, empty, strict=True):
-        array = batch.flat(column)
-        cells = Categories.of(array.cast(pa.int8()) if pa.types.is_boolean(array.type) else array)
-        for code, level in enumerate(map(canonical, cells.levels)):
-            if level in SET:
-                is_set |= cells.codes == code
-            elif level in ABSENT:
-                is_empty |= cells.codes == code
-            elif level not in UNSET and (cells.codes == code).any():
-                wrong = cells.lookup([*SET, *UNSET, *ABSENT]) < 0
-                batch.reject(column, wrong, "is not a flag: 0 or 1, false or true, no or yes")
+    flags = np.empty((len(grouping.columns), len(batch)), bool)
+    empty = {}
+    for place, column in enumerate(grouping.columns):
+        array = batch.column(column)
+        if pa.types.is_boolean(array.type):
+            array = array.cast(pa.int8())
+        if pa.types.is_integer(array.type) and not array.null_count:
+            numbers = array.to_numpy()
+            if 0 <= np.bitwise_or.reduce(numbers) <= 1:
+                np.not_equal(numbers, 0, out=flags[place])
+                continue
+        flags[place], empty[place] = _spelled_flag(batch, column)
     codes = _flagless(flags)
-    if empty.any():
-        codes[_wholly_empty(batch, grouping, empty)] = WHOLE_LEVELS.index("")
+    if any(cells.any() for cells in empty.values()):
+        cells = np.zeros(flags.shape, bool)
+        cells[list(empty)] = list(empty.values())
+        codes[_wholly_empty(batch, grouping, cells)] = WHOLE_LEVELS.index("")
     return Shared(codes, [*WHOLE_LEVELS, *grouping.values], flags)
+
+
+def _spelled_flag(batch: Batch, column: str) -> tuple[Mask, Mask]:
+    """[rows]: where it is set, and where its cell is empty."""
+    cells = Categories.of(batch.flat(column))
+    is_set, is_empty = np.zeros((2, len(batch)), bool)
+    for code, level in enumerate(map(canonical, cells.levels)):
+        if level in SET:
+            is_set |= cells.codes == code
+        elif level in ABSENT:
+            is_empty |= cells.codes == code
+        elif level not in UNSET and (cells.codes == code).any():
+            wrong = cells.lookup([*SET, *UNSET, *ABSENT]) < 0
+            batch.reject(column, wrong, "is not a flag: 0 or 1, false or true, no or yes")
+    return is_set, is_empty
 
 
 def _flag_lists(batch: Batch, grouping: GroupColumns) -> Shared:

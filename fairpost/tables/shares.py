@@ -82,7 +82,7 @@ class Shared(Categories):
         known = np.flatnonzero(self.codes == 0) if self.codes.any() else slice(None)
         for code, shares in enumerate(self.shares, len(WHOLE_LEVELS)):
             if shares.dtype == bool:
-                yield code, np.flatnonzero(shares), None
+                yield code, shares.nonzero()[0], None
             else:
                 yield code, known, shares[known]
 

@@ -108,9 +108,15 @@ def _leaves(parquet: Any, names: Collection[str]) -> list[int]:
 def _row_bytes(parquet: Any, groups: Sequence[int], leaves: Sequence[int]) -> float:
     """About how much memory a row takes: by the footer and, where that hides it, by a sample."""
     widest, hidden = 8.0, set()
+    # Flags are stored in bytes or bits, and many of them would else make the batches short.
+    kinds = ({x.physical_type, x.converted_type} for x in map(parquet.schema.column, leaves))
+    widths = [2 if kind & {"BOOLEAN", "INT_8", "UINT_8"} else 8 for kind in kinds]
     for group in map(parquet.metadata.row_group, groups):
         chunks = [group.column(leaf) for leaf in leaves]
-        size = sum(max(c.total_uncompressed_size, 8 * c.num_values) for c in chunks)
+        size = sum(
+            max(c.total_uncompressed_size, width * c.num_values)
+            for c, width in zip(chunks, widths, strict=True)
+        )
         widest = max(widest, size / group.num_rows if group.num_rows else 0)
         hidden |= {
             chunk.path_in_schema
