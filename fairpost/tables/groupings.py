@@ -22,6 +22,7 @@ SET, UNSET = ("1", "true", "t", "yes", "y"), ("0", "false", "f", "no", "n")
 BETWEEN_ITEMS = r"[,;|]|'\s+'"  # NumPy prints a list with only spaces between its quoted items
 # Probabilities written to two decimals miss 1 by up to this much for each column.
 _ROUNDING, _MOST_ROUNDING = 0.005, 0.03
+_EXACT = 1e-15  # a sum this near to 1 is as near as dividing by it would bring it
 _GLOB = re.compile(r"([^*?\[]*)[*?\[](?:.*[*?\]])?(.*)", re.DOTALL)
 
 
@@ -87,8 +88,9 @@ def _probabilities(batch: Batch, grouping: GroupColumns) -> Shared:
         shares[:, unknown], totals[unknown], codes[unknown] = 0, 1, WHOLE_LEVELS.index("")
     if shares.min(initial=0) < 0:
         _reject_any(batch, columns, shares < 0, "is not a probability from 0 to 1")
-    wrong = np.abs(totals - 1) > min(_ROUNDING * len(columns), _MOST_ROUNDING) + 1e-9
-    if wrong.any():
+    furthest = max(totals.max(initial=1) - 1, 1 - totals.min(initial=1))
+    if furthest > (allowed := min(_ROUNDING * len(columns), _MOST_ROUNDING) + 1e-9):
+        wrong = np.abs(totals - 1) > allowed
         total = totals[wrong.argmax()]
         way_out = "Name a column for every group, fix the row, or pass --skip-invalid."
         batch.reject(
@@ -98,7 +100,8 @@ def _probabilities(batch: Batch, grouping: GroupColumns) -> Shared:
             f"{total:.4g}, not 1",
             "Divide percentages by 100." if abs(total - 100) < 3 else way_out,
         )
-    shares /= totals
+    if furthest > _EXACT:
+        shares /= totals
     return Shared(codes, [*WHOLE_LEVELS, *grouping.values], shares)
 
 

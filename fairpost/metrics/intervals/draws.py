@@ -21,6 +21,7 @@ from fairpost.tables.arrays import Floats, Ints
 _DRAWS, _FEWEST_DRAWS = 2_000, 400
 _USUAL_WORK, _MOST_WORK = 2_000_000, 40_000_000
 _DRAWS_PER_ENTRY = 16  # the many draws of a high confidence lower the buckets, as entries do
+_BUCKETS_OF_PIECES = 256  # every figure of a report reads them, so they are kept few
 _PARTS_AT_ONCE = 64
 
 
@@ -39,6 +40,8 @@ def redraw(formula: Formula, confidence: float) -> Draws | None:
     together = any(formula.scores) or tallied.pieces.keys() & formula.axes
     if tally.buckets and (tallied.repeated or together):
         most = min(bucket_limit(formula), bucket_count(count // _DRAWS_PER_ENTRY))
+        if not (tallied.repeated or any(formula.scores)):
+            most = min(most, _BUCKETS_OF_PIECES)
         paired, buckets = len(formula.scores) > 1, tally.buckets.at_most(most)
         return BucketDraws(tally, cluster, examples, count, confidence, buckets, paired=paired)
     if any(formula.scores):  # without buckets, nothing tells how another score's rows vary
