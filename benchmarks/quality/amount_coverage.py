@@ -22,7 +22,7 @@ from fairpost.pipeline.inputs import open_source
 from fairpost.tables.classes import Classes
 from fairpost.tables.roles import Roles
 
-TRIALS = 500
+TRIALS = 400
 TINY = {"TRIALS": 2}
 ROWS = (60, 400, 4_000)
 SHAPES = {

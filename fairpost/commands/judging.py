@@ -152,7 +152,9 @@ class JudgedScore(Judged):
         if scores.width == 1 and not scores.logits:
             outside = np.abs(scores.raw(batch) - 0.5) > 0.5001
             if outside.any():
-                batch.reject(scores.columns[0], outside, "is not a probability", _OTHER_SCALE)
+                amounts = "" if self.roles.label else " For amounts, pass --task regression."
+                way_out = _OTHER_SCALE + amounts
+                batch.reject(scores.columns[0], outside, "is not a probability", way_out)
         return scores.likeliest(batch)
 
     def fact(self) -> Fact:

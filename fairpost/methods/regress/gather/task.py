@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from fairpost.errors import FairpostError
+from fairpost.errors import FairpostError, quote
 from fairpost.methods.regress.options import RegressOptions
 from fairpost.metrics.idle import refuse_idle
 from fairpost.metrics.labelled_tally import LabelledTally
@@ -20,7 +20,8 @@ from fairpost.metrics.language import (
     parse_requirements,
 )
 from fairpost.metrics.minimum import GroupMinimum
-from fairpost.metrics.plan import TallyPlan, group_columns_in
+from fairpost.metrics.plan import TallyPlan, amounts_in, decision_tests_in, group_columns_in
+from fairpost.metrics.shorthands import for_task
 from fairpost.metrics.verdicts import judge
 from fairpost.pipeline.fitting import new_policy
 from fairpost.pipeline.inputs import allowed_columns, find_roles, group_columns
@@ -69,6 +70,13 @@ def read_task(run: Run[RegressOptions]) -> RegressTask:
     refuse_idle(options.require, gate=False)
     stated = [parse_expression(text) for text in (options.minimize, options.maximize) if text]
     steering = [*stated, *(requirement.difference for requirement in requirements)]
+    for expression in steering:
+        adapted = [for_task(expression, None)]
+        if amounts_in(adapted) or decision_tests_in(adapted):
+            raise FairpostError(
+                f"in {quote(expression.text)}: regress steers by errors, not by amounts or tests "
+                "of the decision. Show this with --metric, or test it with `fairpost check`."
+            )
     shown = [*stated, *map(parse_expression, options.metric)]
     expressions = [*steering, *shown]
     roles = find_roles(source, options, needs_label=True, task="regression")
