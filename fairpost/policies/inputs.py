@@ -80,12 +80,9 @@ def cell(columns: Sequence[str], cells: Sequence[Sequence[str]]) -> Node:
 
 
 def _cell_places(columns: Sequence[str], cells: Sequence[Sequence[str]], batch: Batch) -> Ints:
-    def places() -> Ints:
-        place = cell_index(batch, columns, cells).astype(np.intp)
-        place[place < 0] = len(cells)
-        return place
-
-    return batch.once(("cell", columns, cells), places)
+    return batch.once(
+        ("cell", columns, cells), lambda: cell_index(batch, columns, cells, otherwise=len(cells))
+    )
 
 
 def value_of(column: str, values: Sequence[str]) -> Node:
@@ -103,7 +100,7 @@ def unseen(columns: Sequence[str], cells: Sequence[Sequence[str]], rare: Rare | 
 
     def read(batch: Batch) -> Any:
         places = _cell_places(tuple(columns), place.data[1], batch)
-        return never_seen(batch, columns, np.where(places < len(cells), 0, -1), rare)
+        return never_seen(batch, columns, -(places == len(cells)).view(np.int8), rare)
 
     return apply("unseen", "test", place >= len(cells), data=(tuple(columns), rare)).read_by(read)
 

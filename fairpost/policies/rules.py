@@ -77,15 +77,20 @@ def ensure(condition: object, problem: str) -> None:
         raise ValueError(problem)
 
 
-def cell_index(batch: Batch, columns: Sequence[str], cells: Sequence[Sequence[str]]) -> Ints:
-    """[rows]: which of the cells (a value for each column) each row is in; -1 for none."""
+def cell_index(
+    batch: Batch, columns: Sequence[str], cells: Sequence[Sequence[str]], otherwise: int = -1
+) -> Ints:
+    """[rows]: which of the cells (a value for each column) each row is in."""
     axes = [batch.categories(column) for column in columns]
+    present: list[tuple[str, ...]]
     if len(axes) == 1:
-        return axes[0].lookup([cell[0] for cell in cells])
+        group, present = axes[0].codes, [(level,) for level in axes[0].levels]
+    else:
+        group, examples = group_by(axes, len(batch))
+        present = values_at(axes, examples)
     places = {tuple(map(canonical, cell)): place for place, cell in enumerate(cells)}
-    group, examples = group_by(axes, len(batch))
-    found = [places.get(tuple(map(canonical, cell)), -1) for cell in values_at(axes, examples)]
-    return np.array(found, np.int32).take(group)
+    found = [places.get(tuple(map(canonical, cell)), otherwise) for cell in present]
+    return np.array(found, np.intp).take(group)
 
 
 def cells_of(tally: Tally, columns: Sequence[str]) -> tuple[Ints, list[tuple[str, ...]]]:

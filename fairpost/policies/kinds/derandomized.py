@@ -50,7 +50,9 @@ class Derandomized(Rules, frozen=True, omit_defaults=True, tag="derandomized"):
 
     def lower(self, policy: Frame) -> Lowered:
         scores, names = policy.required_scores(), policy.required_classes().names
-        chances = inputs.probabilities(scores)[1 if scores.width <= 2 else 0 :]
+        chances = (
+            inputs.probabilities(scores) if scores.width > 2 else [inputs.positive_chance(scores)]
+        )
         likeliest = inputs.likeliest(scores)
         if scores.width > 2:
             words = [f"the likeliest class is {name}, with the probability " for name in names]

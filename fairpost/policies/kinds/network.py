@@ -26,6 +26,7 @@ from fairpost.tables.features import Feature, feature_matrix, feature_names
 # 2**53 and so are exact: no batch size, thread count or machine changes a prediction.
 INPUT_DECIMALS, WEIGHT_DECIMALS = 4, 5
 LARGEST_INPUT = 100
+_ROWS_AT_ONCE = 4096  # which the cache holds
 Weight = Annotated[float, msgspec.Meta(ge=-40, le=40)]
 
 
@@ -64,6 +65,9 @@ class Network(Rules, frozen=True, tag="network"):
         starts = np.cumsum([0, *(len(feature.names()) for feature in features)])
 
         def predict(values: Floats) -> Floats:
+            if values.shape[1] > _ROWS_AT_ONCE:
+                blocks = np.array_split(values, values.shape[1] // _ROWS_AT_ONCE + 1, axis=1)
+                return np.hstack(list(map(predict, blocks)))
             steps = np.rint(values.clip(-LARGEST_INPUT, LARGEST_INPUT) * 10**INPUT_DECIMALS)
             terms = weights @ steps
             terms /= 10 ** (INPUT_DECIMALS + WEIGHT_DECIMALS)

@@ -14,12 +14,14 @@ _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 
 
 def _select(place: Any, *options: Any) -> Any:
+    if len(options) == 1:
+        return np.array(options[0])
     place, *same_size = np.broadcast_arrays(np.atleast_1d(place), *options)
     return np.stack(same_size).take(place.astype(np.intp) * len(place) + np.arange(len(place)))
 
 
 def _first(*tests: Any) -> Any:
-    place, waiting = np.int32(0), np.True_
+    place, waiting = np.min_scalar_type(-len(tests) - 1).type(0), np.True_
     for test in tests:
         waiting = waiting & np.logical_not(test)
         place = place + waiting
@@ -27,7 +29,6 @@ def _first(*tests: Any) -> Any:
 
 
 _OF_ARGUMENTS: dict[str, Callable[..., Any]] = {
-    **_ARITHMETIC,
     "<": np.less,
     "<=": np.less_equal,
     "==": np.equal,
@@ -77,22 +78,33 @@ class Program:
         values: dict[int, Any] = {}
         with np.errstate(over="ignore", invalid="ignore", under="ignore"):
             for at, (step, spent) in enumerate(zip(self._steps, self._spent, strict=True)):
-                values[at] = _compute(step.node, [values[x] for x in step.arguments], batch)
+                arguments = [values[place] for place in step.arguments]
+                spare = next((values[x] for x in spent if self._is_own(x, values[x])), None)
+                values[at] = _compute(step.node, arguments, batch, spare)
                 for place in spent:
                     del values[place]
         return {x: _for_each(values[place], len(batch)) for x, place in self._wanted.items()}
+
+    def _is_own(self, place: int, value: Any) -> bool:
+        """Whether it is an array of doubles that only this program holds."""
+        made = self._steps[place].node
+        is_new = made.operation in (*_ARITHMETIC, "lookup", "single") and not made.read
+        return is_new and made.type == "real" and np.ndim(value) == 1 and len(value) > 1
 
 
 def _for_each(value: Any, rows: int) -> Any:
     return value if np.shape(value) == (rows,) else np.full(rows, value)
 
 
-def _compute(node: Node, arguments: list[Any], batch: Batch) -> Any:
+def _compute(node: Node, arguments: list[Any], batch: Batch, spare: Any) -> Any:
+    """`spare` is an argument that may be written over, which saves most of a sum's time."""
     if node.read:
         return node.read(batch)
     if node.operation in _WITH_DATA:
         return _WITH_DATA[node.operation](node.data, *arguments)
-    if node.type == "whole" and node.operation in _ARITHMETIC:
+    if node.type == "real" and node.operation in _ARITHMETIC:
+        return _ARITHMETIC[node.operation](*arguments, out=spare)
+    if node.operation in _ARITHMETIC:
         # An input may come as one byte a row.
         return _ARITHMETIC[node.operation](*arguments, dtype=np.intp)
     return _OF_ARGUMENTS[node.operation](*arguments)
@@ -101,6 +113,8 @@ def _compute(node: Node, arguments: list[Any], batch: Batch) -> Any:
 def evaluate_all(values: Sequence[Node], batch: Batch) -> Any:
     """[values, rows]"""
     computed = Program(values)(batch)
+    if len(values) == 1:
+        return computed[values[0]][None]
     return np.array([computed[value] for value in values]).reshape(len(values), len(batch))
 
 
