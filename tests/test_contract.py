@@ -36,10 +36,11 @@ COMMANDS = {
     "constrain": {"key": "id", "using": "zone", "require": PARITY},
     "postshift": {"key": "id", "using": "zone", "maximize": "gmean", "oracle": ROWS},
     "prepend": {"using": "zone", "epsilon": "0.01"},
+    "calibrate": {"using": "zone"},
     "regress": {"using": "zone"},
     "apply": {},
 }
-FITS = ["constrain", "postshift", "prepend", "regress"]
+FITS = ["constrain", "postshift", "prepend", "calibrate", "regress"]
 every_command = pytest.mark.parametrize("command", COMMANDS)
 POLICY = fp.constrain(ROWS, weight="w", **COMMANDS["constrain"]).policy
 CLEAN = {}
@@ -262,7 +263,7 @@ def test_apply_repeats_a_fit_in_the_other_format(command, options):
 def test_a_value_that_the_fit_never_saw(command):
     policy = getattr(fp, command)(ROWS, **COMMANDS[command]).policy
     new = ROWS.assign(zone=np.where(ROWS.index < 30, "Bern", ROWS.zone))
-    if command != "prepend":
+    if command not in ("prepend", "calibrate"):
         with pytest.raises(fp.FairpostError, match=r"row 1.*Bern.*--unseen pooled"):
             policy.apply(new)
     pooled = policy.apply(new, unseen="pooled")

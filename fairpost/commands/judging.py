@@ -39,12 +39,14 @@ class Judged:
     @classmethod
     def find(cls, source: Source, options: JudgingOptions) -> "Judged":
         by_threshold, column = options.threshold is not None, None
-        if options.spec and options.from_spec("threshold") and source.has("decision"):
+        # What `calibrate` writes as its decision is a score to the other commands.
+        is_decided = source.has("decision") and "decision" not in map(canonical, options.score)
+        if options.spec and options.from_spec("threshold") and is_decided:
             raise FairpostError(
                 f"{options.spec.path} gives a threshold, and {source.name} has a column "
                 '"decision". Say which to judge with --decision decision or --threshold T.'
             )
-        if options.decision or (source.has("decision") and not by_threshold):
+        if options.decision or (is_decided and not by_threshold):
             column = source.column(options.decision or "decision")
         stated = options.decision_means
         if column is None:

@@ -1,6 +1,7 @@
 """The start and the end of a run: its outputs are opened first, and appear together at its end."""
 
 import hashlib
+import logging
 import os
 import shlex
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +12,7 @@ from typing import IO, Any, TypeVar
 import pyarrow as pa
 
 from fairpost.errors import Status
+from fairpost.names import canonical
 from fairpost.options.kinds import FileName
 from fairpost.options.shared import FitOptions, RowOptions, RunOptions
 from fairpost.pipeline.inputs import open_source
@@ -121,6 +123,8 @@ def start(
     source = open_source(data, options, policy)
     outputs = [("-o", rows), ("--policy", saved), *(report[:2] for report in reports)]
     check_paths(data, source, options, policy_path, outputs)
+    if isinstance(options, RowOptions) and (rows or isinstance(source.parts[0], TablePart)):
+        options = _beside_the_score(options, policy)
     leading = [os.fspath(policy_path or "POLICY")] if policy else []
     with ExitStack() as stack:
         products, staged_reports = stack.enter_context(Staging()), stack.enter_context(Staging())
@@ -145,6 +149,19 @@ def start(
         if not options.quiet and os.isatty(2) and not (rows == "-" and os.isatty(1)):
             stack.enter_context(source.running.progress.shown())
         yield run
+
+
+def _beside_the_score(options: Started, policy: PolicyDefinition | None) -> Started:
+    """Where the score is a column "decision", as from `calibrate`, the new one is named apart."""
+    scores = options.score or (policy.scores.columns if policy and policy.scores else ())
+    written = options.part(RowOptions)
+    is_kept = not written.keep or "decision" in map(canonical, written.keep)
+    if "as_" in options.given or not is_kept or "decision" not in map(canonical, scores):
+        return options
+    logging.getLogger("fairpost").warning(
+        'fairpost: the score is the column "decision", so the new one is "decision_2".'
+    )
+    return options.changed(as_="decision_2")
 
 
 def _destination(

@@ -11,6 +11,8 @@ from fairpost.tables import vectors
 from fairpost.tables.classes import MAX_CLASSES, Classes, Scores
 from fairpost.tables.source import Source
 
+_EXPLAINING = frozenset({"rule", "reasons"})  # what --explain adds beside a column for each class
+
 
 def find_scores(source: Source, specs: Sequence[str], names: Sequence[str]) -> dict[str, str | int]:
     """By class name, its column or its place in a list column; {"": column} for one score.
@@ -36,7 +38,9 @@ def find_scores(source: Source, specs: Sequence[str], names: Sequence[str]) -> d
         if "*" in spec:
             pattern = re.compile("(.*)".join(map(re.escape, spec.strip().split("*"))), re.I)
             matches = [(pattern.fullmatch(name), name) for name in source.columns([spec])]
-            found += [("".join(match.groups()), name) for match, name in matches if match]
+            named = [("".join(match.groups()), name) for match, name in matches if match]
+            is_explained = _EXPLAINING.issubset(name for name, _ in named)
+            found += [pair for pair in named if not (is_explained and pair[0] in _EXPLAINING)]
         elif "=" in spec:
             name, _, column = spec.rpartition("=")
             found.append((name.strip(), source.column(column)))

@@ -23,8 +23,11 @@ def new(fairpost, sample):
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_saved_policies_keep_their_decisions(path):
     rows = pyarrow.csv.read_csv(path.with_suffix(".csv"))
-    decided = fp.apply(path, rows.drop_columns("decision")).rows
-    assert decided["decision"].to_pylist() == pytest.approx(rows["decision"].to_pylist(), abs=1e-12)
+    written = [name for name in rows.column_names if name.startswith("decision")]
+    decided = fp.apply(path, rows.drop_columns(written)).rows
+    assert written
+    for name in written:
+        assert decided[name].to_pylist() == pytest.approx(rows[name].to_pylist(), abs=1e-12)
 
 
 def test_every_kind_of_rules_has_a_saved_policy():

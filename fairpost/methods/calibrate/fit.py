@@ -34,7 +34,7 @@ from fairpost.tables.roles import ClassifierRoles, require_score
 
 # With more combinations than this, tables by the --using columns are made only on request.
 _CELLS_REPORTED = 500
-_CORRECTIONS = 12
+_CORRECTIONS, _NOTABLE = 12, 0.02  # how many are listed, and the least shift of one
 _DECIMALS = 4  # of a shift in log odds
 
 
@@ -137,6 +137,9 @@ def _rules(
         )
     if not found.tables:
         return Calibration(gathered.scale, tuple(log_odds))
+    # A column with no cut has too few different numbers for its mean to be saved.
+    cut = {axis.column for axis in gathered.axes if axis.cuts}
+    numbers = [feature for feature in numbers if feature.column in cut]
     largest = _largest(found, gathered, roles)
     return Calibration(
         gathered.scale, tuple(log_odds), tuple(gathered.axes), tuple(numbers), largest
@@ -163,8 +166,9 @@ def _largest(
             where = group_words(group, outcome, gathered, roles)
             of_class = names[outcome] if names[2:] else None
             correction = Correction(where, int(group.rows.sum()), round(mean, 3), of_class)
-            ranked.append((-abs(group.strength), len(ranked), correction))
-    largest = (correction for *_, correction in sorted(ranked)[:_CORRECTIONS])
+            ranked.append((-group.strength, len(ranked), correction))
+    notable = [each for *_, each in sorted(ranked) if abs(each.shift) >= _NOTABLE]
+    largest = notable[:_CORRECTIONS]
     return tuple(sorted(largest, key=lambda correction: -abs(correction.shift)))
 
 

@@ -114,7 +114,7 @@ def _require_enough(source: Source, roles: ClassifierRoles, rows: Rows) -> None:
     count = len(rows.weight)
     if count < _FEWEST_ROWS:
         raise FairpostError(
-            f"{source.name} has {count} labelled rows to fit on, and calibrate needs "
+            f"{source.name} has {count or 'no'} labelled rows to fit on, and calibrate needs "
             f"{_FEWEST_ROWS}. Give it more."
         )
     if (rows.hit == rows.hit[:, :1]).all():

@@ -146,7 +146,7 @@ def _furthest_off(fit: CalibrateFit) -> list[_Held]:
         for group in strongest(columns, [*pairs, *tables], residual, variance, _GROUPS_SHOWN):
             name = group_words(group, outcome, gathered, fit.roles)
             name += f", for class {names[outcome]}" if names[2:] else ""
-            found.append(replace(held.only(group.rows), name=name, strength=abs(group.strength)))
+            found.append(replace(held.only(group.rows), name=name, strength=group.strength))
     found.sort(key=lambda group: -group.strength)
     return [group for group in found[:_GROUPS_SHOWN] if group.strength > _FAR]
 

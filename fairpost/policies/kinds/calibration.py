@@ -36,7 +36,9 @@ class Axis(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     def place(self) -> Node:
         if self.values is not None:
             return inputs.value_of(self.column, self.values)
-        number = inputs.number(self.column, empty=0.0)
+        written = inputs.number(self.column, empty=0.0)
+        usable = inputs.checked(written, (written < 1e38) & (written > -1e38))
+        number = usable.read_by(Feature(self.column, empty="mean").numbers)
         return f.where(inputs.is_empty(self.column), self.size - 1, _bin(number, self.cuts))
 
 
@@ -122,7 +124,7 @@ class Calibration(Rules, frozen=True, omit_defaults=True, tag="calibration"):
             shifts = [_shift(table, ranged) for table in own.tables]
             chances.append(f.expit(f.maximum(f.total([start, *shifts]), -700.0)))
             reasons.append(
-                Reason(["the score ", level, f" gives {name} the log odds ", About(start)])
+                Reason(["the score ", level, f" gives class {name} the log odds ", About(start)])
             )
             terms += [
                 (" with ".join(names[axis] for axis in table.axes), shift)

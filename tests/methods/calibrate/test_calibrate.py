@@ -64,7 +64,9 @@ def miss(policy, rows=NEW):
 
 
 def test_it_mends_a_group_that_nobody_named(fitted):
-    assert miss(fitted.policy) < np.abs(NEW.score - NEW.truth).mean() / 2
+    decided = fitted.policy.apply(NEW).rows.decision
+    best, before, after = (log_loss(NEW.label, p) for p in (NEW.truth, NEW.score, decided))
+    assert after - best < (before - best) / 5
     worst = as_json(fitted.report)["tables"]["furthest_off"][0]
     assert "zone = north" in worst["group"] and "age" in worst["group"]
     assert worst["before"] < worst["observed"]["low"] < worst["after"] < worst["observed"]["high"]
@@ -189,10 +191,26 @@ def test_several_classes_get_a_probability_each(options):
 
 
 @pytest.mark.parametrize(
+    ("rows", "model", "name"), [(ROWS, "score", "decision"), (pets(2_000), "p_*", "decision_*")]
+)
+def test_its_output_is_a_score_to_the_other_commands(rows, model, name):
+    result = fp.calibrate(rows, score=model, using="zone", metric="log_loss", explain=True)
+    loss, written = result.report.metrics["log_loss"].value, result.rows
+    found = fp.report(written, score=name, metric="log_loss")
+    assert found.metrics["log_loss"].value == pytest.approx(loss)
+    for limit, status in ((loss + 1e-6, fp.Status.OK), (loss - 1e-6, fp.Status.FAILED)):
+        assert fp.check(written, score=name, require=f"log_loss <= {limit}").status == status
+    held = "gap(accuracy, by=zone) <= 0.3"
+    decided = fp.constrain(written, score=name, using="zone", key="id", require=held).rows
+    assert decided[list(written)].equals(written)
+    assert set(decided.iloc[:, -1]) == set(rows.label)
+
+
+@pytest.mark.parametrize(
     ("rows", "options", "words"),
     [
         (ROWS[:12], {}, "has 12 labelled rows"),
-        (ROWS[:0], {}, "has 0 labelled rows"),
+        (ROWS[:0], {}, "has no labelled rows"),
         (ROWS.assign(label=0), {}, "the same label"),
         (ROWS.assign(label=ROWS.truth), {}, "holds amounts"),
         (ROWS.assign(score=1 - ROWS.score), {}, "runs the wrong way"),

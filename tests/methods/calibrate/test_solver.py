@@ -89,6 +89,6 @@ def test_the_strongest_group_is_that_of_brute_force_and_is_listed_once():
     columns = [Binned(codes, 5, False) for codes in (a, b, b)]
     groups = strongest(columns, [(0, 1), (0, 2)], figure, np.ones(3_000), 3)
     cells = [(a == i) & (b == j) for i, j in product(range(4), repeat=2)]
-    best = max(figure[rows].sum() / rows.sum() ** 0.5 for rows in cells)
+    best = max(figure[rows].sum() * ((1 - rows.mean()) / rows.sum()) ** 0.5 for rows in cells)
     assert groups[0].strength == pytest.approx(best) and groups[0].spans == [(0, 1, 1), (1, 2, 2)]
     assert not any(np.array_equal(group.rows, groups[0].rows) for group in groups[1:])

@@ -13,9 +13,9 @@ from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.features import MIN_ROWS
 
 _STIFFNESS = (30.0, 3.0, 0.3)
-# The held-out gain, in standard errors, for which the model is changed at all, and for which one
-# fit is given up for a more flexible one.
-_TO_CHANGE, _TO_REFINE = 1.5, 0.3
+_TREE_SHARES = (0.5, 0.75, 1.0)  # of the log odds, the rest being the effects'
+_TO_CHANGE = 5.0  # the held-out log likelihood ratio for which the model is changed at all
+_TO_REFINE = 0.3  # the held-out gain, in standard errors, for which a more flexible fit is taken
 
 Curves = Sequence[Polyline]  # for each outcome
 Columns = Sequence[Sequence[Binned]]  # for each outcome: its score, then the columns
@@ -44,7 +44,7 @@ def calibrate(rows: Rows, columns: Columns, threads: int = 1) -> tuple[Calibrate
     if columns:
         starts = [_log_odds(curves, rows.score) for curves in shapes[place][1]]
         chosen = _with_columns(rows, columns, chosen, starts, threads)
-    if rows.is_log_odds and not _beats(rows, chosen, plain, _TO_CHANGE):
+    if rows.is_log_odds and _evidence(rows, chosen, plain) < _TO_CHANGE:
         chosen = plain
     return plain, chosen
 
@@ -85,18 +85,19 @@ def _with_columns(
     rows: Rows, columns: Columns, chosen: Calibrated, starts: Sequence[Floats], threads: int
 ) -> Calibrated:
     """`starts` has the chosen curves' log odds [outcomes, rows] on each split."""
-    shifted, effects = _with_effects(rows, columns, starts)
-    held = [z[:, part] for z, (_, part) in zip(shifted, rows.splits, strict=True)]
-    rival = replace(chosen, held=probabilities(np.concatenate(held, axis=1)), tables=effects)
-    if _beats(rows, rival, chosen, 0):
-        best, starts = rival, shifted
-    else:
-        best = replace(chosen, tables=[{} for _ in columns])
+    smooth, effects = _effects(rows, columns, starts)
+    best = replace(chosen, held=probabilities(smooth), tables=effects)
+    # Trees do not start from the effects, which are what leads a tree to an interaction.
     if trees := boost(rows, columns, starts, threads):
-        tables = [_added(*pair) for pair in zip(best.tables, trees.tables, strict=True)]
-        rival = replace(best, held=trees.held, tables=tables, rounds=trees.rounds)
-        if _beats(rows, rival, best, _TO_REFINE):
-            best = rival
+        for share in _TREE_SHARES:
+            rival = replace(
+                chosen,
+                held=probabilities(share * trees.held + (1 - share) * smooth),
+                tables=[_blend(*pair, share) for pair in zip(effects, trees.tables, strict=True)],
+                rounds=trees.rounds,
+            )
+            if _beats(rows, rival, best, _TO_REFINE):
+                best = rival
     if not _beats(rows, best, chosen, _TO_REFINE):
         return chosen
     fitted = np.unique(np.concatenate([fitted for fitted, _ in rows.splits]))
@@ -104,25 +105,26 @@ def _with_columns(
     return replace(best, tables=tables)
 
 
-def _with_effects(
-    rows: Rows, columns: Columns, starts: Sequence[Floats]
-) -> tuple[list[Floats], list[Tables]]:
-    """Each split's log odds with its effects, and each outcome's mean effects."""
-    shifted = [start.copy() for start in starts]
+def _effects(rows: Rows, columns: Columns, starts: Sequence[Floats]) -> tuple[Floats, list[Tables]]:
+    """The log odds [outcomes, held] with the effects, and each outcome's mean effects."""
     means: list[Tables] = [{(p,): np.zeros(c.size) for p, c in enumerate(own)} for own in columns]
-    for log_odds, (fitted, _) in zip(shifted, rows.splits, strict=True):
-        for z, own, hit, mean in zip(log_odds, columns, rows.hit, means, strict=True):
-            for place, effect in enumerate(fit_effects(own, hit, rows.weight, z, fitted)):
-                z += effect.take(own[place].codes)
-                mean[place,] += effect / len(shifted)
-    return shifted, means
+    parts = []
+    for start, (fitted, held) in zip(starts, rows.splits, strict=True):
+        parts.append(start[:, held])
+        for k, own in enumerate(columns):
+            effects = fit_effects(own, rows.hit[k], rows.weight, start[k], fitted)
+            for place, effect in enumerate(effects):
+                parts[-1][k] += effect.take(own[place].codes[held])
+                means[k][place,] += effect / len(starts)
+    return np.concatenate(parts, axis=1), means
 
 
-def _added(effects: Tables, trees: Tables) -> Tables:
-    tables = trees | effects
-    for places in effects.keys() & trees.keys():
-        more = trees[places].take(np.arange(len(effects[places])), mode="clip")
-        tables[places] = effects[places] + more
+def _blend(effects: Tables, trees: Tables, share: float) -> Tables:
+    """`share` is the trees'. Their tables can be shorter, as they pool a column's rarer values."""
+    tables = {places: share * table for places, table in trees.items()}
+    for places, effect in effects.items():
+        more = tables.get(places, np.zeros(1)).take(np.arange(len(effect)), mode="clip")
+        tables[places] = (1 - share) * effect + more
     return dict(sorted(tables.items()))
 
 
@@ -137,6 +139,17 @@ def _filled(tables: Tables, columns: Sequence[Binned], fitted: Ints) -> Tables:
             few = rows < MIN_ROWS
             along[few] = np.average(along[~few], axis=0, weights=rows[~few]) if (~few).any() else 0
     return filled
+
+
+def _evidence(rows: Rows, rival: Calibrated, holder: Calibrated) -> float:
+    """The log likelihood ratio, less what weights and repeated keys make it overstate.
+
+    If the holder is right, the ratio for a rival that did not see the rows averages 1, so its
+    logarithm seldom passes a few. Unlike a standard error, it loses no power to rare large gains.
+    """
+    gains, weight = rows.held_loss(holder.held) - rows.held_loss(rival.held), rows.weight[rows.held]
+    gain, error = rows.held_mean(gains)
+    return gain * np.average((gains - gain) ** 2, weights=weight) / error**2 if error else 0.0
 
 
 def _beats(rows: Rows, rival: Calibrated, holder: Calibrated, errors: float) -> bool:

@@ -16,7 +16,7 @@ _RANGES, _TRIED = 5, 60
 class Group:
     spans: Sequence[tuple[int, int, int]]  # a column's place, and its first and last code
     rows: Mask
-    strength: float  # the figure's sum over the root of the sum of its variances
+    strength: float  # about the size of the figure's sum, in standard errors
 
 
 def strongest(
@@ -28,7 +28,8 @@ def strongest(
 ) -> list[Group]:
     """Among the values or ranges of each column and of these pairs of them, strongest first.
 
-    A group is passed over if half of its rows are in stronger ones that lean the same way.
+    A group counts for less the nearer it is to everyone, and is passed over if stronger ones
+    explain half of its sum.
     """
     ranges = list(map(_ranges, columns))
     codes = [own.take(column.codes) for own, column in zip(ranges, columns, strict=True)]
@@ -38,19 +39,19 @@ def strongest(
         cell = np.ravel_multi_index([codes[place] for place in places], shape)
         rows, sums, variances = (np.bincount(cell, x) for x in (None, figure, variance))
         strength = np.where(rows >= 2 * MIN_ROWS, sums / np.sqrt(variances + 1e-12), 0)
-        for best in np.argsort(-np.abs(strength), kind="stable")[:count]:
+        strength = np.abs(strength) * np.sqrt(1 - rows / len(figure))
+        for best in np.argsort(-strength, kind="stable")[:count]:
             found.append((float(strength[best]), places, np.unravel_index(best, shape)))
-    found.sort(key=lambda candidate: -abs(candidate[0]))
+    found.sort(key=lambda candidate: -candidate[0])
     groups: list[Group] = []
-    covered = np.zeros((2, len(figure)), bool)
+    unexplained = figure.copy()
     for strength, places, at in found[: _TRIED * count]:
         if not strength or len(groups) == count:
             break
         sides = list(zip(places, at, strict=True))
         inside = np.all([codes[place] == code for place, code in sides], axis=0)
-        alike = covered[int(strength > 0)]
-        if 2 * np.count_nonzero(alike & inside) < np.count_nonzero(inside):
-            alike |= inside
+        if (left := unexplained[inside].sum()) / figure[inside].sum() > 0.5:
+            unexplained[inside] -= left * variance[inside] / variance[inside].sum()
             spans = [(p, *np.flatnonzero(ranges[p] == c)[[0, -1]].tolist()) for p, c in sides]
             groups.append(Group(spans, inside, strength))
     return groups

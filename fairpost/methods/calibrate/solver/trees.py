@@ -17,6 +17,7 @@ from fairpost.tables.features import MIN_ROWS
 
 _MOST_ROUNDS, _STRIDE, _PATIENCE = 600, 5, 30
 _VALUES = 48  # of a category, which trees tell apart
+_SUREST = 1e-15
 _WORTH = 1e-5  # a smaller gain in log loss does not pay for more trees
 _SETTINGS = {
     "objective": "binary",
@@ -24,7 +25,8 @@ _SETTINGS = {
     "max_depth": 2,
     "num_leaves": 4,
     "min_data_in_leaf": 2 * MIN_ROWS,
-    "lambda_l2": 60.0,
+    "lambda_l2": 40.0,
+    "extra_trees": True,  # cuts are drawn, from a fixed seed, which overfits less than the best
     "max_cat_to_onehot": 4,
     "min_data_per_group": MIN_ROWS,
     "max_cat_threshold": 4,
@@ -43,7 +45,7 @@ _RATE, _RATE_WITH_PLENTY = 0.15, 0.4
 class Boosted:
     rounds: int
     tables: Sequence[Tables]  # for each outcome
-    held: Floats  # [outcomes, held]: probabilities from trees that did not see the row
+    held: Floats  # [outcomes, held]: log odds from trees that did not see the row
 
 
 def boost(
@@ -76,7 +78,8 @@ def boost(
     if not best:
         return None
     tables = [_tables(own, each, best) for own, each in zip(columns, growers, strict=True)]
-    return Boosted(best, tables, held / held.sum(axis=0) if len(held) > 1 else held)
+    held = held.clip(_SUREST, 1 - _SUREST)
+    return Boosted(best, tables, np.log(held / (1 - held)))
 
 
 def _silence() -> None:
