@@ -67,3 +67,12 @@ def test_a_nearly_constant_policy_is_called_that_first(positives, limit, called)
     result = constrain(rows, require=f"selection_rate {limit}")
     assert result.rows.decision.sum() in (2, 98)
     assert ("nearly constant" in result.report.findings[0]) == called
+
+
+def test_many_cells_mend_themselves_at_little_cost():
+    rows = people(0, 60_000).assign(g=lambda rows: rows.g + rows.id % 60 * 2)
+    result = constrain(rows, require="equalized_odds(g) <= 0.03", using="g", key="id")
+    rates = result.rows.groupby(["g", "label"]).decision.mean().unstack()
+    assert (rates.max() - rates.min() <= 0.03 + 1e-12).all()
+    plain = ((rows.score > 0.5) == rows.label).mean()
+    assert (result.rows.decision == rows.label).mean() > plain - 0.02

@@ -18,6 +18,7 @@ from fairpost.tables.arrays import Floats, Ints, Mask
 
 ROUNDS = (40, 300)  # one more for every two ladders, between these
 HELPER_TURNS = 4  # moving a helper unsettles every ladder that sits on its limit
+MENDING_TURNS = 3
 GROWTH = 1.6
 PAIR_SPAN = 4
 
@@ -39,12 +40,17 @@ class Descent:
         self.objective = np.inf
         self._program, self._ladders = program, ladders
         self._is_objective = program.defines == program.links.shape[1] - 1
-        blocks = (touched_by(program, ladder.strata) for ladder in ladders)
-        self._touched, self._gains = zip(*blocks, strict=True)
-        self._reach = [set(rows.tolist()) for rows in self._touched]
+        self._limits = np.where(self._is_objective, np.inf, ROUNDING * program.sizes)
+        self._touched, self._gains = list[Ints](), list[Floats]()
+        self._reach, pairs = list[set[int]](), []
         # Ladders on the same strata can reach together what neither reaches alone.
-        runs = groupby(range(len(ladders)), key=lambda index: ladders[index].strata.tobytes())
-        pairs = [(a, b) for _, run in runs for a, b in combinations(run, 2) if b - a <= PAIR_SPAN]
+        for _, same in groupby(range(len(ladders)), lambda index: ladders[index].strata.tobytes()):
+            run = list(same)
+            touched, gains = touched_by(program, ladders[run[0]].strata)
+            self._touched += [touched] * len(run)
+            self._gains += [gains] * len(run)
+            self._reach += [set(touched.tolist())] * len(run)
+            pairs += [(a, b) for a, b in combinations(run, 2) if b - a <= PAIR_SPAN]
         self._moves: list[tuple[int, ...]] = [*((index,) for index in range(len(ladders))), *pairs]
 
     def consider(self, rungs: Ints) -> bool:
@@ -64,23 +70,36 @@ class Descent:
         rows = program.offsets + program.gains @ self._share(rungs)
         rows += program.links[:, :-1] @ helpers[:-1]
         weights = first_weights(program, prices) * ~self._is_objective
-        limits = np.where(self._is_objective, np.inf, ROUNDING * program.sizes)
         for turn in range(1, min(ROUNDS[0] + len(rungs) // 2, ROUNDS[1]) + 1):
             before = rungs.copy()
-            broken = set(np.flatnonzero(rows > limits).tolist())
-            polishing = not broken
-            for moving in self._moves:
-                touched, reach = self._touched[moving[0]], self._reach[moving[0]]
-                if (polishing and len(moving) == 1) or not broken.isdisjoint(reach):
-                    self._move(moving, rungs, rows, weights)
-                    broken -= reach
-                    broken.update(touched[rows[touched] > limits[touched]].tolist())
+            self._sweep(rungs, rows, weights)
             if turn % HELPER_TURNS == 0:
                 for link in program.links.T[:-1]:
                     move_helper(link, rows, weights, self._is_objective)
             if self.consider(rungs) and np.array_equal(rungs, before):
                 return
-            weights[rows > limits] *= GROWTH
+            weights[rows > self._limits] *= GROWTH
+
+    def mend(self, start: Ints, rows: Floats, weights: Floats) -> Ints:
+        """Rungs that leave few of `rows`, the values at `start`, broken. No helper moves."""
+        rungs, rows, weights = start.copy(), rows.copy(), weights * ~self._is_objective
+        for _ in range(MENDING_TURNS):
+            if not (broken := rows > self._limits).any():
+                break
+            weights[broken] *= GROWTH
+            self._sweep(rungs, rows, weights)
+        return rungs
+
+    def _sweep(self, rungs: Ints, rows: Floats, weights: Floats) -> None:
+        """Try each move that touches a broken row or, if there is none, each single one."""
+        broken = set(np.flatnonzero(rows > self._limits).tolist())
+        polishing = not broken
+        for moving in self._moves:
+            touched, reach = self._touched[moving[0]], self._reach[moving[0]]
+            if (polishing and len(moving) == 1) or not broken.isdisjoint(reach):
+                self._move(moving, rungs, rows, weights)
+                broken -= reach
+                broken.update(touched[rows[touched] > self._limits[touched]].tolist())
 
     def _share(self, rungs: Ints) -> Floats:
         return Mixture.pure(rungs).share(self._ladders, self._program.gains.shape[1])

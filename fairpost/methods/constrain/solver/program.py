@@ -60,6 +60,13 @@ class Program:
             rows += self.links[:, index] * helpers[..., index, None]
         return rows, helpers
 
+    def roomy_helpers(self, share: Floats) -> Floats:
+        """The helpers at a share, raised to divide the slack of the rows that use them."""
+        rows, helpers = self.evaluate(share)
+        uses = self.links.clip(min=0)
+        room = (-rows).clip(min=0) / np.maximum(uses.sum(axis=1), 1e-300)
+        return helpers + [min(room[used > 0], default=0.0) for used in uses.T]
+
     @cached_property
     def pieces_of(self) -> list[Ints]:
         """[helpers] the rows that define each."""

@@ -7,12 +7,12 @@ import numpy as np
 from fairpost.methods.constrain.solver.family import Optimum, Realized
 from fairpost.methods.constrain.solver.optimize import best_pure
 from fairpost.methods.constrain.solver.program import NONE
-from fairpost.methods.constrain.solver.relaxation import TOLERANCE
+from fairpost.methods.constrain.solver.relaxation import MANY_LADDERS, TOLERANCE
 
 # On a large problem, the search for a policy without a lottery takes longer than all the rest. It
 # is then made only if the draws cost this much of the objective.
-_UNLUCKY = 0.001
-_MANY_ROWS, _MANY_LADDERS = 250_000, 100
+_UNLUCKY_ROWS, _UNLUCKY_LADDERS = 0.0001, 0.005
+_MANY_ROWS = 250_000
 
 
 def realize(optimum: Optimum) -> tuple[Realized, list[int]]:
@@ -25,10 +25,12 @@ def realize(optimum: Optimum) -> tuple[Realized, list[int]]:
         return realized, broken
     problem = optimum.problem
     best, value = problem.value(optimum.mixed.share), problem.value(realized.share)
-    large = problem.strata.rows.sum() > _MANY_ROWS or len(problem.ladders) > _MANY_LADDERS
+    bearable = _UNLUCKY_ROWS if problem.strata.rows.sum() > _MANY_ROWS else TOLERANCE
+    if len(problem.ladders) > MANY_LADDERS:
+        bearable = _UNLUCKY_LADDERS
     # Around another anchor, single rungs can beat the best mixture that was found.
     sure = not broken and optimum.mixed.problem.anchor is None
-    if sure and value - best <= (_UNLUCKY if large else TOLERANCE) * max(1, abs(best)):
+    if sure and value - best <= bearable * max(1, abs(best)):
         return realized, broken
     pure = best_pure(optimum.mixed)
     if pure.feasible and (broken or not value < problem.value(pure.share) - TOLERANCE):

@@ -19,6 +19,8 @@ from fairpost.tables.arrays import Floats, Ints
 
 TOLERANCE = 1e-9
 FIRST_RUNGS = 5
+MANY_LADDERS = 100
+_DEVEX = 1
 
 
 @dataclass(frozen=True)
@@ -53,14 +55,18 @@ class Relaxation:
 
         self._statuses = highspy.HighsModelStatus
         self._highs = new_highs()
+        if len(ladders) > MANY_LADDERS:
+            # Most rows then touch one ladder: presolve removes many, and a pivot is cheap.
+            self._highs.setOptionValue("presolve", "on")
+            self._highs.setOptionValue("simplex_dual_edge_weight_strategy", _DEVEX)
         self._program, self._ladders = program, ladders
         self._columns: dict[tuple[int, int], float] = {}  # (ladder, rung): cost, in column order
         self._repairing = False
         self._add_program()
         first = [
-            (index, int(rung))
+            (index, (len(ladder) - 1) * step // (FIRST_RUNGS - 1))
             for index, ladder in enumerate(ladders)
-            for rung in np.linspace(0, len(ladder) - 1, FIRST_RUNGS)
+            for step in range(FIRST_RUNGS)
         ]
         if start is not None:
             first += zip(start.ladder.tolist(), start.rung.tolist(), strict=True)
@@ -116,13 +122,15 @@ class Relaxation:
         if not new:
             return False
         rows, strata = self._program.gains.shape
-        indices, values = [], []
+        indices, values = list[Ints](), list[Floats]()
         for index, rung in new:
             ladder = self._ladders[index]
             self._columns[index, rung] = ladder.costs[rung] / self._unit
-            indices.append(np.append(rows + ladder.strata, rows + strata + index))
-            values.append(np.append(ladder.shares[rung], 1.0))
-        starts = np.cumsum([0, *map(len, indices)])
+            indices.append(ladder.strata)
+            values.append(ladder.shares[rung])
+        # Each column ends with a 1 in its ladder's row.
+        ends = np.cumsum(list(map(len, indices)))
+        starts = np.append(0, ends + np.arange(1, len(new) + 1))
         self._highs.addCols(
             len(new),
             np.array([0.0 if self._repairing else self._columns[pair] for pair in new]),
@@ -130,8 +138,8 @@ class Relaxation:
             np.full(len(new), np.inf),
             starts[-1],
             starts[:-1],
-            np.concatenate(indices),
-            np.concatenate(values),
+            rows + np.insert(np.concatenate(indices), ends, [strata + index for index, _ in new]),
+            np.insert(np.concatenate(values), ends, 1.0),
         )
         return True
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fairpost.methods.constrain.solver.cells import Cutoffs, drawable
+from fairpost.methods.constrain.solver.descent import Descent
 from fairpost.methods.constrain.solver.program import Program
 from fairpost.methods.constrain.solver.search import search
 from fairpost.methods.constrain.solver.strata import Ladder, Strata
@@ -19,6 +20,8 @@ from fairpost.tables.arrays import Floats, Ints, Mask
 
 ROUNDS = 12
 NODES = 600  # divided by the number of dials
+MANY_CELLS = 30
+_PENALTY = 20.0
 REACH = 3.0  # a threshold moves past at most this many times the root of its cell's rows
 
 
@@ -45,6 +48,10 @@ class Draws:
         """[k] the share of each stratum that the lottery decides positive."""
         won = self.draw < cutoffs.chance(self.rank)
         return self.sure + np.bincount(self.column, self.share * won, len(self.strata))
+
+    def expected(self, cutoffs: Cutoffs) -> Floats:
+        chances = self.share * cutoffs.chance(self.rank)
+        return self.sure + np.bincount(self.column, chances, len(self.strata))
 
 
 def allowed_cutoffs(
@@ -86,11 +93,14 @@ def repair_cutoffs(
     draws: list[Draws],
 ) -> tuple[list[Cutoffs], Floats]:
     """The policy as moved, and the share that its decisions give. It may still break a row."""
-    for attempt in range(ROUNDS + 1):
+    if len(policy) > MANY_CELLS:
+        policy = _mend_cells(program, strata, policy, allowed, draws)
+    rounds = ROUNDS if len(policy) <= NODES else 0
+    for attempt in range(rounds + 1):
         share = np.zeros(len(strata))
         for cutoffs, rows in zip(policy, draws, strict=True):
             share[rows.strata] = rows.positive(cutoffs)
-        if attempt == ROUNDS or not program.broken(program.evaluate(share)[0]).size:
+        if attempt == rounds or not program.broken(program.evaluate(share)[0]).size:
             break
         # Two dials of one cell can both reach a row, so the sum of their effects is checked again.
         dials = [list(_dials(*cell, strata)) for cell in zip(policy, allowed, draws, strict=True)]
@@ -102,6 +112,42 @@ def repair_cutoffs(
         chosen = iter(found.rungs)
         policy = [_turned([values[next(chosen)] for values, _ in cell]) for cell in dials]
     return list(map(_tidied, policy, draws)), share
+
+
+def _mend_cells(
+    program: Program,
+    strata: Strata,
+    policy: list[Cutoffs],
+    allowed: list[AllowedCutoffs],
+    draws: list[Draws],
+) -> list[Cutoffs]:
+    """Moves only the cells that break a row, with the helper variables where the plan has them.
+
+    Among many cells the ends of a gap have no cause to move, and each cell can then mend itself.
+    """
+    policy, (planned, share) = list(policy), np.zeros((2, len(strata)))
+    cell = np.zeros(len(strata), np.intp)
+    for index, (cutoffs, own) in enumerate(zip(policy, draws, strict=True)):
+        planned[own.strata], share[own.strata] = own.expected(cutoffs), own.positive(cutoffs)
+        cell[own.strata] = index
+    offsets = program.offsets + program.links @ program.roomy_helpers(planned)
+    # To break a row by one decision costs more than to change a good many.
+    weights = _PENALTY / np.maximum(program.gains.largest(1 / strata.rows), 1e-30)
+    for _ in range(ROUNDS):
+        rows = offsets + program.gains @ share
+        broken = np.setdiff1d(program.broken(rows), program.pieces_of[-1])
+        moving = np.unique(cell[program.gains.column[np.isin(program.gains.row, broken)]]).tolist()
+        if not moving:
+            break
+        dials = [list(_dials(policy[c], allowed[c], draws[c], strata)) for c in moving]
+        ladders = [ladder for own in dials for _, ladder in own]
+        start = np.array([ladder.costs.argmin() for ladder in ladders])
+        chosen = iter(Descent(program, ladders).mend(start, rows, weights))
+        for index, turned in zip(moving, dials, strict=True):
+            policy[index] = _turned([values[next(chosen)] for values, _ in turned])
+            share[draws[index].strata] = draws[index].positive(policy[index])
+        weights[broken] *= 2
+    return policy
 
 
 def _tidied(cutoffs: Cutoffs, draws: Draws) -> Cutoffs:

@@ -124,7 +124,8 @@ class Mixture:
         return (np.bincount(self.ladder, self.weight * self.rung) + 1e-9).astype(np.intp)
 
     def share(self, ladders: list[Ladder], size: int) -> Floats:
-        share = np.zeros(size)
-        for index, rung, weight in zip(self.ladder, self.rung, self.weight, strict=True):
-            share[ladders[index].strata] += weight * ladders[index].shares[rung]
-        return share
+        members = list(zip(self.ladder.tolist(), self.rung.tolist(), strict=True))
+        slots = [ladders[index].strata for index, _ in members]
+        shares = np.concatenate([ladders[index].shares[rung] for index, rung in members])
+        weights = np.repeat(self.weight, list(map(len, slots))) * shares
+        return np.bincount(np.concatenate(slots), weights, size).astype(np.float64, copy=False)
