@@ -10,7 +10,7 @@ from fairpost.metrics.idle import refuse_idle
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.metrics.language import Requirement
-from fairpost.metrics.plan import metrics_in
+from fairpost.metrics.plan import metrics_in, names_decision
 from fairpost.metrics.verdicts import Verdict, judge
 from fairpost.pipeline.direction import against_labels, failing_figure_if_reversed, favorable_doubt
 
@@ -83,9 +83,11 @@ def _require_with_labels(
     requirements: Sequence[Requirement], tallied: LabelledTally, way_out: str
 ) -> None:
     """Refuse the decisions that the requirements judge, if they plainly run against the labels."""
-    asked = metrics_in(requirement.difference for requirement in requirements)
-    metrics = (metric for metric in asked if CATALOGUE[metric.name].needs_decision)
-    for column in dict.fromkeys(metric.of_column for metric in metrics):
+    asked = [requirement.difference for requirement in requirements]
+    columns = [m.of_column for m in metrics_in(asked) if CATALOGUE[m.name].needs_decision]
+    if names_decision(asked):
+        columns.append(None)
+    for column in dict.fromkeys(columns):
         if problem := against_labels(tallied, column):
             advice = "Recode that column, or check --decision-means." if column else way_out
             raise FairpostError(f"{problem} {advice}")

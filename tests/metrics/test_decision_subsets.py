@@ -62,6 +62,12 @@ def test_a_count_of_nobody_passes_unless_nobody_could_be_counted(rows):
     assert status("count[decision == 1 and score > 2] <= 5") == "unsure"
 
 
+def test_a_gate_refuses_decisions_that_run_against_the_labels(rows):
+    reversed_ = rows.assign(decision=(rows.score < 0.5) * 1)
+    with pytest.raises(FairpostError, match="--decision-means"):
+        fairpost.check(reversed_, require=["sum(score)[decision == 1] <= 500"])
+
+
 def test_a_fit_treats_it_as_the_count_that_it_spells(rows):
     def decided(require):
         return fairpost.constrain(

@@ -142,7 +142,7 @@ class RowDraws(Draws):
         totals = np.bincount(self.cluster, amount * self.mass, len(self.examples))
         factors = self.factors
         if summed in self.amounts:
-            totals, factors = np.ones(len(totals)), self._amount_draws[summed]
+            totals, factors = np.ones_like(totals), self._amount_draws[summed]
         clusters = scope.take(self.examples).where(totals != 0)
         sums = np.zeros((len(scope), self.count))
         for start in range(0, len(scope), _PARTS_AT_ONCE):
