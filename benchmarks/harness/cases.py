@@ -115,6 +115,7 @@ def _targets() -> Iterator[Case]:
     yield _target(REGRESS, "polars", POLARS, times_the_time=4, megabytes=500)
     yield from _grouping_targets()
     yield from _paper_targets()
+    yield from _class_targets()
     yield from _calibrate_targets()
 
 
@@ -163,6 +164,23 @@ def _grouping_targets() -> Iterator[Case]:
             SHARED_SUMS,
             Target(times_the_time=2, megabytes=500),
         )
+
+
+def _class_targets() -> Iterator[Case]:
+    require = f"--require 'demographic_parity(sex) <= {checks.CLASS_LIMIT}' --confidence none"
+    small = Input(13_492, "occupations")
+    case = Case(
+        "constrain",
+        small,
+        f"fairpost constrain {{input}} --score 'p_*' {require} --using sex {SAVE}",
+        checks.parity_of_classes,
+    )
+    program = Peer("a program over all rows", f"highs_rowwise.py {{input}} {checks.CLASS_LIMIT}")
+    yield _target(case, "six-classes", program, small, times_as_fast=5)
+    # The peer takes five times as long as the case above, at least.
+    peer_time = ("target/constrain/six-classes", 5, None)
+    yield _target(case, "six-classes-large", None, replace(small, rows=MILLION), beside=peer_time)
+    yield _target(case, "28-classes", None, replace(small, rows=30_000, classes=28), megabytes=1000)
 
 
 def _paper_targets() -> Iterator[Case]:

@@ -15,6 +15,7 @@ from harness.trial import Trial
 
 ODDS_LIMIT = 0.02
 PARITY_LIMIT = 0.05
+CLASS_LIMIT = 0.02
 GAPS = {"tpr": "gap(tpr, by=[sex, race])", "fpr": "gap(fpr, by=[sex, race])"}
 AMOUNTS = {
     "sum": "gap(sum(score)[decision == 1], by=[sex, race])",
@@ -72,6 +73,19 @@ def _follows_scores(path: Path) -> None:
         excess += np.bincount(tenth, decision - score, 11)
         variance += np.bincount(tenth, score * (1 - score), 11)
     _expect(np.all(excess**2 <= 25 * variance), f"{path.stem}: the lottery is not the scores'")
+
+
+def parity_of_classes(trial: Trial) -> None:
+    """Every class is within the limit, at about the accuracy of the peer if there is one."""
+    path = _applied(trial)
+    sex, decision = _columns(path, "sex", "decision")
+    size = decision.max() + 1
+    men, women = (np.bincount(decision[sex == x], minlength=size) for x in ("Male", "Female"))
+    gap = np.abs(men / men.sum() - women / women.sum()).max()
+    _expect(gap <= CLASS_LIMIT + ROUNDING, f"a class's gap is {gap:.4f}")
+    if trial.stdout("theirs").exists():
+        ours, theirs = _accuracy(path), trial.printed("theirs")["accuracy"]
+        _expect(ours > theirs - 0.005, f"the accuracy is {ours:.4f}, and the peer's {theirs:.4f}")
 
 
 def same_lottery(trial: Trial) -> None:

@@ -30,6 +30,7 @@ class Input:
     features: int = 0
     suffix: str = "parquet"
     seed: int = 0
+    classes: int = 6  # of the kind "occupations"
 
     def path(self, cache: Path) -> Path:
         """The file, made if the cache lacks it. Editing this module makes every file anew."""
@@ -130,6 +131,17 @@ def _multiclass(shape: Input, random: np.random.Generator, rows: int) -> Columns
     return {f"p_{name}": chances[name] for name in range(CLASSES)} | {"label": label}
 
 
+def _occupations(shape: Input, random: np.random.Generator, rows: int) -> Columns:
+    """A weak, calibrated model of classes that differ in size, each leaning to one sex."""
+    sex, places = random.integers(2, size=rows), np.arange(shape.classes)[:, None]
+    logit = 1.2 * random.standard_normal((shape.classes, rows), np.float32)
+    odds = np.exp(logit - places / shape.classes + 0.7 * np.cos(2 * places) * (2 * sex - 1))
+    chances = odds / odds.sum(axis=0)
+    label = (random.random(rows) > chances.cumsum(axis=0)[:-1]).sum(axis=0)
+    scores = {f"p_{name}": own.astype(np.float32) for name, own in enumerate(chances)}
+    return {"sex": pa.array(["Female", "Male"]).take(sex), "label": label} | scores
+
+
 def _candidates(shape: Input, random: np.random.Generator, rows: int) -> Columns:
     """Candidate 0 is the best overall; each of the next six is far better on one group."""
     codes = [random.integers(values, size=rows) for values in GROUP_VALUES]
@@ -196,6 +208,7 @@ def _crime(shape: Input, random: np.random.Generator, rows: int) -> Columns:
 _KINDS: dict[str, Callable[[Input, np.random.Generator, int], Columns]] = {
     "binary": _binary,
     "multiclass": _multiclass,
+    "occupations": _occupations,
     "candidates": _candidates,
     "miscalibrated": _miscalibrated,
     "probabilities": _probabilities,

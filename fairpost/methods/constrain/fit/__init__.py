@@ -109,6 +109,7 @@ def fit(run: Run[ConstrainOptions]) -> ConstrainFit:
         tallied=outcome.tallied,
         groups=groups,
         scores=outcome.scores,
+        optimum=optimum.remixed(),
         share=realized.share,
         proxies=proxies,
     )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+from fairpost.methods.constrain.solver.columns.pool import Pool
 from fairpost.methods.constrain.solver.optimize import NODES, best_mixture, best_pure
 from fairpost.methods.constrain.solver.problem import Problem, Solution
 from fairpost.methods.constrain.solver.program import Program
@@ -63,6 +64,13 @@ class Optimum:
         problem = replace(problem, ladders=choices.ladders)
         mixed = best_mixture(problem)
         return cls(family, choices, problem, mixed, mixed if lottery else best_pure(mixed), lottery)
+
+    def remixed(self) -> Optimum:
+        """With the best mixture of all the rungs, where a search for single rules has made more."""
+        if not isinstance(self.problem.ladders[0], Pool):
+            return self
+        again = best_mixture(self.mixed.problem, self.mixed.mixture)
+        return replace(self, mixed=replace(self.mixed, mixture=again.mixture, share=again.share))
 
     def solve(self, problem: Problem, nodes: int = NODES) -> Solution:
         """Another problem over ladders like these, with a lottery only if this one may hold one."""

@@ -120,7 +120,7 @@ class GeneratedFamily:
             shift = program.gains @ (share - share_of_cells(cells, len(share)))
             inside = steps * (attempt / 2 if self.coverage < 1 else 0)
             aim = replace(program, offsets=program.offsets + shift + inside)
-            if (moved := tune(aim, cells, helpers, np.zeros(len(rows)))[0]) is None:
+            if (moved := tune(aim, cells, helpers, np.zeros(len(rows)))) is None:
                 break
             policy = moved
         return Realized(rules, share)

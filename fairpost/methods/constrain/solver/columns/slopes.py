@@ -38,7 +38,8 @@ def follow_slopes(
     counts = np.ones(size)
     for pool in pools:
         counts[pool.strata] = pool.rows.counts.repeat(pool.rows.decisions - 1)
-    inside = program.gains.largest(1 / counts) * soft / 2  # half a row's worth
+    half_row = program.gains.largest(1 / counts) * soft / 2
+    inside = half_row.copy()
 
     def assess(rules: Sequence[Rule]) -> tuple[list[Standing], Floats, Floats, float]:
         standings, share = list(map(PointShape.standing, shapes, rules)), np.zeros(size)
@@ -57,6 +58,8 @@ def follow_slopes(
         if radius < (LEAST_RADIUS if best is None else FIRST_RADIUS / 8):
             break
         weights[broken] *= GROWTH
+        if radius < FIRST_RADIUS / 4:  # the slopes are then too rough to land on a limit
+            inside[broken] += half_row[broken]
         slopes = [_slopes(*cell, radius) for cell in zip(pools, shapes, standings, strict=True)]
         columns = [
             (touched, gains @ effect, price * flux)

@@ -28,7 +28,6 @@ from fairpost.policies import lottery
 from fairpost.tables.arrays import Floats, Ints
 
 SWEEPS = 24
-POLISHING = 2  # sweeps that end within the limits, after which more would only fit noise
 OFFSET_SWEEPS = 8  # before the other dials are used
 _STRIDES = np.sort(strides(12))
 _APART = 1e-9  # positions that are closer, for their size, may be equal but for rounding
@@ -94,11 +93,8 @@ def share_of_cells(cells: Sequence[Tuned], size: int) -> Floats:
 
 def tune(
     program: Program, cells: Sequence[Tuned], helpers: Floats, prices: Floats
-) -> tuple[list[Members] | None, float]:
-    """The best rules seen that meet every row, and their objective.
-
-    The helpers and prices are those of a nearby mixture.
-    """
+) -> list[Members] | None:
+    """The first rules that meet every row. The helpers and prices are a nearby mixture's."""
     size = program.gains.shape[1]
     is_objective = program.defines == program.links.shape[1] - 1
     limits = np.where(is_objective, np.inf, ROUNDING * program.sizes)
@@ -107,11 +103,12 @@ def tune(
     blocks = [touched_by(program, cell.pool.strata) for cell in free]
     rows = program.offsets + program.gains @ share_of_cells(cells, size)
     rows += program.links[:, :-1] @ helpers[:-1]
-    best, least, within = None, np.inf, 0
     for sweep in range(1, SWEEPS + 1):
         for cell, (touched, gains) in zip(free, blocks, strict=True):
             offsets = min(len(cell.dials), cell.pool.rows.decisions)
             for dial in range(len(cell.dials) if sweep > OFFSET_SWEEPS else offsets):
+                if (rows[touched] <= limits[touched]).all():
+                    break
                 ranges, change, here = cell.options(dial)
                 options = rows[touched] + change @ gains.T
                 loss = options[:, is_objective[touched]].max(axis=1)
@@ -124,11 +121,8 @@ def tune(
         if sweep % HELPER_TURNS == 1:
             for link in program.links.T[:-1]:
                 move_helper(link, rows, weights, is_objective)
-        real, values = program.evaluate(share_of_cells(cells, size))
-        if not program.broken(real).size:
-            if values[-1] < least:
-                best, least = [cell.members() for cell in cells], float(values[-1])
-            if (within := within + 1) == POLISHING:
-                break
+        share = share_of_cells(cells, size)
+        if not program.broken(program.evaluate(share)[0]).size:
+            return [cell.members() for cell in cells]
         weights[rows > limits] *= GROWTH
-    return best, least
+    return None
