@@ -47,6 +47,7 @@ class Rate:
     lacking: str  # why it is undefined where the denominator is 0: "no positive labels"
     span: tuple[Any, Any] | None = (0.0, 1.0)  # of one row's value, where it is known
     summed: str = ""  # the tally's sum that the numerator averages, if any
+    name: str = "the figure"
 
 
 @dataclass(frozen=True, eq=False)

@@ -175,7 +175,7 @@ class View:
         return Total(inside, self.scope, among)
 
     def rate(self, numerator: Any, denominator: Any, lacking: str = "no labelled rows") -> Term:
-        return Rate(numerator, denominator, self.scope, lacking)
+        return Rate(numerator, denominator, self.scope, lacking, name=self.metric)
 
     def _average(self, name: str, over: Mask, inside: Mask | bool = True, span: Any = None) -> Term:
         mass = self.tally.mass

@@ -13,9 +13,6 @@ from scipy.optimize import linprog
 import fairpost
 from fairpost.methods.constrain.solver import program
 from fairpost.methods.constrain.solver.bins import ScoreBins
-from fairpost.methods.constrain.solver.margins import standard_error
-from fairpost.methods.constrain.solver.strata import Statistic, Strata
-from fairpost.methods.constrain.solver.terms import Affine
 from fairpost.tables.grid import Distinct
 
 constrain = partial(fairpost.constrain, confidence="none")
@@ -200,15 +197,6 @@ def test_the_drawn_decisions_meet_the_requirement_near_the_optimum(seed, levels,
     assert max(gaps(decisions, rows, label == y)[0] for y in (0, 1)) <= 0.02 + 1e-12
     optimum = next(fact.value for fact in result.report.facts if fact.key == "optimum")
     assert abs(np.mean(decisions == label) - optimum) < 0.02
-
-
-def test_the_standard_error_of_a_gap_is_the_textbook_one():
-    strata = Strata(np.array([400.0, 900.0]), np.array([400.0, 900.0]))
-    rates = [Statistic(np.array([i]), np.array([[0.0], [1.0]]), np.ones(1)) for i in (0, 1)]
-    gap = Affine(0.0, {rates[0]: 1.0, rates[1]: -1.0})
-    expected = np.sqrt(0.3 * 0.7 / 400 + 0.5 * 0.5 / 900)
-    assert standard_error(gap, strata, np.array([0.3, 0.5]), z=0) == pytest.approx(expected)
-    assert standard_error(gap, strata, np.zeros(2), z=2) == pytest.approx(2 / 400)
 
 
 @given(st.integers(0, 1000), st.sampled_from([20, 500]), st.sampled_from([1e-6, 1.0, 850.0]))

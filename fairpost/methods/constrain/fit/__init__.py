@@ -24,13 +24,15 @@ from fairpost.methods.constrain.gather.features import sample_features
 from fairpost.methods.constrain.gather.score_tally import ScoreTally
 from fairpost.methods.constrain.gather.scored_rows import sample_rows
 from fairpost.methods.constrain.options import ConstrainOptions
-from fairpost.methods.constrain.solver.family import Family, Optimum
+from fairpost.methods.constrain.solver.family import Family, Optimum, Realized
+from fairpost.methods.constrain.solver.new_rows import with_drift
+from fairpost.methods.constrain.solver.problem import Problem
 from fairpost.methods.constrain.solver.program import MAX_STRATA, TOO_LARGE
 from fairpost.methods.constrain.solver.realize import realize
 from fairpost.methods.constrain.solver.thresholds import ThresholdFamily, pin_rare_cells
 from fairpost.metrics.language import parse_expression
 from fairpost.metrics.minimum import GroupMinimum
-from fairpost.metrics.plan import TallyPlan
+from fairpost.metrics.plan import TallyPlan, group_columns_in
 from fairpost.pipeline.deciding import decide_rows
 from fairpost.pipeline.fitting import new_policy
 from fairpost.pipeline.inputs import allowed_columns, group_columns
@@ -61,13 +63,14 @@ def fit(run: Run[ConstrainOptions]) -> ConstrainFit:
         raise FairpostError(TOO_LARGE)
     goal = with_floors(goal, counted, groups)
 
-    problem, unguarded = pose(goal, counted, None if options.may_settle else options.aim), None
-    family = _family(run, counted, features)
+    problem, unguarded = pose(goal, counted), None
+    problem = replace(problem, confidence=options.aim, may_settle=options.may_settle)
+    family = _family(run, goal, counted, features)
     if counted.blind.any():
         problem, unguarded = guard(goal, counted, family, problem)
     # A lottery among cuts would move rows past any bound on their shifts.
     lottery = bool(roles.key) and options.max_shift is None
-    optimum, bent = pin_rare_cells(Optimum.of(family, problem, lottery=lottery))
+    optimum, bent, realized, broken = _solve(family, problem, lottery=lottery)
     found = ConstrainFit(
         policy=None,
         tallied=counted.tallied,
@@ -80,13 +83,12 @@ def fit(run: Run[ConstrainOptions]) -> ConstrainFit:
         sweep=[sweep(goal, optimum, limit) for limit in options.limits()],
         unguarded=unguarded,
         features=features,
+        aim=options.aim,
         bent=bent,
+        broken=broken,
     )
-    if bent or not optimum.chosen.feasible:
+    if realized is None or broken:
         return found
-    realized, broken = realize(optimum)
-    if broken:
-        return replace(found, broken=broken)
 
     aim = "maximize" if goal.maximize else "minimize"
     policy = new_policy(
@@ -95,10 +97,7 @@ def fit(run: Run[ConstrainOptions]) -> ConstrainFit:
         realized.rules,
         using=using,
         lottery=realized.rules.lottery,
-        settings={
-            aim: goal.objective.text,
-            "confidence": None if options.may_settle else options.aim,
-        },
+        settings={aim: goal.objective.text, "confidence": options.confidence},
         requirements=[requirement.text for requirement in goal.requirements],
     )
     proxies = find_proxies(source, features, groups, roles.key)
@@ -115,7 +114,22 @@ def fit(run: Run[ConstrainOptions]) -> ConstrainFit:
     )
 
 
-def _family(run: Run[ConstrainOptions], counted: ScoreTally, features: Sequence[Feature]) -> Family:
+def _solve(
+    family: Family, problem: Problem, *, lottery: bool
+) -> tuple[Optimum, bool, Realized | None, Sequence[int]]:
+    """The optimum, whether a few rows bend it, its rules, and the requirements that they break."""
+    drifting = with_drift(family, problem, lottery=lottery)
+    optimum, bent = pin_rare_cells(Optimum.of(family, drifting, lottery=lottery))
+    realized, broken = (None, ()) if bent or not optimum.chosen.feasible else realize(optimum)
+    if (realized is None or broken) and problem.may_settle and problem.takes_margins:
+        # A margin that nobody asked for is never the reason that there is no policy.
+        return _solve(family, replace(problem, confidence=None), lottery=lottery)
+    return optimum, bent, realized, broken
+
+
+def _family(
+    run: Run[ConstrainOptions], goal: Goal, counted: ScoreTally, features: Sequence[Feature]
+) -> Family:
     if has_many_decisions(counted.roles):
         return sample_rows(run, counted)
     if features:
@@ -123,4 +137,7 @@ def _family(run: Run[ConstrainOptions], counted: ScoreTally, features: Sequence[
     sign = -1 if counted.roles.scores.lower_is_positive else 1
     draws = partial(count_draws, run.source, counted, run.options.seed)
     binned, strata, pooling = counted.binned, counted.strata, counted.pooling
-    return ThresholdFamily(binned, strata, pooling, sign, counted.folds, draws)
+    # Blind spots begin and end at some score, which no smooth curve does.
+    compared = group_columns_in(goal.expressions())
+    profiles = None if counted.blind.any() else counted.profiles(compared)
+    return ThresholdFamily(binned, strata, pooling, sign, counted.folds, draws, profiles)

@@ -10,10 +10,11 @@ from fairpost.methods.constrain.solver.problem import Limit, Problem
 from fairpost.methods.constrain.solver.sublevel import NotConvexError
 from fairpost.methods.constrain.solver.terms import Affine, Largest, ShareTerm
 from fairpost.methods.constrain.solver.translate import Translator
-from fairpost.metrics.binding import bind
+from fairpost.metrics.binding import Formula, bind
 from fairpost.metrics.explain import reason, spoilt_by_some_groups
 from fairpost.metrics.language import ByGroup, Expression, Requirement, walk
 from fairpost.metrics.plan import metrics_in
+from fairpost.tables.arrays import Floats
 
 _STRICTLY = 1e-7  # well above the solver's tolerance
 _NEAREST = {
@@ -28,19 +29,22 @@ _NEAREST = {
 }
 
 
-def pose(goal: Goal, counted: ScoreTally, confidence: float | None) -> Problem:
+def pose(goal: Goal, counted: ScoreTally) -> Problem:
     """The problem has no ladders yet: a family supplies them."""
     objective = terms.scale(_term(goal.objective, counted), -1.0 if goal.maximize else 1.0)
     limits = []
     for requirement in goal.requirements:
         excesses = [excess_of(requirement, x, x) for x in _terms(requirement.difference, counted)]
         excess = Largest(tuple(excesses)) if excesses[1:] else excesses[0]
-        limits.append(Limit(excess, on_new_rows=requirement in goal.stated))
+        is_rate = requirement in goal.stated and not _grows_with_the_rows(requirement, counted)
+        limits.append(Limit(excess, on_new_rows=is_rate))
     tiebreak = None
     can_be_right = counted.tallied.labelled.any() and counted.roles.classes.predicts
     if goal.objective.node != ACCURACY.node and can_be_right:
         tiebreak = terms.scale(_term(ACCURACY, counted), -1.0)
-    problem = Problem(counted.strata, [], objective, tuple(limits), tiebreak, confidence)
+    problem = Problem(
+        counted.strata, [], objective, tuple(limits), tiebreak, unevenness=counted.unevenness
+    )
     # The solver can search for one anchor, and only in a requirement.
     anchors = 0.0
     for requirement, limit in zip(goal.requirements, limits, strict=True):
@@ -62,6 +66,22 @@ def excess_of(requirement: Requirement, low: ShareTerm, high: ShareTerm) -> Shar
     return terms.add(high if direction(requirement) > 0 else terms.scale(low, -1.0), Affine(room))
 
 
+def _grows_with_the_rows(requirement: Requirement, counted: ScoreTally) -> bool:
+    """Whether it limits a count or a total, which says nothing about a file of another size."""
+    formula = bind(requirement.difference, counted.chances.even)
+    mass = counted.masses(_uneven(formula, counted))
+    once, twice = formula.value(mass), formula.value(2 * mass)
+    return not np.isclose(once, twice, rtol=1e-9, atol=1e-12)
+
+
+def _uneven(formula: Formula, counted: ScoreTally) -> Floats:
+    """[slots] a policy under which no rate that can be defined lacks rows and no two coincide."""
+    even = counted.strata.even
+    uneven = np.random.default_rng(0).uniform(-0.5, 0.5, len(even)) / (counted.strata.decisions - 1)
+    # Only a little, or least squares could magnify it into a negative rate.
+    return even * (1 + uneven * (1e-3 if formula.weighted else 1))
+
+
 def _term(expression: Expression, counted: ScoreTally) -> ShareTerm:
     return _terms(expression, counted)[0]
 
@@ -69,11 +89,7 @@ def _term(expression: Expression, counted: ScoreTally) -> ShareTerm:
 def _terms(expression: Expression, counted: ScoreTally) -> list[ShareTerm]:
     """The figure and then, where groups are known by probability, its weighted estimate."""
     formula = bind(expression, counted.chances.even)
-    # An uneven policy, under which no rate that can be defined lacks rows and no two coincide.
-    even = counted.strata.even
-    uneven = np.random.default_rng(0).uniform(-0.5, 0.5, len(even)) / (counted.strata.decisions - 1)
-    # Only a little, or least squares could magnify it into a negative rate.
-    share = even * (1 + uneven * (1e-3 if formula.weighted else 1))
+    share = _uneven(formula, counted)
     mass = counted.masses(share)
     if np.isnan(formula.value(mass)):
         way_out = "Fit on other rows"

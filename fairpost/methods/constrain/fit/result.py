@@ -1,7 +1,7 @@
 """What `constrain` found, and the further figures that only its report pays for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,11 +19,14 @@ from fairpost.methods.constrain.solver.new_rows import (
 )
 from fairpost.methods.constrain.solver.optimize import best_pure
 from fairpost.methods.constrain.solver.problem import Solution
+from fairpost.methods.constrain.solver.risk import Risk, UncertainRows
 from fairpost.metrics.binding import bind
 from fairpost.metrics.proxies import Proxy
 from fairpost.pipeline.fitting import Fit
 from fairpost.tables.arrays import Floats
 from fairpost.tables.features import Feature
+
+_CLOSE = 0.02  # bounds on a chance leave nothing for a bootstrap to find
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +38,7 @@ class ConstrainFit(Fit):
     sweep: Sequence[SweepPoint]
     unguarded: Solution | None  # with blind spots: the best mixture, were they passed over
     features: Sequence[Feature]
+    aim: float | None  # the chance with which the requirements were to hold on new rows
     proxies: Sequence[Proxy] = ()
     bent: bool = False  # there is no policy, since a handful of rows would steer it
     broken: Sequence[int] = ()  # there is no policy, since the draws break these requirements
@@ -43,6 +47,30 @@ class ConstrainFit(Fit):
     def held_out(self) -> Floats:
         """[strata] the share to expect on new rows."""
         return held_out_share(self.optimum)
+
+    @cached_property
+    def risk(self) -> Risk | None:
+        """That of the policy or, with none, of the optimum; None if no rate is limited."""
+        solution = self.optimum.chosen
+        if (uncertain := UncertainRows.of(solution.problem)) is None:
+            return None
+        if not self.policy:
+            return Risk.of(uncertain, self.optimum.mixed.unpadded or solution)
+        # New rows have draws of their own, so a lottery is judged by its chances.
+        if not self.policy.key or self.optimum.on_a_sample:
+            solution = replace(solution, share=self.share)
+        is_raw = solution.settled and not solution.guide
+        if self.optimum.problem.takes_margins and not is_raw:
+            return Risk.of(uncertain, solution)
+        return Risk(uncertain, solution, self.held_out - self.optimum.chosen.share)
+
+    @cached_property
+    def unpadded(self) -> Solution:
+        """The optimum with no margin."""
+        if (exact := self.optimum.chosen.unpadded) is None:
+            return self.optimum.chosen
+        found = exact if self.optimum.lottery else best_pure(exact)
+        return found if found.feasible else self.optimum.chosen
 
     def chance(self, index: int) -> float:
         """The chance that a stated requirement holds in the population that the rows sample."""
@@ -56,7 +84,15 @@ class ConstrainFit(Fit):
             values: Floats = bind(requirement.difference, counted.chances.even).values(mass)[0]
             return np.abs(values) if requirement.sign == "==" else direction(requirement) * values
 
-        return chance_of_holding(excess, counted.strata, counted.masses(self.held_out))
+        if not (self.risk and (own := self.risk.owned_by(index)).any()):
+            return chance_of_holding(excess, counted.strata, counted.masses(self.held_out), 1.0)
+        least, most = self.risk.chance_bounds(index)
+        if most - least < _CLOSE:
+            return least
+        share = self.risk.solution.share + self.risk.drift
+        repeats = self.risk.uncertain.influence.repeats(share)[own].max()
+        chance = chance_of_holding(excess, counted.strata, counted.masses(share), repeats)
+        return min(max(chance, least), most)
 
     def thinnest(self, index: int) -> list[tuple[str, int]]:
         """The groups that a requirement compares, with their rows, fewest first."""

@@ -47,7 +47,7 @@ def guard(
             )
     unguarded = Optimum.of(family, problem, lottery=True).mixed
     stated = zip(goal.requirements, problem.requirements, strict=True)
-    limits = tuple(_limit(*pair, counted, problem, unguarded.share) for pair in stated)
+    limits = tuple(_limit(*pair, goal, counted, problem, unguarded.share) for pair in stated)
     guarded = replace(
         problem,
         objective=_objective(goal, counted, problem, unguarded.share),
@@ -81,7 +81,12 @@ def _bounds(expression: Expression, counted: ScoreTally, reference: Floats | Non
 
 
 def _limit(
-    requirement: Requirement, limit: Limit, counted: ScoreTally, problem: Problem, near: Floats
+    requirement: Requirement,
+    limit: Limit,
+    goal: Goal,
+    counted: ScoreTally,
+    problem: Problem,
+    near: Floats,
 ) -> Limit:
     if not reads_labels([requirement.difference], counted.plan):
         return limit
@@ -89,7 +94,7 @@ def _limit(
         with suppress(NotConvexError):
             ends = _bounds(requirement.difference, counted, reference)
             excess = excess_of(requirement, ends.low, ends.high)
-            if not limit.on_new_rows:
+            if requirement not in goal.stated:
                 # A floor of --no-harm compares the policy's worst case with the plain threshold's.
                 began = terms.value(excess, counted.strata, counted.plain_share)
                 excess = Largest((limit.excess, terms.add(excess, Affine(-max(0, began)))))

@@ -9,6 +9,7 @@ import numpy as np
 from fairpost.methods.blind_spots import find_blind_spots
 from fairpost.methods.constrain.gather.refining import refined_bins
 from fairpost.methods.constrain.gather.score_tally import PlainThreshold, ScoreTally
+from fairpost.methods.constrain.gather.unevenness import count_people, unevenness
 from fairpost.methods.constrain.options import ConstrainOptions
 from fairpost.methods.constrain.solver.bins import BinnedRows, ScoreBins
 from fairpost.methods.constrain.solver.strata import FOLDS
@@ -70,26 +71,28 @@ def tally_scores(
     else:
         bins, cut, rows = _place_bins(run, scores)
         by_key = bool(roles.key) and rows <= LARGE
+    of_people = bool(roles.key and run.options.require)
     knots = Knots.of(run.source, plan.amounts.amounts, roles.classes.decisions)
 
     def at_knots(plan: TallyPlan) -> TallyPlan:
         return replace(plan, marks={**plan.marks, KNOTS: knots}) if knots else plan
 
-    def count(plan: TallyPlan) -> LabelledTally:
-        work = partial(_count, at_knots(plan), roles, features, bins, by_key)
-        finished = plan.finish((scan(run.source, work),))
-        return replace(finished, knots=knots.values() if knots else {})
+    def count(plan: TallyPlan) -> tuple[LabelledTally, Tally | None]:
+        work = partial(_count, at_knots(plan), roles, features, bins, by_key, of_people)
+        tally, *by_person = scan(run.source, work)
+        finished = replace(plan.finish((tally,)), knots=knots.values() if knots else {})
+        return finished, by_person[0] if by_person else None
 
-    counted = count(plan)
+    counted, by_person = count(plan)
     require_rows(run, counted, labelled=False)
     refines = reads_labels and scores.width <= 2
     if refines and (finer := refined_bins(run.source, roles, bins, counted.tally)) is not bins:
         bins = finer
-        counted = count(plan)
+        counted, by_person = count(plan)
     lacking = reads_labels and not counted.labelled.all()
     if lacking and (spots := find_blind_spots(run.source, plan, bins.grid, using, features)):
         plan = spots.marked(plan)
-        counted = count(plan)
+        counted, by_person = count(plan)
     tally = counted.tally
     axes = [axis for axis in tally.axes if axis not in (SCORE_BIN, FOLD)]
     tallied = replace(counted, tally=tally.marginal(axes))
@@ -97,7 +100,10 @@ def tally_scores(
     binned = BinnedRows(bins, tally.codes(SCORE_BIN), stratum, tally.rows, tally.mass)
     cut = binned.most_accurate(tally.codes(LABEL)) if cut is None else cut
     plain = PlainThreshold(scores, cut, roles.classes)
-    return ScoreTally(at_knots(plan), roles, using, binned, fold, tally.units, tallied, plain)
+    uneven = unevenness(tally, stratum, tallied.tally, by_person, weighted=bool(roles.weight))
+    return ScoreTally(
+        at_knots(plan), roles, using, binned, fold, tally.units, tallied, plain, uneven
+    )
 
 
 def _place_bins(run: Run[ConstrainOptions], scores: Scores) -> tuple[ScoreBins, float | None, int]:
@@ -125,8 +131,9 @@ def _count(
     features: Sequence[Feature],
     bins: ScoreBins,
     by_key: bool,
+    of_people: bool,
     batch: Batch,
-) -> Tally:
+) -> tuple[Tally, ...]:
     axes = stratum_axes(plan, roles, batch)
     axes[SCORE_BIN] = Categories.numbered(bins.grid.bins(roles.scores.ranking(batch)), len(bins))
     if by_key:
@@ -137,4 +144,8 @@ def _count(
         feature_matrix(features, batch)
         if roles.key:
             fingerprints(batch, roles.key)
-    return Tally.of(axes, len(batch), weights=roles.weights(batch), skipped=batch.skipped)
+    tally = Tally.of(axes, len(batch), weights=roles.weights(batch), skipped=batch.skipped)
+    if not of_people:
+        return (tally,)
+    axes.pop(FOLD, None)
+    return tally, count_people(axes, len(bins), roles, batch)

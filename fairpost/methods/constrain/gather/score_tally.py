@@ -10,12 +10,15 @@ import numpy as np
 from fairpost.methods.blind_spots import BLIND
 from fairpost.methods.constrain.solver.bins import BinnedRows
 from fairpost.methods.constrain.solver.cells import Pooling
+from fairpost.methods.constrain.solver.smoothing import Profiles
 from fairpost.methods.constrain.solver.strata import FOLDS, Strata, share_of
+from fairpost.methods.constrain.solver.unevenness import Unevenness
 from fairpost.metrics.binding import bind
 from fairpost.metrics.chances import ChanceTally
-from fairpost.metrics.labelled_tally import LabelledTally
+from fairpost.metrics.labelled_tally import LABEL, LabelledTally
 from fairpost.metrics.language import Expression
 from fairpost.metrics.plan import TallyPlan
+from fairpost.names import canonical
 from fairpost.policies.rare import split_rare
 from fairpost.policies.rules import cells_of
 from fairpost.tables.arrays import Floats, Ints, Mask
@@ -62,6 +65,7 @@ class ScoreTally:
     units: Ints  # [entries of `binned`]: how many rows fall into folds one by one
     tallied: LabelledTally  # one entry for each stratum
     plain: PlainThreshold
+    unevenness: Unevenness
 
     @property
     def blind(self) -> Mask:
@@ -84,6 +88,15 @@ class ScoreTally:
         named, rare = split_rare(values, rows)
         place = np.where(named, np.cumsum(named) - 1, named.sum())
         return Pooling(list(compress(values, named)), place[cell], rare, int(rows[~named].sum()))
+
+    def profiles(self, compared: Sequence[str]) -> Profiles:
+        """`compared` are the columns that the expressions group by."""
+        tally = self.tallied.tally
+        label, axes = tally.codes(LABEL).astype(np.intp), [a for a in tally.axes if a != LABEL]
+        profile = np.unique(2 * tally.groups(axes)[0] + (label == 2), return_inverse=True)[1]
+        unread = set(map(canonical, self.using)) - set(map(canonical, compared))
+        kind = tally.groups(axis for axis in axes if axis not in unread)[0]
+        return Profiles(profile, label, self.pooling.cell, kind)
 
     @cached_property
     def plain_share(self) -> Floats:

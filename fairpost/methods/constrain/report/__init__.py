@@ -19,7 +19,7 @@ def describe(fit: ConstrainFit) -> Account:
         why = failures.explain(fit)
         return Account([*why.findings, *summary.pooled(fit)], [*why.sections, *trade_off(fit)])
     blind, held_out = unlabelled.blind_cost(fit), new_rows.held_out(fit)
-    ranking = corrections.ranking(fit)
+    ranking, price = corrections.ranking(fit), new_rows.price(fit)
     return Account(
         [
             *summary.alike(fit),
@@ -29,6 +29,7 @@ def describe(fit: ConstrainFit) -> Account:
             *held_out.findings,
             *proxy_findings(fit.proxies),
             summary.achieved(fit),
+            *price.findings,
             *costs.levelling_down(fit),
             *summary.pooled(fit),
         ],
@@ -42,5 +43,5 @@ def describe(fit: ConstrainFit) -> Account:
             *proxy_tables(fit.proxies),
             *roc_chart(fit),
         ],
-        [*summary.optima(fit), *ranking.facts, *blind.facts],
+        [*summary.optima(fit), *held_out.facts, *price.facts, *ranking.facts, *blind.facts],
     )

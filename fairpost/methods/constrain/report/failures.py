@@ -3,8 +3,11 @@
 import math
 from collections.abc import Iterable
 
+import numpy as np
+
 from fairpost.methods.constrain.fit.goal import direction, fixed_limit, limit_step
 from fairpost.methods.constrain.fit.result import ConstrainFit
+from fairpost.methods.constrain.report import new_rows
 from fairpost.methods.constrain.report.unlabelled import why_not
 from fairpost.methods.constrain.solver import conflicts
 from fairpost.metrics.language import Requirement
@@ -27,12 +30,12 @@ def explain(fit: ConstrainFit) -> Account:
 
 
 def _no_solution(fit: ConstrainFit) -> Account:
-    goal, optimum, confidence = fit.goal, fit.optimum, fit.optimum.problem.confidence
+    goal, optimum, confidence = fit.goal, fit.optimum, fit.aim
     conflict = conflicts.smallest_conflict(optimum)
     texts = [goal.requirements[index].text for index in conflict]
     kind = "policy" if optimum.lottery or not optimum.mixed.feasible else "policy without a lottery"
     proven = optimum.chosen.exact and optimum.family.exact and not fit.unguarded
-    sure = f" with confidence {confidence:g}" if confidence else ""
+    sure = f" with confidence {confidence:g}" if optimum.chosen.unpadded else ""
     what = f"{'; '.join(texts)}{' together' if texts[1:] else ''}{sure}"
     findings = [
         f"No {kind} exists that meets {what}."
@@ -44,12 +47,13 @@ def _no_solution(fit: ConstrainFit) -> Account:
     elif optimum.mixed.feasible:
         reached = number(fit.objective(optimum.mixed.share) or 0)
         findings.append(f"A lottery would reach {goal.objective.text} {reached}: pass --key COL.")
-    named = [(name, rows) for index in conflict for name, rows in fit.thinnest(index) if name]
-    if confidence and named:
-        name, rows = min(named, key=lambda pair: pair[1])
+    risk = fit.risk if optimum.chosen.unpadded else None
+    if risk and (own := np.any([risk.owned_by(index) for index in conflict], axis=0)).any():
+        weakest = risk.weakest(own)
+        small = " --min-group-size leaves small groups out of comparisons." if weakest.group else ""
         findings.append(
-            f"The widest margin is for {name}, judged on {rows:,} rows. "
-            "--min-group-size leaves small groups out of comparisons."
+            f"The widest margin is for {new_rows.words(weakest)}.{small} Without --confidence, "
+            "the fit comes as near to it as the rows allow."
         )
     table: list[list[Cell]] = []
     for index in conflict[:_MOST_LISTED]:

@@ -1,45 +1,53 @@
-"""What to expect of a fit on rows that it has not seen."""
-
-from collections.abc import Sequence
+"""What to expect of a fit on rows that it has not seen, and what its margin cost."""
 
 from fairpost.methods.constrain.fit.result import ConstrainFit
+from fairpost.methods.constrain.solver.risk import Weakest
 from fairpost.methods.constrain.solver.strata import FOLDS
-from fairpost.metrics.language import Expression, Requirement
+from fairpost.metrics.language import Expression
+from fairpost.reports import margins
 from fairpost.reports.model import Account, Cell, Table
-
-_LIKELY = 0.8
 
 
 def held_out(fit: ConstrainFit) -> Account:
-    """A warning for each requirement that may well not hold, and the figures."""
+    """The chances of holding, and the figures."""
 
     def both(expression: Expression) -> list[Cell]:
         return [fit.counted.value(expression, share) for share in (fit.share, fit.held_out)]
 
     rows: list[list[Cell]] = [[fit.goal.objective.text, *both(fit.goal.objective), None]]
-    warnings = []
-    for index, requirement in enumerate(fit.goal.stated):
-        chance = fit.chance(index)
-        rows.append([requirement.text, *both(requirement.left), chance])
-        if chance < _LIKELY:
-            warnings.append((chance, _warning(requirement, chance, fit.thinnest(index))))
-    findings = [text for _, text in sorted(warnings)]
-    if findings and fit.optimum.problem.confidence is None:
-        findings[-1] += " Pass --confidence 0.95 to leave a margin."
-    note = (
+    notes = [
         f"Held out: each of {FOLDS} folds decided by a fit on the others. The chance is that of "
         "holding in the population that these rows sample."
-    )
+    ]
     if fit.unguarded:
-        note += " It takes the missing labels at their worst; the figures pass over them."
+        notes[0] += " It takes the missing labels at their worst; the figures pass over them."
+    risk, prospects = fit.risk, []
+    for index, requirement in enumerate(fit.goal.stated):
+        chance = fit.chance(index)
+        rows.append([requirement.text, *both(requirement.left), round(chance, 3)])
+        if risk and (own := risk.owned_by(index)).any():
+            prospects.append(margins.Prospect(requirement.text, chance, words(risk.weakest(own))))
+        elif fit.aim:
+            notes.append(f"{requirement.text} takes no margin: it does not limit a rate.")
+    met, needed = False, None
+    if risk and fit.aim and not (met := risk.within(fit.aim)):
+        growth = fit.optimum.chosen.growth or risk.error.growth_needed(risk.slack, fit.aim)
+        needed = growth and growth * fit.counted.tallied.rows
+    said = margins.chances(prospects, fit.aim, met=met, rows_needed=needed)
     columns = ["figure", "fitted", "held out", "chance of holding"]
-    return Account(findings, [Table("held_out", "On new rows", columns, rows, [note])])
+    table = Table("held_out", "On new rows", columns, rows, notes)
+    return Account(said.findings, [table], said.facts)
 
 
-def _warning(requirement: Requirement, chance: float, groups: Sequence[tuple[str, int]]) -> str:
-    verdict = "is unlikely to hold" if chance < 0.5 else "may not hold"
-    odds = f"about {round(chance * 20) * 5}%" if chance >= 0.025 else "under 5%"
-    words = f"{requirement.text} {verdict} on new rows: its chance is {odds}."
-    if groups and groups[0][0]:
-        words += f" The smallest group is {groups[0][0]}, judged on {groups[0][1]:,} rows."
-    return words
+def price(fit: ConstrainFit) -> Account:
+    if not (fit.aim and fit.risk):
+        return Account([])
+    shares = fit.optimum.chosen.share, fit.unpadded.share
+    reached, exact = (fit.objective(share) or 0 for share in shares)
+    name = f"{'expected ' if fit.optimum.lottery else ''}{fit.goal.objective.text}"
+    return margins.price(name, reached, exact, maximize=fit.goal.maximize)
+
+
+def words(weakest: Weakest) -> str:
+    where = f" where {weakest.group}" if weakest.group else ""
+    return f"{weakest.rate}{where}, judged on {weakest.rows:,} {weakest.among}"

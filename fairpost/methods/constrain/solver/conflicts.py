@@ -23,7 +23,9 @@ def _without(problem: Problem, index: int) -> Problem:
 
 
 def _feasible(optimum: Optimum, problem: Problem) -> bool:
-    return optimum.solve(problem.any_policy(), NODES // 10).feasible
+    # Margins depend on the policy, and so on the objective.
+    asked = problem if problem.takes_margins else problem.any_policy()
+    return optimum.solve(asked, NODES // 10).feasible
 
 
 def binding(solution: Solution) -> list[int]:

@@ -38,6 +38,7 @@ class Family(Protocol):
     attempts: int  # at making the real decisions meet the requirements
     repairs: bool  # it moves its cut-offs to suit the draws
     exact: bool  # its choices are all the policies of their kind
+    freedom: int  # about how many numbers it fits to the rows' noise; 0 if it smooths them
     coverage: float  # the share of the file's rows that are in its units
     stratum: Ints  # [units]
     mass: Floats  # [units]
@@ -71,6 +72,11 @@ class Optimum:
             return self
         again = best_mixture(self.mixed.problem, self.mixed.mixture)
         return replace(self, mixed=replace(self.mixed, mixture=again.mixture, share=again.share))
+
+    @property
+    def on_a_sample(self) -> bool:
+        """Whether the shares are a sample's, and the rules are yet to be tuned to all rows."""
+        return self.family.repairs and self.family.coverage < 1
 
     def solve(self, problem: Problem, nodes: int = NODES) -> Solution:
         """Another problem over ladders like these, with a lottery only if this one may hold one."""

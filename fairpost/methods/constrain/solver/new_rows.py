@@ -6,21 +6,42 @@ from dataclasses import replace
 import numpy as np
 
 from fairpost.methods.constrain.solver import terms
-from fairpost.methods.constrain.solver.family import Optimum
-from fairpost.methods.constrain.solver.optimize import NODES
+from fairpost.methods.constrain.solver.family import Family, Optimum
+from fairpost.methods.constrain.solver.optimize import NODES, best_mixture, best_pure
+from fairpost.methods.constrain.solver.problem import Problem
 from fairpost.methods.constrain.solver.strata import FOLDS, Strata, share_of
 from fairpost.methods.constrain.solver.terms import ShareTerm
 from fairpost.tables.arrays import Floats
 
 _TRACE = 1e-6  # of a wholly held-out stratum stays in the fit, so that its rates are defined
 _DRAWS = 400
+_SLIGHT = 0.1  # a share of the rows in a training sample, under which its luck hardly shows
+
+
+def with_drift(family: Family, problem: Problem, *, lottery: bool) -> Problem:
+    """The problem with how much the family's fits flatter, if its margins must allow for that."""
+    if not (problem.takes_margins and family.freedom and family.coverage > _SLIGHT):
+        return problem
+    fitted, held_out = _refits(family, replace(problem, may_settle=True), lottery)
+    # Rows outside a training sample are as good as held out already.
+    return replace(problem, drift=family.coverage * np.nan_to_num(held_out - fitted))
 
 
 def held_out_share(optimum: Optimum) -> Floats:
     """[slots] the share when each fold is decided by the same fit on the other folds."""
-    family, strata = optimum.family, optimum.problem.strata
+    family, problem, share = optimum.family, optimum.problem, optimum.chosen.share
+    if problem.drift is not None:
+        return (share + problem.drift).clip(0, 1)
+    problem = replace(problem, anchor=optimum.mixed.problem.anchor, may_settle=True)
+    held_out = _refits(family, problem, optimum.lottery)[1]
+    return share + family.coverage * np.nan_to_num(held_out - share)
+
+
+def _refits(family: Family, problem: Problem, lottery: bool) -> tuple[Floats, Floats]:
+    """[slots] the shares that fits give their own folds, and the one left out; NaN for no rows."""
+    strata = problem.strata
     whole = np.bincount(family.stratum, family.mass, len(strata))
-    decided, counted = np.zeros((len(strata), strata.decisions - 1)), whole > 0
+    decided, counted = np.zeros((2, len(strata), strata.decisions - 1)), whole > 0
     for held in family.folds():
         mass = family.mass - held
         mass += _TRACE * held * (np.bincount(family.stratum, mass) == 0)[family.stratum]
@@ -32,20 +53,28 @@ def held_out_share(optimum: Optimum) -> Floats:
             mass=strata.mass * kept * whole.sum() / mass.sum(),
             rows=np.maximum(strata.rows * kept, 1),
         )
-        problem = replace(optimum.problem, strata=fewer, anchor=optimum.mixed.problem.anchor)
-        choices = family.choices(problem, mass)
-        solution = optimum.solve(replace(problem, ladders=choices.ladders), NODES // FOLDS)
+        choices = family.choices(replace(problem, strata=fewer), mass)
+        solution = best_mixture(replace(problem, strata=fewer, ladders=choices.ladders))
+        problem = replace(problem, anchor=solution.problem.anchor)
+        if not lottery:
+            solution = best_pure(solution, NODES // FOLDS)
         for later, chances in enumerate(np.atleast_2d(choices.chances(solution.mixture))):
-            decided[:, later] += np.bincount(family.stratum, held * chances, len(strata))
-    total = strata.by_slot(whole)
-    share = np.divide(decided.ravel(), total, out=optimum.chosen.share.copy(), where=total > 0)
-    # Rows outside a training sample are as good as held out already.
-    return family.coverage * share + (1 - family.coverage) * optimum.chosen.share
+            for side, amount in enumerate([mass / (FOLDS - 1), held]):
+                decided[side, :, later] += np.bincount(
+                    family.stratum, amount * chances, len(strata)
+                )
+    fitted, held_out = decided.reshape(2, -1) / strata.by_slot(np.where(counted, whole, np.nan))
+    return fitted, held_out
 
 
-def chance_of_holding(excess: Callable[[Floats], Floats], strata: Strata, mass: Floats) -> float:
-    """How often `excess` is at most 0, by the Bayesian bootstrap around the entries' `mass`."""
-    row_mass = np.repeat(strata.mass / strata.rows, strata.decisions)[:, None]
+def chance_of_holding(
+    excess: Callable[[Floats], Floats], strata: Strata, mass: Floats, repeats: float
+) -> float:
+    """How often `excess` is at most 0, by the Bayesian bootstrap around the entries' `mass`.
+
+    So many `repeats` of a row are worth one as evidence.
+    """
+    row_mass = np.repeat(repeats * strata.mass / strata.rows, strata.decisions)[:, None]
     drawn = np.random.default_rng(0).standard_gamma(mass[:, None] / row_mass, (len(mass), _DRAWS))
     drawn *= row_mass
     drawn *= mass.sum() / drawn.sum(axis=0)

@@ -14,7 +14,7 @@ import numpy as np
 from fairpost.methods.constrain.solver import terms
 from fairpost.methods.constrain.solver.columns.pool import Pool
 from fairpost.methods.constrain.solver.columns.pure import search_pools
-from fairpost.methods.constrain.solver.margins import with_margins
+from fairpost.methods.constrain.solver.margins import pure_with_margins, with_margins
 from fairpost.methods.constrain.solver.problem import Limit, Problem, Solution
 from fairpost.methods.constrain.solver.program import Program
 from fairpost.methods.constrain.solver.relaxation import TOLERANCE, Relaxation
@@ -25,6 +25,7 @@ from fairpost.methods.constrain.solver.terms import Affine
 LEVELS = 30
 ANCHOR_SHIFTS = 0.004 * np.sinh(np.array(sorted(range(-10, 11), key=abs)) / 2)
 NODES = 2_000  # divided by the number of ladders, since each adds to the cost of a node
+ROUGHLY = 40  # times fewer do under a margin, which blurs the last digits anyway
 
 Start = TypeVar("Start", bound=Mixture | None)
 Step = Callable[[Problem, Program, Start | Mixture], Solution]
@@ -32,23 +33,37 @@ Step = Callable[[Problem, Program, Start | Mixture], Solution]
 
 def best_mixture(problem: Problem, start: Mixture | None = None) -> Solution:
     """The best policy with a lottery. `start` only saves time."""
+    return with_margins(problem, _best_mixture, start)
+
+
+def _best_mixture(problem: Problem, start: Mixture | None) -> Solution:
     if problem.anchor is None and any(problem.anchors(r.excess) for r in problem.requirements):
         return _search_anchor(problem)
-    return with_margins(problem, lambda padded, near: _optimize(padded, _mix, near), start)
+    return _optimize(problem, _mix, start)
 
 
 def best_pure(mixed: Solution, nodes: int = NODES) -> Solution:
     """The best policy without a lottery, for the problem that `mixed` solved with one."""
     if not mixed.feasible:
         return mixed
+    if mixed.unpadded:
+        return pure_with_margins(
+            mixed,
+            partial(_single_rungs, nodes // ROUGHLY),
+            partial(best_pure, mixed.unpadded, nodes),
+        )
     problem = mixed.problem
     if problem.anchor is None:
-        solution = _optimize(problem, partial(_choose, nodes), mixed.mixture)
-        return replace(solution, exact=solution.exact and mixed.exact)
+        solution = _single_rungs(nodes, problem, mixed.mixture)
+        return replace(solution, exact=solution.exact and mixed.exact, pull=mixed.pull)
     # Single rungs may fit better around another anchor than the mixture did.
-    step = partial(_choose, nodes // 10)
     anchored = (replace(problem, anchor=problem.anchor + shift) for shift in ANCHOR_SHIFTS)
-    return _best_of(_optimize(each, step, mixed.mixture) for each in anchored)
+    best = _best_of(_single_rungs(nodes // 10, each, mixed.mixture) for each in anchored)
+    return replace(best, pull=mixed.pull)
+
+
+def _single_rungs(nodes: int, problem: Problem, start: Mixture) -> Solution:
+    return _optimize(problem, partial(_choose, nodes), start)
 
 
 def _optimize(problem: Problem, step: Step[Start], start: Start) -> Solution:
@@ -77,7 +92,8 @@ def _optimize(problem: Problem, step: Step[Start], start: Start) -> Solution:
 def _mix(problem: Problem, program: Program, start: Mixture | None) -> Solution:
     relaxed = Relaxation(program, problem.ladders, start).solve()
     share = relaxed.mixture.share(problem.ladders, problem.strata.size)
-    return Solution(relaxed.feasible, True, relaxed.mixture, share, problem)
+    pull = program.gains.T @ relaxed.prices
+    return Solution(relaxed.feasible, True, relaxed.mixture, share, problem, pull)
 
 
 def _choose(nodes: int, problem: Problem, program: Program, start: Mixture) -> Solution:

@@ -11,6 +11,7 @@ from fairpost.methods.constrain.solver.program import Program, ProgramBuilder
 from fairpost.methods.constrain.solver.strata import Ladder, Mixture, Strata
 from fairpost.methods.constrain.solver.sublevel import NotConvexError, Sublevel
 from fairpost.methods.constrain.solver.terms import Affine, ShareTerm
+from fairpost.methods.constrain.solver.unevenness import Unevenness
 from fairpost.tables.arrays import Floats
 
 
@@ -30,6 +31,13 @@ class Problem:
     confidence: float | None = None
     anchor: float | None = None  # see sublevel.py; None to search for it
     padding: Floats = field(default_factory=lambda: np.zeros(0))  # further margins, row by row
+    may_settle: bool = False  # for less than the confidence, where the rows are too few
+    unevenness: Unevenness = field(default_factory=Unevenness)
+    drift: Floats | None = None  # [slots] how a fitted share changes on new rows, if measured
+
+    @property
+    def takes_margins(self) -> bool:
+        return bool(self.confidence) and any(limit.on_new_rows for limit in self.requirements)
 
     def conditions(
         self, term: ShareTerm, level: float = 0.0, near: Floats | None = None
@@ -54,6 +62,9 @@ class Problem:
         padding[: len(margins)] = margins
         padding[: len(self.padding)] += self.padding
         return replace(self, padding=padding)
+
+    def unpadded(self) -> Problem:
+        return replace(self, padding=np.zeros(0))
 
     def loosened(self, index: int, slack: float) -> Problem:
         limits = list(self.requirements)
@@ -89,3 +100,9 @@ class Solution:
     mixture: Mixture
     share: Floats  # [slots]
     problem: Problem  # as solved: the anchor fixed, and the confidence turned into padding
+    pull: Floats = field(default_factory=lambda: np.zeros(0))  # [slots] the Lagrangian's slope
+    guide: Mixture | None = None  # the best on the smooth ladders: see steadying.py
+    unpadded: Solution | None = None  # the best mixture with no margin, if this one has any
+    confidence: float | None = None  # that the margins aim at
+    settled: bool = False  # the margins fall short of it
+    growth: float | None = None  # if so, how many times the rows would do, if any would

@@ -21,7 +21,7 @@ def realize(optimum: Optimum) -> tuple[Realized, list[int]]:
     The draws can cost more than a lottery gains, so it must beat the best policy without one.
     """
     realized, broken = _aim_inside(optimum)
-    if not optimum.lottery:
+    if not optimum.lottery or (optimum.mixed.settled and not broken):
         return realized, broken
     problem = optimum.problem
     best, value = problem.value(optimum.mixed.share), problem.value(realized.share)
@@ -33,7 +33,8 @@ def realize(optimum: Optimum) -> tuple[Realized, list[int]]:
     if sure and value - best <= bearable * max(1, abs(best)):
         return realized, broken
     pure = best_pure(optimum.mixed)
-    if pure.feasible and (broken or not value < problem.value(pure.share) - TOLERANCE):
+    as_good = not (pure.settled or value < problem.value(pure.share) - TOLERANCE)
+    if pure.feasible and (broken or as_good):
         plain, missed = _aim_inside(replace(optimum, chosen=pure, lottery=False))
         if not missed:
             return plain, missed
@@ -43,11 +44,12 @@ def realize(optimum: Optimum) -> tuple[Realized, list[int]]:
 def _aim_inside(optimum: Optimum) -> tuple[Realized, list[int]]:
     """After each miss, tighten by half a row's worth and, with no cut-offs to move, by the miss."""
     family, solution = optimum.family, optimum.chosen
-    program = replace(solution.problem.any_policy(), padding=np.zeros(0)).program()
+    program = solution.problem.any_policy().unpadded().program()
+    aim = program.tightened(solution.problem.padding) if optimum.on_a_sample else program
     strata = solution.problem.strata
     steps = program.gains.largest(1 / strata.by_slot(strata.rows))
     for attempt in range(1, family.attempts + 1):
-        realized = optimum.choices.realize(solution.mixture, program)
+        realized = optimum.choices.realize(solution.mixture, aim)
         rows = program.evaluate(realized.share)[0]
         broken = program.broken(rows)
         if not broken.size or attempt == family.attempts:

@@ -70,6 +70,9 @@ class Statistic:
     group: str = ""  # the rows that it describes, in words
     # It estimates a figure that is never negative, though least squares may weigh it below 0.
     taken_as_positive: bool = False
+    under: Floats | None = None  # [decisions, k] the rows that the user's rate is a share of
+    among: str = "rows"  # those, in words
+    rate: str = "the figure"  # its name
 
     def divisor(self, strata: Strata) -> float:
         if self.denominator is None:
@@ -94,6 +97,8 @@ class Ladder:
     strata: Ints  # [k] the slots of the share that the choice affects
     shares: Floats  # [rungs, k] what each rung adds to their share
     costs: Floats  # [rungs] what each rung adds to the objective
+    # The same rungs without the rows' noise (smoothing.py). Its slots begin with these.
+    smooth: Ladder | None = None
 
     def __len__(self) -> int:
         return len(self.shares)

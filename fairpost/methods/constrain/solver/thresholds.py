@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from copy import copy
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from fairpost.methods.constrain.solver.repair import (
     allowed_cutoffs,
     repair_cutoffs,
 )
+from fairpost.methods.constrain.solver.smoothing import Profiles, SmoothRows
 from fairpost.methods.constrain.solver.strata import Mixture, Strata
 from fairpost.policies.kinds import bands
 from fairpost.tables.arrays import Floats
@@ -43,10 +45,14 @@ class ThresholdFamily:
         sign: int,
         folds: Callable[[], Iterator[Floats]],
         count_draws: Callable[[list[RankedCell], list[AllowedCutoffs]], list[Draws]],
+        profiles: Profiles | None,
     ) -> None:
-        """`sign` is -1 if low scores are positive. `count_draws` is a pass over the rows."""
+        """`sign` is -1 if low scores are positive. `count_draws` is a pass over the rows.
+
+        With no `profiles`, the rows are not to be smoothed.
+        """
         self._binned, self._strata, self.pooling = binned, strata, pooling
-        self._sign, self._count_draws = sign, count_draws
+        self._sign, self._count_draws, self._profiles = sign, count_draws, profiles
         self.stratum, self.mass, self.folds = binned.stratum, binned.mass, folds
         self._pinned: tuple[bands.Band, ...] | None = None
         cell = pooling.cell[self.stratum]
@@ -55,6 +61,7 @@ class ThresholdFamily:
         self._joined_bin = binned.score_bin // self._width * self._width
         if self._width > 1:
             self._cells = split(cell, self.stratum, self._joined_bin)
+        self.freedom = 0 if profiles else len(self._cells)
         self.exact = binned.bins.exact and self._width == 1
 
     def pinned(self, share: Floats) -> ThresholdFamily:
@@ -67,7 +74,14 @@ class ThresholdFamily:
         return family
 
     def choices(self, problem: Problem, mass: Floats) -> Choices:
-        return Choices([cell.ladder(mass) for cell in self._cells], self._chances, self._realize)
+        ladders = [cell.ladder(mass) for cell in self._cells]
+        if self._profiles and problem.takes_margins:
+            rows = SmoothRows(self._profiles, self.stratum, self._joined_bin, mass, self._strata)
+            ladders = [
+                replace(ladder, smooth=rows.ladder(cell)) if len(cell.bins) else ladder
+                for cell, ladder in zip(self._cells, ladders, strict=True)
+            ]
+        return Choices(ladders, self._chances, self._realize)
 
     def _cutoffs(self, mixture: Mixture) -> list[Cutoffs]:
         return [Cutoffs.of(mixture, index) for index in range(len(self._cells))]

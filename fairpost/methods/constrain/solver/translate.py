@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -112,15 +113,17 @@ class _Part:
 
     def rate(self, rate: bound.Rate) -> ShareTerm:
         under = self._weighted(rate.denominator)
+        among = {"under": under, "among": rate.lacking.removeprefix("no "), "rate": rate.name}
         if (under == under[0]).all():
-            return self.statistic(rate.numerator, under[0])
+            return self.statistic(rate.numerator, under[0], **among)
         everyone = np.ones(len(self.strata))
-        return Quotient(*(self.statistic(x, everyone) for x in (rate.numerator, rate.denominator)))
+        sides = (rate.numerator, rate.denominator)
+        return Quotient(*(self.statistic(side, everyone, **among) for side in sides))
 
-    def statistic(self, numerator: Floats, denominator: Floats | None) -> Affine:
+    def statistic(self, numerator: Floats, denominator: Floats | None, **among: Any) -> Affine:
         estimate = bool((self.weights < 0).any() and (numerator >= 0).all())
         statistic = Statistic(
-            self.strata, self._weighted(numerator), denominator, self.name, estimate
+            self.strata, self._weighted(numerator), denominator, self.name, estimate, **among
         )
         return Affine(0.0, {statistic: 1.0})
 
