@@ -134,8 +134,12 @@ def row_identity(*columns: Any) -> Hashes:
             words = group_words(Categories(np.arange(len(column.groups)), column.groups))
             shares = (np.rint(x * 1e4).astype(np.uint64) for x in column.shares)
             column = sum(map(np.multiply, shares, words), column.codes.astype(np.uint64))
+        elif isinstance(column, Categories) and isinstance(column.levels, range):
+            column = column.codes
+        elif isinstance(column, Categories) and isinstance(next(iter(column.levels), ""), int):
+            column = np.array(column.levels)[column.codes]
         elif isinstance(column, Categories):
-            column = column.codes if isinstance(column.levels, range) else group_words(column)
+            column = group_words(column)
         for values in np.atleast_2d(column.T):
             # At single precision, so that a float32 and its spelling in a CSV are the same.
             bits = values if values.dtype == np.uint64 else (values + 0.0).astype("f4").view("u4")

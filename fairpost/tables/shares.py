@@ -59,7 +59,9 @@ class Shared(Categories):
     def concatenate(cls, parts: Sequence[Categories]) -> Shared:
         shared = [part for part in parts if isinstance(part, Shared)]
         groups = list(dict.fromkeys(group for part in shared for group in part.groups))
-        blocks = [np.zeros((len(groups), len(part.codes)), part.shares.dtype) for part in shared]
+        blocks: list[Any] = [
+            np.zeros((len(groups), len(part.codes)), part.shares.dtype) for part in shared
+        ]
         for block, part in zip(blocks, shared, strict=True):
             block[list(map(groups.index, part.groups))] = part.shares
         codes = np.concatenate([part.codes for part in shared])

@@ -61,6 +61,12 @@ def test_each_numerator_and_denominator_is_a_regression_on_all_rows(weight):
         assert both(rows, texts, weight=weight) == pytest.approx(estimates(rows, *sides, weight))
 
 
+def test_a_regressions_errors():
+    rows = people().assign(label=lambda r: r.amount, decision=lambda r: 100 * r.score)
+    expected = estimates(rows, (rows.decision - rows.label) ** 2, np.ones(len(rows)))
+    assert both(rows, [f'mse[race == "{name}"]' for name in NAMES]) == pytest.approx(expected)
+
+
 def test_comparisons_and_unions_of_groups():
     rows = people()
     rates, sizes = estimates(rows, rows.decision, np.ones(len(rows))), rows[COLUMNS].sum().values
