@@ -9,7 +9,7 @@ import numpy as np
 
 from fairpost.errors import FairpostError, quote
 from fairpost.metrics.language import parse_requirements
-from fairpost.names import canonical, describe, distinct
+from fairpost.names import canonical, column_words, describe, distinct
 from fairpost.policies import lottery
 from fairpost.policies.frame import Frame
 from fairpost.policies.lowered.evaluation import Program
@@ -201,6 +201,9 @@ class PolicyDefinition(Frame, frozen=True, kw_only=True, dict=True):
         for column, edges in self.bins.items():
             if not isinstance(edges, str):
                 lines.append(f"Cuts {column} at {', '.join(map(number_text, edges))}.")
+        for grouping in self.groupings:
+            columns = column_words(grouping.columns, ", ")
+            lines.append(f"Measures {grouping.name} by the {grouping.kind} in {columns}.")
         if self.missing:
             lines.append(f"Reads as an empty cell: {', '.join(self.missing)}.")
         return lines + [f"Fitted to meet: {text}" for text in self.requirements]
