@@ -64,6 +64,14 @@ class ConstrainFit(Fit):
             return Risk.of(uncertain, solution)
         return Risk(uncertain, solution, self.held_out - self.optimum.chosen.share)
 
+    @property
+    def confident(self) -> bool:
+        """Whether the requirements hold together on new rows with the chance that was aimed at."""
+        problem = self.optimum.problem
+        if problem.confidence is None or self.optimum.chosen.settled:
+            return False
+        return self.risk is None or self.risk.within(problem.confidence)
+
     @cached_property
     def unpadded(self) -> Solution:
         """The optimum with no margin."""

@@ -29,8 +29,8 @@ def held_out(fit: ConstrainFit) -> Account:
             prospects.append(margins.Prospect(requirement.text, chance, words(risk.weakest(own))))
         elif fit.aim:
             notes.append(f"{requirement.text} takes no margin: it does not limit a rate.")
-    met, needed = False, None
-    if risk and fit.aim and not (met := risk.within(fit.aim)):
+    met, needed = fit.confident, None
+    if risk and fit.aim and not met:
         growth = fit.optimum.chosen.growth or risk.error.growth_needed(risk.slack, fit.aim)
         needed = growth and growth * fit.counted.tallied.rows
     said = margins.chances(prospects, fit.aim, met=met, rows_needed=needed)
