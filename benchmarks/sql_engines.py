@@ -6,10 +6,12 @@
 The policies and rows are those of tests/policies/examples.py. A difference stops the script.
 """
 
+import logging
 import sys
 import tempfile
 import time
 from contextlib import contextmanager, nullcontext
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -55,7 +57,8 @@ def spark():
     from pyspark.sql import SparkSession
 
     with tempfile.TemporaryDirectory() as folder:
-        settings = {"spark.ui.enabled": "false", "spark.sql.warehouse.dir": folder}
+        settings = {"spark.sql.warehouse.dir": folder}
+        settings |= dict.fromkeys(["spark.ui.enabled", "spark.ui.showConsoleProgress"], "false")
         settings |= dict.fromkeys(["spark.driver.host", "spark.driver.bindAddress"], "127.0.0.1")
         with SparkSession.builder.master("local[*]").config(map=settings).getOrCreate() as session:
             session.sparkContext.setLogLevel("ERROR")
@@ -71,14 +74,13 @@ def made_rows(count: int) -> pa.Table:
 
 
 def compare(engine) -> None:
-    compared = [own for own in map(examples.example, examples.NAMES) if not own.refused_in_sql]
-    rows = 0
-    for at, own in enumerate(compared):
-        # Planning a query takes Spark seconds, so each policy gets one other way to store it.
-        for how in ("double", ("single", "text")[at % 2]):
-            examples.assert_same_in_sql(engine, own, own.stored(how))
-            rows += len(own.tried)
-    print(f"{engine.dialect}: {len(compared)} policies decide {rows:,} rows as apply does.")
+    examples.assert_text_stays_text(engine)
+    names = [name for name in examples.NAMES if not examples.example(name).refused_in_sql]
+    # Planning a query takes Spark seconds, so the ways to store a column take turns.
+    for name, how in zip(names, cycle(["double", "single", "text"])):
+        own = examples.example(name)
+        examples.assert_same_in_sql(engine, own, own.stored(how))
+        print(f"{name}, stored as {how}: {len(own.tried):,} rows as in apply", flush=True)
 
 
 def measure(engine, count: int) -> None:
@@ -97,6 +99,7 @@ def measure(engine, count: int) -> None:
 def main() -> None:
     if not sys.argv[1:] or sys.argv[1] not in WORDS:
         sys.exit(__doc__)
+    logging.getLogger("fairpost").disabled = True  # the made rows have drifted, as they should
     start = {"spark": spark, "postgres": engines.postgres}.get(sys.argv[1])
     with start() if start else nullcontext(engines.DuckDB()) as engine:
         compare(engine)

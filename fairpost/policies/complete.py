@@ -72,8 +72,10 @@ class Complete:
             tests += [off <= OFF_SCALE, off >= -OFF_SCALE]
         if self.labels is None:
             tests += [(x < inf) & (x > -inf) for x in map(real, self.answers.values())]
-        # Columns that only tell an unseen value are read in any case.
-        read = [*form.inputs, self.option, *([] if form.unseen is None else [form.unseen])]
+        # `apply` reads these, too, whether or not the decision depends on them.
+        numeric = [feature for feature in policy.rules.inputs() if feature.values is None]
+        read = [*form.inputs, *inputs.matrix_inputs(numeric), self.option]
+        read += [] if form.unseen is None else [form.unseen]
         return [*read, *(inputs.checked(node(0), test) for test in tests)]
 
     @cached_property

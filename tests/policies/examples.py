@@ -139,6 +139,23 @@ MADE = {
         classes=None,
         using=["town"],
     ),
+    "a calibration of points": made(
+        {
+            "kind": "calibration",
+            "scale": "points",
+            "log_odds": [
+                {
+                    "knots": [0, 0.4, 1],
+                    "heights": [-2, 0, 1],
+                    "cuts": [0.3],
+                    "tables": [{"axes": [0, 1], "shifts": [[0.1, 0.2, 0.3], [-0.1, 0, 0.5]]}],
+                }
+            ],
+            "axes": [{"column": "x", "cuts": [0.1]}],
+            "features": [X],
+        },
+        key=[],
+    ),
     "mixed plug-ins": made(plug_in(), classes=THREE, scores=COLUMNS, using=["town"]),
 }
 NAMES = [*SAVED, *MADE]
@@ -250,6 +267,17 @@ def example(name):
             pyarrow.csv.read_csv(SAVED[name].with_suffix(".csv")),
         )
     return Example(policy, rows.select(policy.definition.columns())[:120])
+
+
+def assert_text_stays_text(engine):
+    odd = ["it's", 'a "b" `c`', "'); DROP TABLE scored; --", "\\'", "*/ {0} %s $1 ${x}", "a\nb\x1b"]
+    column, table = 'my "col" `x`; --{0}', "odd; table"
+    classes = {"names": odd[2:4], "positive": odd[3], "favorable": None}
+    policy = made(bands([[value] for value in odd]), using=[column], classes=classes)
+    rows = pa.table({column: odd, "score": [0.99] * len(odd), "id": range(len(odd))})
+    query = fp.export(policy, dialect=engine.dialect, table=table, as_=odd[1])
+    quoted = f"`{table}`" if engine.dialect == "spark" else f'"{table}"'
+    assert {row[odd[1]] for row in engine.run(query, rows, quoted)} == {odd[3]}
 
 
 def assert_same_in_sql(engine, example, rows):

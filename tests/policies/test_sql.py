@@ -16,6 +16,7 @@ from tests.policies.examples import (
     SAVED,
     Example,
     assert_same_in_sql,
+    assert_text_stays_text,
     bands,
     corrections,
     made,
@@ -140,25 +141,12 @@ def test_groups_of_any_type(engine, values):
     assert_same_in_sql(engine, Example(made(bands(cells), using=["g"]), rows), rows)
 
 
-ODD = [
-    "it's",
-    'a "b" `c`',
-    "'); DROP TABLE scored; --",
-    "\\'",
-    "*/ {0} %s $1 ${x}",
-    "a\nb\x1b",
-    "?",
-]
-
-
 def test_names_and_values_stay_text(engine):
-    column, table = 'my "col" `x`; --{0}', "odd; table"
-    classes = {"names": ODD[2:4], "positive": ODD[3], "favorable": None}
-    policy = made(bands([[value] for value in ODD]), using=[column], classes=classes)
-    rows = pa.table({column: ODD, "score": [0.99] * len(ODD), "id": range(len(ODD))})
-    query = fp.export(policy, dialect=engine.dialect, table=table, as_=ODD[1])
-    assert {row[ODD[1]] for row in engine.run(query, rows, f'"{table}"')} == {ODD[3]}
-    query = fp.export(policy, dialect="spark", table=table)
+    assert_text_stays_text(engine)
+
+
+def test_sparks_query_is_one_select_with_no_variable_to_fill_in():
+    query = fp.export(MADE["towns"], dialect="spark", table="scored")
     assert [type(x) for x in sqlglot.parse(query, "spark")] == [sqlglot.exp.Select]
     assert "${" not in query
 

@@ -9,8 +9,8 @@ import numpy as np
 from fairpost.policies import inputs
 from fairpost.policies.frame import Frame
 from fairpost.policies.lowered import functions as f
-from fairpost.policies.lowered.form import About, Lowered, Reason
-from fairpost.policies.lowered.nodes import Node
+from fairpost.policies.lowered.form import About, Lowered, Reason, Words
+from fairpost.policies.lowered.nodes import Node, node
 from fairpost.policies.rare import Rare
 from fairpost.policies.rules import Rules, check_cells, ensure
 from fairpost.tables.classes import Scores
@@ -117,19 +117,14 @@ class Calibration(Rules, frozen=True, omit_defaults=True, tag="calibration"):
         levels = score_levels(scores, self.scale)
         places = [(axis.place(), axis.size) for axis in self.axes]
         names = [scores.name if not levels[1:] else "the score", *self.columns()]
-        chances, reasons, terms = [], [], []
-        for own, level, name in zip(self.log_odds, levels, classes[-len(levels) :], strict=True):
-            start = own.curve(unbounded(level, scores, self.scale))
+        chances, starts, terms = [], [], []
+        for own, level in zip(self.log_odds, levels, strict=True):
+            starts.append(own.curve(unbounded(level, scores, self.scale)))
             ranged = [(_bin(level, own.cuts), len(own.cuts) + 2), *places]
             shifts = [_shift(table, ranged) for table in own.tables]
-            chances.append(f.expit(f.maximum(f.total([start, *shifts]), -700.0)))
-            reasons.append(
-                Reason(["the score ", level, f" gives class {name} the log odds ", About(start)])
-            )
-            terms += [
-                (" with ".join(names[axis] for axis in table.axes), shift)
-                for table, shift in zip(own.tables, shifts, strict=True)
-            ]
+            chances.append(f.expit(f.maximum(f.total([starts[-1], *shifts]), -700.0)))
+            columns = (" with ".join(names[axis] for axis in table.axes) for table in own.tables)
+            terms.append(inputs.by_column(list(zip(columns, shifts, strict=True))))
         if self.is_unchanged and self.scale == "probability":
             chances = [1 - levels[0]] if scores.lower_is_positive else levels
         elif chances[1:]:
@@ -140,13 +135,22 @@ class Calibration(Rules, frozen=True, omit_defaults=True, tag="calibration"):
             for axis in self.axes
             if axis.values is not None
         ]
+        # The reasons are those of the positive class of two, or else of the likeliest.
+        whose = f.largest(outputs) if levels[1:] else node(0)
+        score = About(f.select(whose, levels)) if levels[1:] else levels[0]
+        gives = [f" gives class {name} the log odds " for name in classes[-len(levels) :]]
         return Lowered(
             fixed=f.largest(outputs),
             outputs=outputs,
             unseen=f.some(strangers) if strangers else None,
-            reasons=reasons,
-            moves={} if levels[1:] else dict(terms),
-            moved="the log odds",
+            reasons=[
+                Reason(["the score ", score, Words(whose, gives), About(f.select(whose, starts))])
+            ],
+            moves={
+                columns: f.select(whose, [own.get(columns, 0.0) for own in terms])
+                for columns in dict.fromkeys(columns for own in terms for columns in own)
+            },
+            moved="that figure",
         )
 
     @property

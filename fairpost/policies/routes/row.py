@@ -216,6 +216,8 @@ class RowProgram:
         try:
             if not self._allow_drift:
                 policy.screen(batch)
+            for feature in (x for x in policy.rules.inputs() if x.values is None):
+                feature.numbers(batch)
             policy.refuse_overflow(batch, policy.decide(batch, unseen=self._unseen))
         except FairpostError as error:
             raise FairpostError(str(error).replace(" or pass --skip-invalid", "")) from None

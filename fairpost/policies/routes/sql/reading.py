@@ -48,7 +48,12 @@ class Cell:
 
     def text(self) -> Term:
         """As a group's value is spelled. NULL for a number that only an exponent spells."""
-        sql, dialect, text = self.sql, self.sql.dialect, self.sql.keep(self._trimmed(_SPACES))
+        sql, dialect = self.sql, self.sql.dialect
+        # Trimming so many kinds of space is slow, and few values have any.
+        ends = " AND ".join(f"{end}({{0}}, 1) BETWEEN '!' AND '~'" for end in ("left", "right"))
+        template = f"CASE WHEN {ends} THEN {{0}} ELSE trim(BOTH {{1}} FROM {{0}}) END"
+        written = sql.keep(sql.fill(dialect.as_text, self.raw))
+        text = sql.keep(sql.fill(template, written, sql.value(_SPACES)))
         of_float = sql.fill(
             "CASE WHEN lower({0}) IN ('nan', '-nan') THEN '' WHEN {1} THEN {2} "
             "WHEN lower({0}) NOT LIKE '%e%' THEN {0} END",
