@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import fairpost as fp
+from fairpost.methods.constrain.gather import coarsening, counting
 
 
 def constrain(rows, **options):
@@ -76,3 +77,23 @@ def test_many_cells_mend_themselves_at_little_cost():
     assert (rates.max() - rates.min() <= 0.03 + 1e-12).all()
     plain = ((rows.score > 0.5) == rows.label).mean()
     assert (result.rows.decision == rows.label).mean() > plain - 0.02
+
+
+def test_bins_joined_for_many_groups_give_one_policy_in_any_order(monkeypatch, tmp_path):
+    rows = people(0, 6_000)
+    rows["score"] += np.random.default_rng(0).random(len(rows)) / 1000 - rows.score / 1000
+    monkeypatch.setattr(counting, "LARGE", 0)
+    asked = {"require": "equalized_odds(g) <= 0.03", "using": "g", "key": "id"}
+    fine, rules = constrain(rows, **asked), []
+    monkeypatch.setattr(coarsening, "MAX_ENTRIES", 600)
+    for parts in (2, 20):
+        (folder := tmp_path / f"in_{parts}").mkdir()
+        for number, part in rows.sample(frac=1, random_state=parts).groupby(rows.id % parts):
+            part.to_parquet(folder / f"{number}.parquet")
+        coarse = constrain(folder, **asked)
+        rules.append(coarse.policy.definition.rules)
+    assert rules[0] == rules[1] != fine.policy.definition.rules
+    plain = ((rows.score > 0.5) == rows.label).mean()
+    assert any(f"score > 0.5 gives {plain:.4f}" in words for words in coarse.report.findings)
+    decided = coarse.policy.apply(rows).rows.decision
+    assert (decided == rows.label).mean() > (fine.rows.decision == rows.label).mean() - 0.004

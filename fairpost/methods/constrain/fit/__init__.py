@@ -38,7 +38,9 @@ from fairpost.pipeline.fitting import new_policy
 from fairpost.pipeline.inputs import allowed_columns, group_columns
 from fairpost.pipeline.proxies import find_proxies
 from fairpost.pipeline.run import Run
+from fairpost.tables.batch import Batch
 from fairpost.tables.features import Feature, learn_features
+from fairpost.tables.keys import fingerprints
 
 
 def fit(run: Run[ConstrainOptions]) -> ConstrainFit:
@@ -101,7 +103,9 @@ def fit(run: Run[ConstrainOptions]) -> ConstrainFit:
         requirements=[requirement.text for requirement in goal.requirements],
     )
     proxies = find_proxies(source, features, groups, roles.key)
-    outcome = decide_rows(run, policy, plan, before=counted.plain, last=True)
+    # The counts left out rows with a faulty key, even if the policy has no use for one.
+    screen = partial(_read_keys, roles.key) if options.skip_invalid and roles.key else None
+    outcome = decide_rows(run, policy, plan, before=counted.plain, screen=screen, last=True)
     return replace(
         found,
         policy=policy,
@@ -112,6 +116,10 @@ def fit(run: Run[ConstrainOptions]) -> ConstrainFit:
         share=realized.share,
         proxies=proxies,
     )
+
+
+def _read_keys(key: Sequence[str], batch: Batch) -> None:
+    fingerprints(batch, key)
 
 
 def _solve(

@@ -1,12 +1,14 @@
 """The passes that count the rows by stratum and score bin."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from fairpost.methods.blind_spots import find_blind_spots
+from fairpost.methods.constrain.gather.coarsening import Coarsened
 from fairpost.methods.constrain.gather.refining import refined_bins
 from fairpost.methods.constrain.gather.score_tally import PlainThreshold, ScoreTally
 from fairpost.methods.constrain.gather.unevenness import count_people, unevenness
@@ -77,22 +79,29 @@ def tally_scores(
     def at_knots(plan: TallyPlan) -> TallyPlan:
         return replace(plan, marks={**plan.marks, KNOTS: knots}) if knots else plan
 
-    def count(plan: TallyPlan) -> tuple[LabelledTally, Tally | None]:
-        work = partial(_count, at_knots(plan), roles, features, bins, by_key, of_people)
-        tally, *by_person = scan(run.source, work)
-        finished = replace(plan.finish((tally,)), knots=knots.values() if knots else {})
-        return finished, by_person[0] if by_person else None
+    # A lottery can mix the thresholds on either side of the one that coarser bins lack.
+    may_coarsen = bool(roles.key) and scores.width <= 2 and not (by_key or bins.exact)
 
-    counted, by_person = count(plan)
+    def count(plan: TallyPlan, bins: ScoreBins) -> tuple[LabelledTally, Tally | None, ScoreBins]:
+        work = partial(_count, at_knots(plan), roles, features, bins, by_key, of_people)
+        if may_coarsen:
+            edge = 0 if cut is None else int(np.searchsorted(bins.lowest, cut, "right")) % len(bins)
+            coarsened, *by_person = scan(run.source, partial(_coarsening, work, edge))
+            tally, bins = coarsened.tally, coarsened.bins(bins)
+        else:
+            tally, *by_person = scan(run.source, work)
+        finished = replace(plan.finish((tally,)), knots=knots.values() if knots else {})
+        return finished, by_person[0] if by_person else None, bins
+
+    counted, by_person, counted_in = count(plan, bins)
     require_rows(run, counted, labelled=False)
-    refines = reads_labels and scores.width <= 2
+    refines, bins = reads_labels and scores.width <= 2 and counted_in is bins, counted_in
     if refines and (finer := refined_bins(run.source, roles, bins, counted.tally)) is not bins:
-        bins = finer
-        counted, by_person = count(plan)
+        counted, by_person, bins = count(plan, finer)
     lacking = reads_labels and not counted.labelled.all()
     if lacking and (spots := find_blind_spots(run.source, plan, bins.grid, using, features)):
         plan = spots.marked(plan)
-        counted, by_person = count(plan)
+        counted, by_person, bins = count(plan, bins)
     tally = counted.tally
     axes = [axis for axis in tally.axes if axis not in (SCORE_BIN, FOLD)]
     tallied = replace(counted, tally=tally.marginal(axes))
@@ -123,6 +132,13 @@ def _place_bins(run: Run[ConstrainOptions], scores: Scores) -> tuple[ScoreBins, 
 
 def _distinct_scores(scores: Scores, batch: Batch) -> tuple[Distinct, int]:
     return Distinct.of(scores.ranking(batch), FINE_BINS), len(batch)
+
+
+def _coarsening(
+    count: Callable[[Batch], tuple[Tally, ...]], edge: int, batch: Batch
+) -> tuple[Any, ...]:
+    tally, *others = count(batch)
+    return Coarsened(tally, np.arange(len(tally.axes[SCORE_BIN].levels)), edge), *others
 
 
 def _count(
