@@ -107,9 +107,10 @@ def _targets() -> Iterator[Case]:
     yield _target(REPORT, "fairlearn", FAIRLEARN, times_as_fast=100)
     yield _target(REPORT, "bootstrap", BOOTSTRAP, Input(16_000), times_as_fast=30)
     yield _target(CHECK, "small", IMPORT, Input(10_000), times_as_fast=3)
-    yield _target(CONSTRAIN, "error-parity", ERROR_PARITY, times_as_fast=4, megabytes=500)
+    yield _target(CONSTRAIN, "error-parity", ERROR_PARITY, times_as_fast=6, megabytes=500)
     ten_cells = ("target/constrain/error-parity", 10, None)
     yield _target(CONSTRAIN, "200-cells", None, replace(STANDARD, groups=200), beside=ten_cells)
+    yield from _constrain_targets()
     yield _target(POSTSHIFT, "polars", POLARS, times_the_time=4, megabytes=1000)
     yield _target(PREPEND, "polars", POLARS, times_the_time=4, megabytes=1000)
     yield _target(REGRESS, "polars", POLARS, times_the_time=4, megabytes=500)
@@ -181,6 +182,25 @@ def _class_targets() -> Iterator[Case]:
     peer_time = ("target/constrain/six-classes", 5, None)
     yield _target(case, "six-classes-large", None, replace(small, rows=MILLION), beside=peer_time)
     yield _target(case, "28-classes", None, replace(small, rows=30_000, classes=28), megabytes=1000)
+
+
+def _constrain_targets() -> Iterator[Case]:
+    ten, near_ten = Input(2 * MILLION), ("target/constrain/10-groups", 5, None)
+    yield _target(CONSTRAIN, "10-groups", None, ten)
+    yield _target(
+        CONSTRAIN, "1000-groups", None, replace(ten, groups=1000), beside=near_ten, megabytes=400
+    )
+    fit = f"fairpost constrain {{input}} {PARITY} --key id --confidence none {SAVE}"
+    data = Input(MILLION, features=4)
+    plain = Case("target/constrain/plain", data, f"{fit} --using sex", checks.parity)
+    yield plain
+    yield Case(
+        "target/constrain/features",
+        data,
+        f"{fit} --feature 'x_*'",
+        checks.parity,
+        target=Target(beside=(plain.name, 5, None)),
+    )
 
 
 def _paper_targets() -> Iterator[Case]:
