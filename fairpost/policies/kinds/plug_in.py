@@ -4,7 +4,8 @@ worth(j) = sum over basis functions b and classes i of  b(row) * p_i(row) * weig
 """
 
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterator, Sequence
 from itertools import product
 
 import msgspec
@@ -113,7 +114,7 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
         ]
         reasons = []
         for member, matrix, decided in zip(self.members, weights, decisions, strict=True):
-            at_0, at_1 = (terms.weight(matrix[:, outcome, 1]) for outcome in range(2))
+            at_0, at_1 = terms.weights(matrix[..., 1])
             turns = ((at_0 > 0) & (at_1 <= 0)) | ((at_0 <= 0) & (at_1 > 0))
             cutoff = at_0 / where(turns, at_0 - at_1, 1.0)
             side = Words(2 * (at_0 > 0) + decided, sides)
@@ -175,39 +176,49 @@ class _Terms:
     def __init__(self, basis: Basis) -> None:
         self.basis, self.places = basis, [values.place() for values in basis.using]
         self.soft = [share for clusters in basis.clusters for share in clusters.memberships()]
-        self.soft_columns = [
+        self.columns = [values.column for values in basis.using] + [
             " and ".join(feature.column for feature in clusters.features)
             for clusters in basis.clusters
             for _ in clusters.centres
         ]
 
-    def _named(self, weights: Floats) -> list[tuple[str, Node]]:
-        """For weights [basis functions], each term that can be other than 0, with its columns."""
-        _, by_column, soft = self.basis.split(weights)
-        terms = [
-            (values.column, lookup(np.pad(table, (0, len(values.others) + 1)), place))
-            for values, table, place in zip(self.basis.using, by_column, self.places, strict=True)
-            if table.any()
+    def _parts(self, weights: Floats) -> Iterator[tuple[float, list[Floats], list[float]]]:
+        """For each outcome of weights [basis functions, outcomes]: `Basis.split`, with a table
+        entry for every place."""
+        shared, by_column, soft = self.basis.split(weights)
+        tables = [
+            np.pad(table, [(0, len(values.others) + 1), (0, 0)]).T
+            for values, table in zip(self.basis.using, by_column, strict=True)
         ]
-        clusters = zip(self.soft_columns, soft, self.soft, strict=True)
-        return terms + [(columns, weight * share) for columns, weight, share in clusters if weight]
+        for outcome, (start, own) in enumerate(zip(shared.tolist(), soft.T.tolist(), strict=True)):
+            yield start, [table[outcome] for table in tables], own
 
-    def weight(self, weights: Floats) -> Node:
-        return total([weights[0], *(term for _, term in self._named(weights))])
+    def _terms(self, tables: Sequence[Floats], soft: Sequence[float]) -> list[Node]:
+        return [*map(lookup, tables, self.places), *map(operator.mul, soft, self.soft)]
+
+    def weights(self, weights: Floats) -> list[Node]:
+        """The row's own weight for each outcome."""
+        return [
+            total(self._terms([start + tables[0], *tables[1:]], soft))
+            if tables
+            else total([start, *self._terms(tables, soft)])
+            for start, tables, soft in self._parts(weights)
+        ]
 
     def worth(self, weights: Floats, probabilities: Sequence[Node]) -> Node:
-        """For weights [basis functions, outcomes]."""
-        return total(self.weight(weights[:, i]) * probabilities[i] for i in _weighted(weights))
+        used = _weighted(weights)
+        own = self.weights(weights[:, used])
+        return total(weight * probabilities[i] for i, weight in zip(used, own, strict=True))
 
     def by_column(self, weights: Floats, probabilities: Sequence[Node]) -> dict[str, Node]:
         """The part of `worth` that each column brings."""
-        columns = [*(values.column for values in self.basis.using), *self.soft_columns]
+        used = _weighted(weights[1:])
         terms = [
             (column, term * probabilities[i])
-            for i in _weighted(weights)
-            for column, term in self._named(weights[:, i])
+            for i, (_, tables, soft) in zip(used, self._parts(weights[:, used]), strict=True)
+            for column, term in zip(self.columns, self._terms(tables, soft), strict=True)
         ]
-        return dict.fromkeys(columns, node(0.0)) | inputs.by_column(terms)
+        return dict.fromkeys(self.columns, node(0.0)) | inputs.by_column(terms)
 
 
 def _weighted(weights: Floats) -> list[int]:
