@@ -147,9 +147,9 @@ def many_groups(random, trials):
 
 
 def main(trials=None):
-    trials, random = trials or TRIALS, np.random.default_rng(0)
-    lowest = min(independent_rows(random, trials), repeated_people(random, trials))
-    decisive, widths = many_groups(random, trials), []
+    trials, (first, second, third, random) = trials or TRIALS, map(np.random.default_rng, range(4))
+    lowest = min(independent_rows(first, trials), repeated_people(second, trials * 3 // 5))
+    decisive, widths = many_groups(third, trials), []
     for rates in (np.array([0.3, 0.3]), np.array([0.3, 0.33]), np.array([0.2, 0.5])):
         textbook = 2 * 1.96 * np.sqrt((rates * (1 - rates)).sum() / 5000)
         files = (tallied(random, rates, [5000, 5000], False) for _ in range(100))

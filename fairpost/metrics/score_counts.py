@@ -7,7 +7,7 @@ the cost is linear in the number of scores. Buckets of rows pair their intervals
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -35,6 +35,7 @@ from fairpost.tables.source import Source
 _EXACT_SCORES, _SCORE_BINS = 1 << 18, 1 << 15
 _FEWER_SCORES = 1 << 16, 1 << 12  # the same where each row is in pieces, an entry for each group
 _COARSE_BINS = 128
+_FEW_RANKINGS, _FEWER_BUCKETS = 8, 256  # more rankings than that get no more buckets than this
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,12 @@ class ScoreCounts:
     def count_ranks(
         self, batch: Batch, roles: Roles, groups: Mapping[str, Categories], people: Hashes | None
     ) -> list[Tally]:
-        return [t for each in self.rankings for t in each.count(batch, roles, groups, people)]
+        counted = (t for each in self.rankings for t in each.count(batch, roles, groups, people))
+        if len(self.rankings) <= _FEW_RANKINGS:
+            return list(counted)
+        return [
+            replace(t, buckets=t.buckets and t.buckets.at_most(_FEWER_BUCKETS)) for t in counted
+        ]
 
     def by_ranking(self, counted: Sequence[Tally]) -> dict[tuple[str, int], Sequence[Tally]]:
         """The tallies of `count_ranks`, by score and class."""
