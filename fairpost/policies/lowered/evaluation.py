@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
-from typing import Any, cast
+from typing import Literal, Any, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from fairpost.policies.lowered.nodes import Node, schedule
 from fairpost.tables.batch import Batch
 from fairpost.tables.keys import chain
 
+_FEW_EDGES = 48
 _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 
 
@@ -18,6 +19,17 @@ def _select(place: Any, *options: Any) -> Any:
         return np.array(options[0])
     place, *same_size = np.broadcast_arrays(np.atleast_1d(place), *options)
     return np.stack(same_size).take(place.astype(np.intp) * len(place) + np.arange(len(place)))
+
+
+def _bucket(values: Any, edges: Sequence[float], side: Literal["left", "right"]) -> Any:
+    """Comparing with each of a few edges is faster than a search, whose branches are random."""
+    if len(edges) > _FEW_EDGES:
+        return np.searchsorted(edges, values, side)
+    values, is_before = np.asarray(values, np.float64), np.less if side == "right" else np.less_equal
+    place = np.full(values.shape, len(edges), np.int8)
+    for edge in edges:
+        place -= is_before(values, edge).view(np.int8)
+    return place.astype(np.intp)
 
 
 def _first(*tests: Any) -> Any:
@@ -51,7 +63,7 @@ _OF_ARGUMENTS: dict[str, Callable[..., Any]] = {
 _WITH_DATA: dict[str, Callable[..., Any]] = {
     "constant": np.asarray,  # with a type, so that an input of one byte a row is widened to it
     "lookup": lambda table, place: table.take(place),
-    "bucket": lambda data, x: np.searchsorted(data[0], x, data[1]),
+    "bucket": lambda data, x: _bucket(x, *data),
     "kernel": lambda kernel, *xs: kernel.function(
         np.stack(np.broadcast_arrays(*map(np.atleast_1d, xs)))
     ),
