@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
-from typing import Literal, Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -25,7 +25,10 @@ def _bucket(values: Any, edges: Sequence[float], side: Literal["left", "right"])
     """Comparing with each of a few edges is faster than a search, whose branches are random."""
     if len(edges) > _FEW_EDGES:
         return np.searchsorted(edges, values, side)
-    values, is_before = np.asarray(values, np.float64), np.less if side == "right" else np.less_equal
+    values, is_before = (
+        np.asarray(values, np.float64),
+        np.less if side == "right" else np.less_equal,
+    )
     place = np.full(values.shape, len(edges), np.int8)
     for edge in edges:
         place -= is_before(values, edge).view(np.int8)
