@@ -1,8 +1,8 @@
-"""The best two-class decisions under rate constraints (docs/constrain.md).
+"""The best decisions under rate constraints (docs/constrain.md).
 
 A classifier that is best under constraints on its rates is a mixture of thresholds on the score
 (Hardt, Price and Srebro, "Equality of Opportunity in Supervised Learning", 2016). Let `share` be
-the part of each stratum that is decided positive, and each rung one threshold in one cell:
+the part of each stratum that gets each decision, and each rung one threshold in one cell:
 
     minimize    objective(share)
     subject to  excess(share) + margin <= 0      for each requirement
@@ -20,5 +20,6 @@ family, realize             what a policy may be made of, and rules whose real d
 thresholds, bins, cells     the family of score thresholds
 repair                      its cut-offs, moved to suit the lottery's draws
 corrections, lagrangian     the family of linear corrections to the score
+generated, columns          the family for actions and for many classes
 new_rows, conflicts         what to expect on other rows, and what the requirements cost
 """

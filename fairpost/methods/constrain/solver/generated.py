@@ -23,6 +23,7 @@ from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.classes import Classes
 
 PASSES = 8  # over all the rows, to count the decisions of rules that were tuned on a sample
+POOLED_ROWS = 10_000  # are enough to match the rates of a policy
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,8 @@ class GeneratedFamily:
     def _pooled(self, share: Floats) -> Rule:
         """The one rule that gives each decision as often as the policy does."""
         rates = self.strata.chances(share) @ self.strata.mass / self.strata.mass.sum()
-        return self._shape(self.rows.scores).matching(rates, self.mass)
+        some = slice(None, None, 1 if self.banded else len(self.mass) // POOLED_ROWS + 1)
+        return self._shape(self.rows.scores[some]).matching(rates, self.mass[some])
 
     def _realize(self, pools: Sequence[Pool], mixture: Mixture, program: Program) -> Realized:
         """While the real decisions break a row, tune the rules on the rows at hand.
@@ -113,14 +115,14 @@ class GeneratedFamily:
         for attempt in range(1, PASSES + 1):
             rules = self._rules(policy, pooled)
             share = self.count_decided(rules)
-            rows, helpers = program.evaluate(share)
+            rows = program.evaluate(share)[0]
             if attempt == PASSES or not program.broken(rows).size:
                 break
             cells = [Tuned(*pair, self.rows.draws) for pair in zip(pools, policy, strict=True)]
             shift = program.gains @ (share - share_of_cells(cells, len(share)))
             inside = steps * (attempt / 2 if self.coverage < 1 else 0)
             aim = replace(program, offsets=program.offsets + shift + inside)
-            if (moved := tune(aim, cells, helpers, np.zeros(len(rows)))) is None:
+            if (moved := tune(aim, cells)) is None:
                 break
             policy = moved
         return Realized(rules, share)

@@ -19,6 +19,7 @@ from fairpost.tables.arrays import Floats, Ints
 
 TOLERANCE = 1e-9
 FIRST_RUNGS = 5
+WIDE_SLOTS = 100
 MANY_LADDERS = 100
 _DEVEX = 1
 
@@ -62,6 +63,10 @@ class Relaxation:
         self._program, self._ladders = program, ladders
         self._columns: dict[tuple[int, int], float] = {}  # (ladder, rung): cost, in column order
         self._repairing = False
+        # Rungs with more slots than the program has rows enter those rows directly, with no shares.
+        rows, slots = program.gains.shape
+        self._direct = slots > max(rows, WIDE_SLOTS) * len(ladders)
+        self._shape = rows, 0 if self._direct else slots
         self._add_program()
         first = [
             (index, (len(ladder) - 1) * step // (FIRST_RUNGS - 1))
@@ -90,7 +95,7 @@ class Relaxation:
     def _add_program(self) -> None:
         """Columns: shares, helpers, slacks. Rows: the program's, one a stratum, one a ladder."""
         program = self._program
-        (rows, strata), helpers = program.gains.shape, program.links.shape[1]
+        (rows, strata), helpers = self._shape, program.links.shape[1]
         soft = np.flatnonzero(program.defines == NONE)
         self._free = strata + helpers
         self._slacks = np.arange(self._free, self._free + len(soft))
@@ -99,10 +104,11 @@ class Relaxation:
         self._highs.addVars(self._free, -infinite, infinite)
         self._highs.changeColCost(self._free - 1, 1.0)
         gains, (linked, helper) = program.gains, np.nonzero(program.links)
-        row = np.concatenate([gains.row, linked, rows + np.arange(strata)])
-        column = np.concatenate([gains.column, strata + helper, np.arange(strata)])
+        kept = slice(0 if self._direct else None)
+        row = np.concatenate([gains.row[kept], linked, rows + np.arange(strata)])
+        column = np.concatenate([gains.column[kept], strata + helper, np.arange(strata)])
         links = (program.links * program.units)[linked, helper]
-        value = np.concatenate([gains.value, links, -np.ones(strata)])
+        value = np.concatenate([gains.value[kept], links, -np.ones(strata)])
         value /= np.append(program.sizes, np.ones(strata))[row]
         order = np.argsort(row, kind="stable")
         self._highs.addRows(
@@ -121,13 +127,19 @@ class Relaxation:
         new = [pair for pair in dict.fromkeys(rungs) if pair not in self._columns]
         if not new:
             return False
-        rows, strata = self._program.gains.shape
+        rows, strata = self._shape
         indices, values = list[Ints](), list[Floats]()
         for index, rung in new:
             ladder = self._ladders[index]
             self._columns[index, rung] = ladder.costs[rung] / self._unit
-            indices.append(ladder.strata)
-            values.append(ladder.shares[rung])
+            if self._direct:
+                share = np.zeros(self._program.gains.shape[1])
+                share[ladder.strata] = ladder.shares[rung]
+                indices.append(np.arange(rows))
+                values.append(self._program.gains @ share / self._program.sizes)
+            else:
+                indices.append(rows + ladder.strata)
+                values.append(ladder.shares[rung])
         # Each column ends with a 1 in its ladder's row.
         ends = np.cumsum(list(map(len, indices)))
         starts = np.append(0, ends + np.arange(1, len(new) + 1))
@@ -138,7 +150,7 @@ class Relaxation:
             np.full(len(new), np.inf),
             starts[-1],
             starts[:-1],
-            rows + np.insert(np.concatenate(indices), ends, [strata + index for index, _ in new]),
+            np.insert(np.concatenate(indices), ends, [rows + strata + index for index, _ in new]),
             np.insert(np.concatenate(values), ends, 1.0),
         )
         return True
@@ -179,27 +191,31 @@ class Relaxation:
 
     def _generate(self, ranges: Ints | None) -> bool:
         """Add rungs until none helps. False if those at hand cannot meet the rows."""
-        rows, strata = self._program.gains.shape
+        rows, strata = self._shape
         while True:
             if not self._run():
                 return False
-            duals = np.array(self._highs.getSolution().row_dual)[rows:]
+            prices, duals, bars = np.split(
+                self._highs.getSolution().row_dual, [rows, rows + strata]
+            )
+            if self._direct:
+                duals = self._program.gains.T @ (prices / self._program.sizes)
             promising = []
             for index, ladder in enumerate(self._ladders):
                 if ranges is None:
-                    ladder.grow(duals[ladder.strata])
+                    ladder.grow(duals[ladder.strata], needed=self._repairing)
                 low, high = (0, len(ladder)) if ranges is None else ranges[index].tolist()
                 gain = ladder.shares[low:high] @ duals[ladder.strata]
                 if not self._repairing:
                     gain -= ladder.costs[low:high] / self._unit
                 best = int(gain.argmax())
-                if gain[best] + duals[strata + index] > TOLERANCE:
+                if gain[best] + bars[index] > TOLERANCE:
                     promising.append((index, low + best))
             if not self._add_rungs(promising):
                 return True
 
     def _read(self, *, feasible: bool) -> Relaxed:
-        rows, strata = self._program.gains.shape
+        rows, strata = self._shape
         solution = self._highs.getSolution()
         values = np.array(solution.col_value)
         weight = values[self._rung_columns()]

@@ -103,8 +103,11 @@ class Ladder:
     def __len__(self) -> int:
         return len(self.shares)
 
-    def grow(self, worth: Floats) -> None:
-        """Add a rung that beats the others, at this worth [k] of each slot, if one can be made."""
+    def grow(self, worth: Floats, *, needed: bool) -> None:
+        """Add a rung that beats the others, at this worth [k] of each slot, if one can be made.
+
+        It is `needed` while the rungs at hand cannot meet the program.
+        """
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ program mixes the columns by those counts, so a requirement never rests on the m
 pool      a cell's rules so far, as a ladder that grows
 bands     cut-offs on one score, among which the best is found exactly
 points    plug-in rules on class probabilities, which are only a good guess at the best
+slopes    all the numbers of such a rule, moved together toward the limits
 tuning    one number of a rule at a time, moved until whole decisions meet the program
 pure      the best single rule for each cell: the policy without a lottery
 """

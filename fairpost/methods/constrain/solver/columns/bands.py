@@ -15,6 +15,8 @@ from fairpost.tables.arrays import Floats, Ints
 
 
 class BandShape:
+    noise = 0.0
+
     def __init__(self, scores: Floats, decisions: int) -> None:
         """`scores` is [n, 1]."""
         self.score, self._decisions = scores[:, 0], decisions
@@ -36,8 +38,8 @@ class BandShape:
     def decide(self, rule: Rule) -> Ints:
         return np.sum([self.score > cut for cut in rule], axis=0, dtype=np.intp)
 
-    def pricer(self, rows: CellRows) -> Callable[[Floats], list[Rule]]:
-        def price(worth: Floats) -> list[Rule]:
+    def pricer(self, rows: CellRows) -> Callable[[Floats], list[tuple[Rule, Ints]]]:
+        def price(worth: Floats) -> list[tuple[Rule, Ints]]:
             earned = [np.zeros(len(self.levels) + 1)]
             for gain in -np.diff(worth, axis=1).T:
                 by_rank = np.bincount(self.rank + 1, gain[rows.column] * rows.part, len(earned[0]))
@@ -45,7 +47,8 @@ class BandShape:
             ranks = [len(self.levels)]
             for best in earned[:0:-1]:
                 ranks.append(int(best[: ranks[-1] + 1].argmax()))
-            return [self.cutting(ranks[:0:-1])]
+            rule = self.cutting(ranks[:0:-1])
+            return [(rule, self.decide(rule))]
 
         return price
 

@@ -22,7 +22,7 @@ from fairpost.tables.arrays import Floats, Ints
 
 SHRINKAGE = 30  # rows, certain of their class, that speak for the trusting estimate of each class
 SMOOTHING = 0.8  # the worth swings from round to round, and its running mean prices better
-_MATCHING_SWEEPS = 4
+_MATCHING_SWEEPS = 3
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,15 @@ class Standing:
 
 
 class PointShape:
+    noise = 1.0
+
     def __init__(self, scores: Floats, decisions: int, label: Ints, plain: Ints) -> None:
         """`scores` is [n, classes]. `label` [all strata] holds `classes` for none.
 
         `plain` [classes] is the decision that has each class's name.
         """
         self.inputs = np.vstack([scores.T, np.ones(len(scores))])  # [classes + 1, n]
+        self._single = np.ascontiguousarray(scores, np.float32)  # enough to rank candidates
         self._decisions, self._label, self._plain = decisions, label, plain
 
     def always(self, decision: int) -> Rule:
@@ -56,7 +59,7 @@ class PointShape:
         second, next_most = _best(points)
         return Standing(best, second, most - next_most)
 
-    def pricer(self, rows: CellRows) -> Callable[[Floats], Iterator[Rule]]:
+    def pricer(self, rows: CellRows) -> Callable[[Floats], Iterator[tuple[Rule, Ints]]]:
         chances, label = self.inputs[:-1], self._label[rows.strata]
         total, classes = rows.mass.sum() or 1.0, len(self.inputs) - 1
         # Both estimates are [classes, k], and already divided by the strata's masses.
@@ -70,13 +73,14 @@ class PointShape:
         regressed = np.linalg.solve(squares, means + prior * trusting)
         smooth: Floats | None = None
 
-        def price(worth: Floats) -> Iterator[Rule]:
+        def price(worth: Floats) -> Iterator[tuple[Rule, Ints]]:
             nonlocal smooth
             worth = worth / np.abs(worth).max()
             smooth = worth if smooth is None else SMOOTHING * smooth + (1 - SMOOTHING) * worth
             for each in (smooth, (smooth + worth) / 2, worth):
                 for estimate in (trusting, regressed):
-                    yield _tidy(np.vstack([estimate @ each, np.zeros(self._decisions)]))
+                    rule = _tidy(np.vstack([estimate @ each, np.zeros(self._decisions)]))
+                    yield rule, (self._single @ rule[:-1].astype(np.float32)).argmax(axis=1)
 
         return price
 

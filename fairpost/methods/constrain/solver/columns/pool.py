@@ -14,8 +14,9 @@ from fairpost.methods.constrain.solver.strata import Ladder, Mixture
 from fairpost.tables.arrays import Floats, Ints
 
 Rule: TypeAlias = Floats  # its numbers, laid out as its shape likes
-MAX_RULES = 3_000
+MAX_RULES = 1_000
 _WORTHWHILE = 1e-9
+_AMPLE = 40  # rules
 
 
 @dataclass(frozen=True)
@@ -72,12 +73,14 @@ class Dials(Protocol):
 class Shape(Protocol):
     """A kind of rule, on the scores of one cell's rows."""
 
+    noise: float  # a new rule must gain this many rows' worth
+
     def always(self, decision: int) -> Rule: ...
 
     def decide(self, rule: Rule) -> Ints: ...
 
-    def pricer(self, rows: CellRows) -> Callable[[Floats], Iterable[Rule]]:
-        """Gives rules that earn much, if each stratum's decisions have a worth [k, decisions]."""
+    def pricer(self, rows: CellRows) -> Callable[[Floats], Iterable[tuple[Rule, Ints]]]:
+        """Gives rules that earn much at a worth [k, decisions], each with its decisions."""
 
     def matching(self, rates: Floats, mass: Floats, like: Rule | None = None) -> Rule:
         """A rule that gives each decision about as often as `rates` [decisions] says."""
@@ -103,16 +106,35 @@ class Pool(Ladder):
         self.shares, self.costs = np.vstack([self.shares, share]), np.append(self.costs, 0.0)
         return len(self) - 1
 
-    def grow(self, worth: Floats) -> None:
+    def grow(self, worth: Floats, *, needed: bool) -> None:
         if self.pinned or len(self) >= MAX_RULES or not worth.any():
             return
         best = (self.shares @ worth).max()
         by_decision = np.insert(worth.reshape(len(self.rows.strata), -1), 0, 0.0, axis=1)
-        for rule in self._price(by_decision):
-            share = self.rows.share(self.shape.decide(rule))
-            if share @ worth > best + _WORTHWHILE:
+        of_a_row = by_decision.std(axis=1).sum() / self.rows.counts.sum()
+        # The gains dwindle long before they end, so each further rule must bring more.
+        least = self.shape.noise * of_a_row * max(1, len(self) / _AMPLE) ** 3
+        bar = best + max(least / 100 if needed else least, _WORTHWHILE)
+        for rule, decided in self._price(by_decision):
+            if (share := self.rows.share(decided)) @ worth > bar:
                 self.add(rule, share)
                 return
+        if needed and self.shape.noise:
+            rule = self._climbed(rule, by_decision)
+            if (share := self.rows.share(self.shape.decide(rule))) @ worth > bar:
+                self.add(rule, share)
+
+    def _climbed(self, rule: Rule, worth: Floats) -> Rule:
+        """With each offset in turn where the real rows earn most, whatever the scores promise."""
+        dials, rows = self.shape.dials(rule), self.rows
+        for dial in range(rows.decisions):
+            _, position, under, over = dials.read(dial)
+            levels, rank = np.unique(position, return_inverse=True)
+            gain = (worth[rows.column, over] - worth[rows.column, under]) * rows.part
+            place = int(np.bincount(rank + 1, gain).cumsum().argmax())
+            edges = np.concatenate([[levels[0] - 1], levels, [levels[-1] + 1]])
+            dials.turn(dial, between(*edges[place : place + 2]))
+        return dials.rule
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ def _best_points(program: Program, pools: Sequence[Pool], start: Mixture) -> lis
         if met:
             return rules
         cells = list(map(Tuned, pools, map(Members.only, rules)))
-        if found := tune(program, cells, relaxed.helpers, relaxed.prices):
+        if found := tune(program, cells):
             return [members.rules[0] for members in found]
     ranked = []
     for decision in range(pools[0].rows.decisions):

@@ -20,7 +20,7 @@ from fairpost.tables.arrays import Floats, Ints
 STEPS = 40
 FIRST_RADIUS, LEAST_RADIUS = 0.2, 0.002  # in units of a cell's usual lead of its best decision
 NEAR_SHARE, NEAR_ROWS = 0.15, 100  # of a cell's rows, at least, count as nearly tied
-CHANGE_PRICE = 0.05  # of what a decision typically adds to the objective
+CHANGE_PRICE = 0.2  # of what a decision typically adds to the objective
 
 
 def follow_slopes(

@@ -1,12 +1,9 @@
 """Move one number of a rule at a time, until whole decisions meet the program.
 
-As in descent.py, each move goes to where
-
-    objective + sum over rows of weight * max(0, row)
-
-is least, and the rows that stay broken gain weight. Here the numbers of a rule act on one another,
-so each move is counted afresh on the cell's rows. In a mixture only the heaviest rule moves, and
-the decisions are those that the lottery's draws give.
+Each move is the shortest to where the sum over rows of weight * max(0, row) is least, and the rows
+that stay broken gain weight. The objective plays no part, as in repair.py. The numbers of a rule
+act on one another, so each move is counted afresh on the cell's rows. In a mixture only the
+heaviest rule moves, and the decisions are those that the lottery's draws give.
 """
 
 from collections.abc import Sequence
@@ -18,7 +15,6 @@ from fairpost.methods.constrain.solver.columns.pool import Members, Pool, betwee
 from fairpost.methods.constrain.solver.descent import (
     GROWTH,
     HELPER_TURNS,
-    first_weights,
     move_helper,
     strides,
     touched_by,
@@ -91,18 +87,15 @@ def share_of_cells(cells: Sequence[Tuned], size: int) -> Floats:
     return share
 
 
-def tune(
-    program: Program, cells: Sequence[Tuned], helpers: Floats, prices: Floats
-) -> list[Members] | None:
-    """The first rules that meet every row. The helpers and prices are a nearby mixture's."""
+def tune(program: Program, cells: Sequence[Tuned]) -> list[Members] | None:
+    """The first rules that meet every row."""
     size = program.gains.shape[1]
     is_objective = program.defines == program.links.shape[1] - 1
     limits = np.where(is_objective, np.inf, ROUNDING * program.sizes)
-    weights = first_weights(program, prices) * ~is_objective
+    weights = ~is_objective / program.sizes
     free = [cell for cell in cells if not cell.pool.pinned]
     blocks = [touched_by(program, cell.pool.strata) for cell in free]
-    rows = program.offsets + program.gains @ share_of_cells(cells, size)
-    rows += program.links[:, :-1] @ helpers[:-1]
+    rows = program.evaluate(share_of_cells(cells, size))[0]
     for sweep in range(1, SWEEPS + 1):
         for cell, (touched, gains) in zip(free, blocks, strict=True):
             offsets = min(len(cell.dials), cell.pool.rows.decisions)
@@ -111,8 +104,7 @@ def tune(
                     break
                 ranges, change, here = cell.options(dial)
                 options = rows[touched] + change @ gains.T
-                loss = options[:, is_objective[touched]].max(axis=1)
-                loss += np.maximum(options, 0) @ weights[touched]
+                loss = np.maximum(options, 0) @ weights[touched]
                 tied = np.flatnonzero(loss <= loss.min() + ROUNDING * np.abs(loss).max())
                 chosen = tied[np.abs(tied - here).argmin()]
                 if chosen != here:
@@ -120,7 +112,7 @@ def tune(
                     rows[touched] = options[chosen]
         if sweep % HELPER_TURNS == 1:
             for link in program.links.T[:-1]:
-                move_helper(link, rows, weights, is_objective)
+                move_helper(link * ~is_objective, rows, weights, is_objective)
         share = share_of_cells(cells, size)
         if not program.broken(program.evaluate(share)[0]).size:
             return [cell.members() for cell in cells]
