@@ -28,11 +28,13 @@ class Complete:
     @cached_property
     def option(self) -> Node:
         """A class's code or, among `Lowered.values`, the place of the one that is drawn."""
-        form, policy = self.policy.lowered, self.policy
-        if form.fixed is not None:
-            return whole(form.fixed)
-        lot = inputs.key_fingerprint(policy.key) if form.fingerprint is None else form.fingerprint
-        return picked(self.chances, draw_of(lot, policy.seed))
+        fixed = self.policy.lowered.fixed
+        return picked(self.chances, self._draw) if fixed is None else whole(fixed)
+
+    @cached_property
+    def _draw(self) -> Node:
+        policy, lot = self.policy, self.policy.lowered.fingerprint
+        return draw_of(inputs.key_fingerprint(policy.key) if lot is None else lot, policy.seed)
 
     @cached_property
     def chances(self) -> list[Node]:
@@ -74,7 +76,8 @@ class Complete:
             tests += [(x < inf) & (x > -inf) for x in map(real, self.answers.values())]
         # `apply` reads these, too, whether or not the decision depends on them.
         numeric = [feature for feature in policy.rules.inputs() if feature.values is None]
-        read = [*form.inputs, *inputs.matrix_inputs(numeric), self.option]
+        read = [*form.inputs, *inputs.matrix_inputs(numeric)]
+        read.append(self._draw if self.chances else self.option)
         read += [] if form.unseen is None else [form.unseen]
         return [*read, *(inputs.checked(node(0), test) for test in tests)]
 
