@@ -13,7 +13,7 @@ import numpy as np
 from fairpost.policies import inputs
 from fairpost.policies.basis import Bounded
 from fairpost.policies.frame import Frame
-from fairpost.policies.lowered.form import About, Lowered, Reason, Words
+from fairpost.policies.lowered.form import About, Lowered, Phrase, Reason, Words
 from fairpost.policies.lowered.functions import (
     Kernel,
     items,
@@ -86,7 +86,7 @@ class Points(Rules, frozen=True, omit_defaults=True, tag="points"):
         best = largest(standing)
         second = largest([where(best.equals(j), -np.inf, x) for j, x in enumerate(standing)])
         whose = [f" for {name}" if policy.using else "" for name in self.rule_names(policy)]
-        reason = [
+        reason: list[Phrase] = [
             Words(best, [f"the decision {name}" for name in names]),
             Words(second, [f" leads {name} by " for name in names]),
             About(select(best, standing) - select(second, standing)),

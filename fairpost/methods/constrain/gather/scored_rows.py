@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -47,7 +48,7 @@ class _Reader:
             scores = roles.scores.raw(batch)[:, None]
         else:
             scores = roles.scores.probabilities(batch).astype(np.float32).T
-        columns = {
+        columns: dict[str, Any] = {
             SCORES: scores,
             WEIGHT: np.ones(len(batch)) if weights is None else weights,
         }

@@ -153,7 +153,7 @@ def _points(members: Members) -> tuple[PointsMember, ...]:
 def _bands(actions: Sequence[str], members: Members) -> tuple[ActionBand, ...]:
     cuts, bands = np.array(members.rules), []
     for end in [*np.unique(cuts[np.isfinite(cuts)]).tolist(), np.inf]:
-        chances = drawable(np.bincount((cuts < end).sum(axis=1), members.weights, len(actions)))
+        chances = drawable(members.weights @ np.eye(len(actions))[(cuts < end).sum(axis=1)])
         short = {a: float(str(np.float32(c))) for a, c in zip(actions, chances, strict=True) if c}
         bands.append(ActionBand(end if end < np.inf else None, short))
     return tuple(bands)
