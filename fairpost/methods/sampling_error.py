@@ -55,8 +55,9 @@ class SamplingError:
         return np.where(certain, SURE, scores.clip(-SURE, SURE))
 
     def with_more_rows(self, growth: float) -> SamplingError:
-        root = math.sqrt(growth)
-        return SamplingError(self.mean / growth, self.deviation / root, self.bend / root)
+        worst = np.minimum(self.mean, self.deviation)
+        squares, cubes = self.deviation**2 - worst**2, 3 * self.bend * self.deviation**3 - worst**3
+        return SamplingError.of(squares / growth, cubes / growth**2, self.mean / growth)
 
     def growth_needed(self, slack: Floats, confidence: float) -> float | None:
         """How many times the rows would keep all within their slack; None if no number would."""

@@ -102,18 +102,20 @@ def fit(run: Run[ConstrainOptions]) -> ConstrainFit:
         settings={aim: goal.objective.text, "confidence": options.confidence},
         requirements=[requirement.text for requirement in goal.requirements],
     )
+    found = replace(found, policy=policy, share=realized.share)
+    if problem.takes_margins and not (options.may_settle or found.confident):
+        limits = enumerate(problem.requirements)
+        return replace(found, policy=None, broken=[at for at, limit in limits if limit.on_new_rows])
     proxies = find_proxies(source, features, groups, roles.key)
     # The counts left out rows with a faulty key, even if the policy has no use for one.
     screen = partial(_read_keys, roles.key) if options.skip_invalid and roles.key else None
     outcome = decide_rows(run, policy, plan, before=counted.plain, screen=screen, last=True)
     return replace(
         found,
-        policy=policy,
         tallied=outcome.tallied,
         groups=groups,
         scores=outcome.scores,
         optimum=optimum.remixed(),
-        share=realized.share,
         proxies=proxies,
     )
 

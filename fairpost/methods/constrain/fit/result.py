@@ -57,7 +57,8 @@ class ConstrainFit(Fit):
         if not self.policy:
             return Risk.of(uncertain, self.optimum.mixed.unpadded or solution)
         # New rows have draws of their own, so a lottery is judged by its chances.
-        if not self.policy.key or self.optimum.on_a_sample:
+        is_counted = not self.policy.key or self.optimum.on_a_sample
+        if is_counted and not self.optimum.problem.held_out:
             solution = replace(solution, share=self.share)
         is_raw = solution.settled and not solution.guide
         if self.optimum.problem.takes_margins and not is_raw:

@@ -15,11 +15,15 @@ worst_case                  their bounds over the labels that some rows lack
 problem, sublevel, program  the problem above, and the same as the rows of a linear program
 relaxation                  the best mixture of rungs: the policy with a lottery
 search, descent             the best single rungs: the policy without one
-optimize, margins           quotient objectives and ties, and the room left for sampling error
+optimize                    quotient objectives and ties
+unevenness, influence, risk a row's sampling error, and its chance of failing on new rows
+margins                     the room left for that
+smoothing, steadying        rungs chosen without the sample's luck
 family, realize             what a policy may be made of, and rules whose real decisions comply
 thresholds, bins, cells     the family of score thresholds
 repair                      its cut-offs, moved to suit the lottery's draws
 corrections, lagrangian     the family of linear corrections to the score
+cross_fitting               those corrections under a margin
 generated, columns          the family for actions and for many classes
 new_rows, conflicts         what to expect on other rows, and what the requirements cost
 """

@@ -7,6 +7,7 @@ from functools import partial
 import msgspec
 import numpy as np
 
+from fairpost.methods.constrain.solver.cross_fitting import cross_fitted
 from fairpost.methods.constrain.solver.evolution import evolve
 from fairpost.methods.constrain.solver.family import Choices, Realized
 from fairpost.methods.constrain.solver.iterates import (
@@ -45,7 +46,7 @@ class CorrectionFamily:
 
     def __post_init__(self) -> None:
         self.stratum, self.mass = self.sample.stratum, self.sample.mass
-        self.freedom = len(self.sample.inputs)
+        self.freedom = len(self.sample.inputs) if self.coverage < 1 else 0
 
     def folds(self) -> Iterator[Floats]:
         return (self.mass * (self.fold == each) for each in range(FOLDS))
@@ -53,6 +54,11 @@ class CorrectionFamily:
     def choices(self, problem: Problem, mass: Floats) -> Choices:
         sample, size = replace(self.sample, mass=mass), len(problem.strata)
         plain = uncorrected(sample, size)
+        if problem.takes_margins and not self.freedom:
+            play = partial(_play, problem, plain=plain)
+            iterates, ladder = cross_fitted(sample, self.fold, plain, play, size)
+            chances, realize = partial(iterates.chances, sample), partial(self._realize, iterates)
+            return Choices([ladder], chances, realize, held_out=True)
         played = _play(problem, sample, plain)
         iterates = Iterates.joined([plain, Iterates.around(sample, played, _COARSE)])
         positive = iterates.positive(sample, size)

@@ -30,6 +30,7 @@ class Choices:
     # [decisions - 1, units] of each decision but the first; [units] will do for two.
     chances: Callable[[Mixture], Floats]
     realize: Callable[[Mixture, Program], Realized]  # on the real rows, to meet the program
+    held_out: bool = False  # see Problem
 
 
 class Family(Protocol):
@@ -38,7 +39,7 @@ class Family(Protocol):
     attempts: int  # at making the real decisions meet the requirements
     repairs: bool  # it moves its cut-offs to suit the draws
     exact: bool  # its choices are all the policies of their kind
-    freedom: int  # about how many numbers it fits to the rows' noise; 0 if it smooths them
+    freedom: int  # about how many numbers it fits to the rows' noise; 0 if its ladders are smooth
     coverage: float  # the share of the file's rows that are in its units
     stratum: Ints  # [units]
     mass: Floats  # [units]
@@ -62,7 +63,7 @@ class Optimum:
     @classmethod
     def of(cls, family: Family, problem: Problem, *, lottery: bool) -> Optimum:
         choices = family.choices(problem, family.mass)
-        problem = replace(problem, ladders=choices.ladders)
+        problem = replace(problem, ladders=choices.ladders, held_out=choices.held_out)
         mixed = best_mixture(problem)
         return cls(family, choices, problem, mixed, mixed if lottery else best_pure(mixed), lottery)
 

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from fairpost.methods.constrain.solver import terms
 from fairpost.methods.constrain.solver.family import Family, Optimum
-from fairpost.methods.constrain.solver.optimize import NODES, best_mixture, best_pure
-from fairpost.methods.constrain.solver.problem import Problem
+from fairpost.methods.constrain.solver.optimize import NODES, ROUGHLY, best_mixture, best_pure
+from fairpost.methods.constrain.solver.problem import Problem, Solution
+from fairpost.methods.constrain.solver.steadying import steadied
 from fairpost.methods.constrain.solver.strata import FOLDS, Strata, share_of
 from fairpost.methods.constrain.solver.terms import ShareTerm
+from fairpost.methods.constrain.solver.thresholds import ThresholdFamily
 from fairpost.tables.arrays import Floats
 
 _TRACE = 1e-6  # of a wholly held-out stratum stays in the fit, so that its rates are defined
@@ -22,7 +25,8 @@ def with_drift(family: Family, problem: Problem, *, lottery: bool) -> Problem:
     """The problem with how much the family's fits flatter, if its margins must allow for that."""
     if not (problem.takes_margins and family.freedom and family.coverage > _SLIGHT):
         return problem
-    fitted, held_out = _refits(family, replace(problem, may_settle=True), lottery)
+    solve = partial(_refit, lottery)
+    fitted, held_out = _refits(family, replace(problem, may_settle=True), solve)
     # Rows outside a training sample are as good as held out already.
     return replace(problem, drift=family.coverage * np.nan_to_num(held_out - fitted))
 
@@ -30,14 +34,36 @@ def with_drift(family: Family, problem: Problem, *, lottery: bool) -> Problem:
 def held_out_share(optimum: Optimum) -> Floats:
     """[slots] the share when each fold is decided by the same fit on the other folds."""
     family, problem, share = optimum.family, optimum.problem, optimum.chosen.share
+    if problem.held_out or family.coverage <= _SLIGHT:
+        return share
     if problem.drift is not None:
         return (share + problem.drift).clip(0, 1)
     problem = replace(problem, anchor=optimum.mixed.problem.anchor, may_settle=True)
-    held_out = _refits(family, problem, optimum.lottery)[1]
+    same_rungs = isinstance(family, ThresholdFamily)
+    solve = partial(_refit_near, optimum) if same_rungs else partial(_refit, optimum.lottery)
+    held_out = _refits(family, problem, solve)[1]
     return share + family.coverage * np.nan_to_num(held_out - share)
 
 
-def _refits(family: Family, problem: Problem, lottery: bool) -> tuple[Floats, Floats]:
+def _refit(lottery: bool, problem: Problem) -> Solution:
+    mixed = best_mixture(problem)
+    return mixed if lottery else best_pure(mixed, NODES // FOLDS)
+
+
+def _refit_near(optimum: Optimum, problem: Problem) -> Solution:
+    """With the optimum's own margins, and starting from its rungs."""
+    chosen, nodes = optimum.chosen, NODES // FOLDS
+    problem = replace(problem, confidence=None, padding=chosen.problem.padding)
+    if chosen.guide:
+        mixed, nodes = steadied(problem, optimum.mixed, best_mixture), NODES // ROUGHLY
+    else:
+        mixed = best_mixture(problem, optimum.mixed.mixture)
+    return mixed if optimum.lottery else best_pure(mixed, nodes)
+
+
+def _refits(
+    family: Family, problem: Problem, solve: Callable[[Problem], Solution]
+) -> tuple[Floats, Floats]:
     """[slots] the shares that fits give their own folds, and the one left out; NaN for no rows."""
     strata = problem.strata
     whole = np.bincount(family.stratum, family.mass, len(strata))
@@ -54,10 +80,8 @@ def _refits(family: Family, problem: Problem, lottery: bool) -> tuple[Floats, Fl
             rows=np.maximum(strata.rows * kept, 1),
         )
         choices = family.choices(replace(problem, strata=fewer), mass)
-        solution = best_mixture(replace(problem, strata=fewer, ladders=choices.ladders))
+        solution = solve(replace(problem, strata=fewer, ladders=choices.ladders))
         problem = replace(problem, anchor=solution.problem.anchor)
-        if not lottery:
-            solution = best_pure(solution, NODES // FOLDS)
         for later, chances in enumerate(np.atleast_2d(choices.chances(solution.mixture))):
             for side, amount in enumerate([mass / (FOLDS - 1), held]):
                 decided[side, :, later] += np.bincount(

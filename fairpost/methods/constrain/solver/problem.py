@@ -34,6 +34,7 @@ class Problem:
     may_settle: bool = False  # for less than the confidence, where the rows are too few
     unevenness: Unevenness = field(default_factory=Unevenness)
     drift: Floats | None = None  # [slots] how a fitted share changes on new rows, if measured
+    held_out: bool = False  # the ladders count each row as decided by a fit that never saw it
 
     @property
     def takes_margins(self) -> bool:

@@ -18,6 +18,7 @@ from fairpost.tables.arrays import Floats, Ints, Mask
 
 SPARE = 0.96  # of the risk that is allowed is aimed at, since margins move with the policy
 INSTABILITY = 0.5  # the deviation of a row's drift, as a part of it
+LUCK = 0.35  # deviations by which the best of many held-out corrections still flatters
 _BINDING = 0.05  # of a deviation is as much slack as a binding row has
 _ALIKE = 0.25  # scores
 
@@ -95,7 +96,8 @@ class Risk:
         error = uncertain.influence.error(share + self.drift)
         drift = (uncertain.program.gains @ self.drift)[uncertain.rows].clip(0)
         deviation = np.hypot(error.deviation, INSTABILITY * drift)
-        return SamplingError(error.mean + drift, deviation, error.bend)
+        luck = LUCK * error.deviation if self.solution.problem.held_out else 0
+        return SamplingError(error.mean + drift + luck, deviation, error.bend)
 
     @cached_property
     def scores(self) -> Floats:
