@@ -17,6 +17,7 @@ from fairpost.methods.constrain.solver.strata import Ladder, Mixture
 from fairpost.tables.arrays import Floats, Ints, Mask
 
 ROUNDS = (40, 300)  # one more for every two ladders, between these
+MOVES = 200_000  # rounds times ladders
 HELPER_TURNS = 4  # moving a helper unsettles every ladder that sits on its limit
 MENDING_TURNS = 3
 GROWTH = 1.6
@@ -70,7 +71,8 @@ class Descent:
         rows = program.offsets + program.gains @ self._share(rungs)
         rows += program.links[:, :-1] @ helpers[:-1]
         weights = first_weights(program, prices) * ~self._is_objective
-        for turn in range(1, min(ROUNDS[0] + len(rungs) // 2, ROUNDS[1]) + 1):
+        turns = min(ROUNDS[0] + len(rungs) // 2, ROUNDS[1], MOVES // len(rungs))
+        for turn in range(1, max(turns, 2 * HELPER_TURNS) + 1):
             before = rungs.copy()
             self._sweep(rungs, rows, weights)
             if turn % HELPER_TURNS == 0:

@@ -13,6 +13,7 @@ from fairpost.methods.constrain.solver.relaxation import MANY_LADDERS, TOLERANCE
 # is then made only if the draws cost this much of the objective.
 _UNLUCKY_ROWS, _UNLUCKY_LADDERS = 0.0001, 0.005
 _MANY_ROWS = 250_000
+_TOO_MANY_TO_RETRY = 2_000  # ladders
 
 
 def realize(optimum: Optimum) -> tuple[Realized, list[int]]:
@@ -48,11 +49,12 @@ def _aim_inside(optimum: Optimum) -> tuple[Realized, list[int]]:
     aim = program.tightened(solution.problem.padding) if optimum.on_a_sample else program
     strata = solution.problem.strata
     steps = program.gains.largest(1 / strata.by_slot(strata.rows))
-    for attempt in range(1, family.attempts + 1):
+    attempts = family.attempts if len(solution.problem.ladders) <= _TOO_MANY_TO_RETRY else 1
+    for attempt in range(1, attempts + 1):
         realized = optimum.choices.realize(solution.mixture, aim)
         rows = program.evaluate(realized.share)[0]
         broken = program.broken(rows)
-        if not broken.size or attempt == family.attempts:
+        if not broken.size or attempt == attempts:
             break
         more = np.isin(program.owner, program.owner[broken]) * steps / 2
         if not family.repairs:

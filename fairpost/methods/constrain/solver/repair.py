@@ -95,6 +95,7 @@ def repair_cutoffs(
     """The policy as moved, and the share that its decisions give. It may still break a row."""
     if len(policy) > MANY_CELLS:
         policy = _mend_cells(program, strata, policy, allowed, draws)
+    # Past this, one node of the search costs more than the whole fit.
     rounds = ROUNDS if len(policy) <= NODES else 0
     for attempt in range(rounds + 1):
         share = np.zeros(len(strata))
@@ -133,12 +134,15 @@ def _mend_cells(
     offsets = program.offsets + program.links @ program.roomy_helpers(planned)
     # To break a row by one decision costs more than to change a good many.
     weights = _PENALTY / np.maximum(program.gains.largest(1 / strata.rows), 1e-30)
+    worth_trying = len(policy)
     for _ in range(ROUNDS):
         rows = offsets + program.gains @ share
         broken = np.setdiff1d(program.broken(rows), program.pieces_of[-1])
         moving = np.unique(cell[program.gains.column[np.isin(program.gains.row, broken)]]).tolist()
-        if not moving:
+        if not 0 < len(moving) <= worth_trying:
             break
+        # Many cells that stay broken have too few rows to meet the limits.
+        worth_trying = max(MANY_CELLS, len(moving) * 2 // 3)
         dials = [list(_dials(policy[c], allowed[c], draws[c], strata)) for c in moving]
         ladders = [ladder for own in dials for _, ladder in own]
         start = np.array([ladder.costs.argmin() for ladder in ladders])

@@ -14,8 +14,13 @@ import numpy as np
 
 from fairpost.methods.constrain.solver.descent import Descent
 from fairpost.methods.constrain.solver.program import Program
-from fairpost.methods.constrain.solver.relaxation import TOLERANCE, Relaxation, Relaxed
-from fairpost.methods.constrain.solver.strata import Ladder
+from fairpost.methods.constrain.solver.relaxation import (
+    MANY_LADDERS,
+    TOLERANCE,
+    Relaxation,
+    Relaxed,
+)
+from fairpost.methods.constrain.solver.strata import Ladder, Mixture
 from fairpost.tables.arrays import Ints
 
 
@@ -29,7 +34,8 @@ def search(
     program: Program, ladders: list[Ladder], nodes: int, starts: Sequence[Ints] = ()
 ) -> Found:
     """Look at no more than `nodes` nodes. `starts` are choices worth improving on."""
-    relaxation = Relaxation(program, ladders, None)
+    near = Mixture.pure(starts[0]) if starts and len(ladders) > MANY_LADDERS else None
+    relaxation = Relaxation(program, ladders, near)
     descent = Descent(program, ladders)
     order = count()
     waiting = [(-np.inf, next(order), np.array([(0, len(ladder)) for ladder in ladders]))]
