@@ -103,6 +103,12 @@ def test_refusals(options, words):
         fairpost.report(loans(300), **options)
 
 
+def test_an_adjusted_ratio_above_one_has_its_interval():
+    report = fairpost.report(loans(), group="race", impact=True, within="tier", reference="race=c")
+    ratio = report.sections[0].records()[0]["adjusted ratio"]
+    assert 1 < ratio.low < ratio.value < ratio.high
+
+
 def test_the_impact_table(fairpost):
     rows = loans()
     rows.to_csv("rows.csv", index=False)

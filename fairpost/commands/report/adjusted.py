@@ -44,7 +44,7 @@ def adjusted(
     whole = bind(Expression(f"--within {' '.join(within)}", node), tallied)
     if not isinstance(whole.term, Across):
         raise TypeError(whole.term)
-    rates = _mapped(whole, lambda across: across.inner)
+    rates = _mapped(whole, lambda across: across.inner, 1)
     compared, shown = np.flatnonzero(groups.compared).tolist(), figures(rates, intervals)
     cells: list[list[Cell]] = [[None] * len(COLUMNS) for _ in groups.values]
     overlap = tallied.pieces.keys() & map(canonical, columns)
@@ -57,7 +57,7 @@ def adjusted(
             cells[group][1] = Figure(1.0)
             continue
         pair = place, compared.index(reference)
-        cells[group][1] = figure(_mapped(whole, partial(_ratio, pair)), intervals)
+        cells[group][1] = figure(_mapped(whole, partial(_ratio, pair), math.inf), intervals)
         if tables is not None:
             effect = impact_effect(tallied, groups.scope, [group, reference])
             cells[group][2] = mantel_haenszel(tables[group], tables[reference], effect)
@@ -76,10 +76,10 @@ def adjusted(
     return Adjusted(cells, note, (lowest, words))
 
 
-def _mapped(formula: Formula, part: Callable[[Any], Term]) -> Formula:
-    """A formula for some part of its term, by each estimate."""
+def _mapped(formula: Formula, part: Callable[[Any], Term], most: float) -> Formula:
+    """A formula for some part of its term, by each estimate, whose values go up to `most`."""
     weighted = formula.weighted and part(formula.weighted)
-    return replace(formula, term=part(formula.term), weighted=weighted)
+    return replace(formula, term=part(formula.term), weighted=weighted, span=(0, most))
 
 
 def _ratio(pair: tuple[int, int], across: Across) -> Term:

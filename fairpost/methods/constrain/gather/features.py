@@ -63,18 +63,24 @@ class _Reader:
 
     def encoded(self, columns: Mapping[str, Any]) -> TrainingRows:
         """A row that is in several groups gives one for each of its pieces."""
-        _, columns, share = unfolded(columns, len(columns[SCORE]))
-        rules, stratum = self.rules, self.strata.match_entries(columns)
+        axes = {name: x for name, x in columns.items() if isinstance(x, Categories)}
+        length = len(columns[SCORE])
+        row, axes, share = unfolded(axes, length)
+        rules, stratum = self.rules, self.strata.match_entries(axes)
+        cell = np.zeros(length, np.intp)
+        cell[row] = self.cell[stratum]
         features = (
             f.encode(columns[FEATURE + f.column])
             if f.values is None
             else columns[FEATURE + f.column].T
             for f in rules.features
         )
-        cells = np.arange(len(rules.cells))[:, None] == self.cell[stratum]
-        inputs = np.vstack([*features, cells, np.ones(len(stratum))])
+        cells = np.arange(len(rules.cells))[:, None] == cell
+        inputs = np.vstack([*features, cells, np.ones(length)])
         score = base_score(self.roles.scores, columns[SCORE], log_odds=rules.log_odds)
-        return TrainingRows(score, inputs, stratum, columns[WEIGHT] * share, rules.max_shift)
+        whole = None if np.array_equal(row, np.arange(length)) else row
+        mass = columns[WEIGHT][row] * share
+        return TrainingRows(score[row], inputs, stratum, mass, rules.max_shift, whole)
 
     def sample(self, sampler: Sampler, batch: Batch) -> tuple[Sample, int]:
         """Also counts the scores that are no probabilities."""
@@ -83,7 +89,7 @@ class _Reader:
         return sampler.draw(batch, columns), int(outside)
 
     def rungs(self, iterates: Iterates, batch: Batch) -> Floats:
-        columns, step = self.columns(batch), max(int(BATCH_ROWS / self.pieces), 1)
+        columns, step = self.columns(batch), max(int(4 * BATCH_ROWS / self.pieces), 1)
         runs = np.array_split(np.arange(len(batch)), max(-(-len(batch) // step), 1))
         encoded = (self.encoded({name: x[run] for name, x in columns.items()}) for run in runs)
         return np.sum([iterates.positive(rows, len(self.strata)) for rows in encoded], axis=0)
@@ -128,10 +134,11 @@ def sample_features(
         )
         return positive / counted.strata.mass
 
+    rows = reader.encoded(sample.columns)
     return CorrectionFamily(
         reader.rules,
-        reader.encoded(sample.columns),
-        sample.folds(FOLDS)[unfolded(sample.columns, len(sample))[0]],
+        rows,
+        sample.folds(FOLDS)[slice(None) if rows.whole is None else rows.whole],
         len(sample) / sample.population,
         lambda iterates: scan(source, partial(reader.rungs, iterates)),
         count_decided,

@@ -27,7 +27,7 @@ def ranking(fit: ConstrainFit) -> Account:
     label = fit.counted.tallied.tally.codes(LABEL)[sample.stratum]
     if all(sample.mass[label == code].any() for code in (0, 1)):
         before, after = (_auc(score, label, sample.mass) for score in (sample.score, corrected))
-        where = f", on a sample of {len(label):,} rows" if family.coverage < 1 else ""
+        where = f", on a sample of {sample.inputs.shape[1]:,} rows" if family.coverage < 1 else ""
         findings.append(
             f"The ranking's auc is {number(before)} before the correction and {number(after)} "
             f"after it{where}."
@@ -36,7 +36,9 @@ def ranking(fit: ConstrainFit) -> Account:
 
     names = feature_names(rules.features)
     ends = np.cumsum([0, *(len(feature.names()) for feature in rules.features)])
-    categories = [slice(*ends[i : i + 2]) for i, f in enumerate(rules.features) if f.values]
+    categories = [
+        slice(*ends[i : i + 2]) for i, f in enumerate(rules.features) if f.values and not f.flags
+    ]
     effects = Effects.of(sample, corrected, categories)
     turned = [place for place in effects.reversed() if place < len(names)]
     # The solver's scores rise toward the positive class, whichever way the user's run.
@@ -60,7 +62,7 @@ def ranking(fit: ConstrainFit) -> Account:
     unit = "log odds" if rules.log_odds or fit.counted.roles.scores.logits else "score"
     note = (
         f'In {unit} toward "{positive}", other features equal: for one standard deviation of a '
-        "number, or for a category against the average."
+        "number, for a flag that is set, or for a category against the average."
     )
     table = Table("effects", "Each feature's effect", ["feature", "before", "after"], rows, [note])
     return Account(findings, [table], facts)

@@ -26,8 +26,12 @@ class Effects:
     def of(cls, sample: TrainingRows, corrected: Floats, categories: Sequence[slice]) -> "Effects":
         """`categories` are the runs of inputs that stand for the values of one column."""
         weight, inputs = sample.mass / sample.mass.sum(), sample.inputs[:-1]
+        scores = np.array([sample.score, corrected])
+        if sample.whole is not None:
+            weight = np.bincount(sample.whole, weight) * 1.0
+            scores = scores[:, np.unique(sample.whole, return_index=True)[1]]
         mean = inputs @ weight
-        centred, scores = inputs - mean[:, None], np.array([sample.score, corrected])
+        centred = inputs - mean[:, None]
         scores -= (scores @ weight)[:, None]
         # The small ridge settles inputs that are constant or sum to one.
         inverse = np.linalg.inv(centred * weight @ centred.T + 1e-9 * np.eye(len(mean)))

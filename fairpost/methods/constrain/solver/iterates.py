@@ -23,6 +23,8 @@ class TrainingRows:
     stratum: Ints  # [rows]
     mass: Floats  # [rows]
     max_shift: float | None
+    # [rows], where these are pieces of fewer rows, and `inputs` is of those: the one each is from.
+    whole: Ints | None = None
 
     @cached_property
     def spread(self) -> float:
@@ -36,6 +38,8 @@ class TrainingRows:
     def shifts(self, weights: Floats) -> Floats:
         """[..., rows] for weights [..., inputs]."""
         shifts = weights @ self.inputs
+        if self.whole is not None:
+            shifts = shifts.take(self.whole, axis=-1)
         return shifts if self.max_shift is None else shifts.clip(-self.max_shift, self.max_shift)
 
     def positive(self, corrected: Floats, cuts: Floats, size: int) -> Floats:

@@ -47,7 +47,10 @@ def train(program: Program, sample: TrainingRows, cut: float, size: int) -> Floa
     whole = np.bincount(sample.stratum, sample.mass, size)
     row_share = (sample.mass / whole[sample.stratum].clip(1e-300))[order].astype(np.float32)
     basis = _whitening(sample)
-    inputs = (basis @ sample.inputs).take(order, axis=1).astype(np.float32)
+    inputs = (basis @ sample.inputs).astype(np.float32)
+    source = None if sample.whole is None else sample.whole[order]
+    if source is None:
+        inputs = inputs.take(order, axis=1)
     score = ((sample.score[order] - cut) / sample.spread).clip(-1e6, 1e6).astype(np.float32)
     bound = None if sample.max_shift is None else sample.max_shift / sample.spread
 
@@ -59,6 +62,8 @@ def train(program: Program, sample: TrainingRows, cut: float, size: int) -> Floa
     for step in range(1, STEPS + 1):
         single = models.astype(np.float32)
         shifts = single[:, :-1] @ inputs
+        if source is not None:
+            shifts = shifts.take(source, axis=1)
         margin = (shifts if bound is None else shifts.clip(-bound, bound)) + score
         margin -= single[:, -1:]
         positive[:, present] = np.add.reduceat(row_share * (margin > 0), starts, axis=1)
@@ -74,6 +79,8 @@ def train(program: Program, sample: TrainingRows, cut: float, size: int) -> Floa
         of_cut = -slope.sum(axis=1)
         if bound is not None:
             slope *= np.abs(shifts) < bound
+        if source is not None:
+            slope = np.array([np.bincount(source, x, inputs.shape[1]) for x in slope], np.float32)
         gradient = np.column_stack([slope @ inputs.T + RIDGE * models[:, :-1], of_cut])
         adam.descend(gradient, MODEL_RATE * min(1, 2.1 - 2 * step / STEPS))
         if step % KEEP_EVERY == 0:
