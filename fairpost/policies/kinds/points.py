@@ -183,7 +183,7 @@ def _sum_words(terms: Floats, classes: Sequence[str]) -> str:
     """`terms` are the offset and then the weights."""
     shown = np.argsort(-np.abs(terms[1:]), kind="stable")[:_TERMS_IN_WORDS]
     words = [f"{terms[1 + i]:+.3g} p({classes[i]})" for i in shown if terms[1 + i]]
-    return " ".join([*words, f"{terms[0]:+.3g}"])
+    return " ".join([*words, f"{terms[0] + 0:+.3g}"])
 
 
 KIND = Points

@@ -231,7 +231,7 @@ def test_an_unseen_value_is_refused_or_pooled(adult):
         ({"require": "tpr >= fpr", "sweep": "0.1"}, "ends in a number"),
         ({"require": PARITY, "sweep": "0:1:0"}, "START:STOP:STEP"),
         ({"no_harm": "tpr"}, "--group"),
-        ({"maximize": "accuracy", "label": "race"}, "postshift"),
+        ({"maximize": "accuracy", "label": "race"}, "one score cannot choose"),
     ],
 )
 def test_what_cannot_be_done_is_refused_with_a_way_out(adult, options, words):

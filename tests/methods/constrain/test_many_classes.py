@@ -133,6 +133,22 @@ def test_rules_made_on_a_sample_meet_the_limit_on_all_the_rows(monkeypatch, key)
     assert 0.01 < gap(rows, decision) <= 0.02 + 1e-12
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_lottery_parts_rows_with_equal_scores_and_its_draws_meet_the_limit(seed):
+    rows = people(seed)
+    top = np.argmax([rows[f"p_{name}"] for name in NAMES], axis=0)
+    rows |= {f"p_{name}": np.where(top == at, 0.55, 0.15) for at, name in enumerate(NAMES)}
+    decision = decided(constrain(pa.table(rows), require=PARITY, using="g", key="id"), rows)
+    assert gap(rows, decision) <= 0.02 + 1e-12
+    assert np.mean(decision == rows["label"]) > 0.46
+
+
+def test_a_high_precision_is_found_though_the_model_never_promises_it():
+    rows = people(sharpen=0.2)
+    decision = decided(constrain(pa.table(rows), require='precision("c") >= 0.9'), rows)
+    assert np.mean(rows["label"][decision == "c"] == "c") >= 0.9
+
+
 def test_the_order_of_the_rows_leaves_no_trace():
     table = pa.table(people())
     policies = [

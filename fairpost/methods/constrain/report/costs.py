@@ -11,12 +11,14 @@ from fairpost.methods.constrain.gather.score_tally import rounded
 from fairpost.methods.constrain.report.summary import plain_words
 from fairpost.methods.constrain.solver import conflicts
 from fairpost.metrics.binding import bind, grouping
-from fairpost.metrics.labelled_tally import BEFORE, DECISION, LABEL
+from fairpost.metrics.labelled_tally import BEFORE, DECISION, LABEL, LabelledTally
 from fairpost.metrics.language import ByGroup, Expression, walk
 from fairpost.metrics.shorthands import for_task
 from fairpost.reports.audit import listed_sets
 from fairpost.reports.cells import number
 from fairpost.reports.model import Cell, Table
+from fairpost.tables.arrays import Mask
+from fairpost.tables.classes import Classes
 
 _MOST_PRICES = 12
 _NOTICEABLE = 1e-3
@@ -35,32 +37,30 @@ def prices(fit: ConstrainFit) -> list[Table]:
     return [Table("prices", title, columns, rows)] if rows else []
 
 
+def _changes(tallied: LabelledTally, classes: Classes) -> tuple[str, dict[str, Mask]]:
+    """A title, and by a column's name the entries that it counts."""
+    now, then = tallied.tally.codes(DECISION), tallied.tally.codes(BEFORE)
+    if classes.favored:
+        has, had = np.isin(now, classes.favored), np.isin(then, classes.favored)
+        title = f"Who gained and lost the favorable decision ({classes.favorable_text})"
+        return title, {"gained": has & ~had, "lost": had & ~has}
+    changes = {"changed": now != then}
+    if classes.predicts and tallied.labelled.any():
+        has, had = (classes.class_codes[x] == tallied.tally.codes(LABEL) for x in (now, then))
+        changes |= {"made right": has & ~had, "made wrong": had & ~has}
+    return "Whose decision changed", changes
+
+
 def who_pays(fit: ConstrainFit) -> Table:
     tallied, classes, plain = fit.tallied, fit.counted.roles.classes, plain_words(fit.counted)
-    tally, favorable = tallied.tally, classes.favorable_text
-    now, then = tally.codes(DECISION), tally.codes(BEFORE)
-    if classes.favored:
-        title, header = (
-            f"Who gained and lost the favorable decision ({favorable})",
-            ["gained", "lost"],
-        )
-        now, then = np.isin(now, classes.favored), np.isin(then, classes.favored)
-        changes = [now & ~then, then & ~now]
-    else:
-        title, header, changes = "Whose decision changed", ["changed"], [now != then]
-        if classes.predicts and tallied.labelled.any():
-            now, then = (classes.class_codes[x] == tally.codes(LABEL) for x in (now, then))
-            header, changes = (
-                [*header, "made right", "made wrong"],
-                [*changes, now & ~then, then & ~now],
-            )
+    tally, (title, changes) = tallied.tally, _changes(tallied, classes)
     rows: list[list[Cell]] = []
     for columns in [(), *listed_sets(fit.groups, tallied)]:
         found = grouping(tallied, columns)
-        counts = [found.scope.total(tally.rows * change) for change in changes]
+        counts = [found.scope.total(tally.rows * change) for change in changes.values()]
         for name, *figures in zip(found.scope.names, found.rows, *counts, strict=True):
             rows.append([name or "all rows", *map(round, figures)])
-    return Table("who_pays", f"{title}, against {plain}", ["group", "rows", *header], rows)
+    return Table("who_pays", f"{title}, against {plain}", ["group", "rows", *changes], rows)
 
 
 def levelling_down(fit: ConstrainFit) -> Iterator[str]:

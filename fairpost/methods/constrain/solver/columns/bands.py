@@ -76,4 +76,5 @@ class _Cutoffs:
         return float(self.rule[dial]), position, lower + 1, lower
 
     def turn(self, dial: int, value: float) -> None:
-        self.rule[dial] = np.clip(value, *[-np.inf, *self.rule, np.inf][dial : dial + 3 : 2])
+        cuts = [-np.inf, *self.rule, np.inf]
+        self.rule[dial] = min(max(value, cuts[dial]), cuts[dial + 2])

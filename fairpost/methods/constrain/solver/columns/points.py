@@ -67,7 +67,7 @@ class PointShape:
         trusting = (label == np.arange(classes)[:, None]) / of_label[label]
         trusting *= 1 - of_label[-1] / total
         trusting[:, label == classes] = 1 / total
-        prior = SHRINKAGE * total / max(np.count_nonzero(rows.mass), 1)
+        prior = SHRINKAGE * total / (np.count_nonzero(rows.mass) or 1)
         means = np.array([np.bincount(rows.column, x * rows.part, len(label)) for x in chances])
         squares = (chances * rows.mass) @ chances.T + prior * np.eye(classes)
         regressed = np.linalg.solve(squares, means + prior * trusting)

@@ -47,8 +47,8 @@ class CellRows:
     def share(self, decided: Ints) -> Floats:
         """[slots] of the decisions [n]. A stratum with no rows here goes as the whole cell does."""
         size = len(self.strata) * self.decisions
-        shares = np.bincount(self.column * self.decisions + decided, self.part, size)
-        shares = shares.reshape(-1, self.decisions).astype(np.float64)
+        parts = np.bincount(self.column * self.decisions + decided, self.part, size)
+        shares = parts.reshape(-1, self.decisions).astype(np.float64)
         if not self.whole.all():
             shares[self.whole == 0] = self.whole @ shares / (self.whole.sum() or 1)
         return shares[:, 1:].ravel()
@@ -154,11 +154,11 @@ class Members:
     def only(cls, rule: Rule) -> Members:
         return cls([rule], np.ones(1))
 
-    def chances(self, pool: Pool, start: int = 0) -> Floats:
-        """[decisions, n] from the rules from `start` on."""
+    def chances(self, pool: Pool) -> Floats:
+        """[decisions, n]"""
         size = len(pool.rows.units)
         chances = np.zeros((pool.rows.decisions, size))
-        for rule, weight in zip(self.rules[start:], self.weights[start:], strict=True):
+        for rule, weight in zip(self.rules, self.weights, strict=True):
             chances[pool.shape.decide(rule), np.arange(size)] += weight
         return chances
 

@@ -98,8 +98,8 @@ def _slopes(
     pull = shape.inputs[:, near] * (reach / (2 * width))  # [inputs, near]
     pair = ((column * decisions + best) * decisions + second) * inputs + np.arange(inputs)[:, None]
     size = len(cell.strata) * decisions**2 * inputs
-    flow = np.bincount(pair.ravel(), (pull * cell.part[near]).ravel(), size)
-    flow = flow.reshape(-1, decisions, decisions, inputs)
+    by_pair = np.bincount(pair.ravel(), (pull * cell.part[near]).ravel(), size)
+    flow = by_pair.reshape(-1, decisions, decisions, inputs).astype(np.float64)
     flow = flow + flow.transpose(0, 2, 1, 3)
     # Raising a decision's points takes rows from each of its rivals.
     gained, effect, own = flow.sum(axis=1), -flow, np.arange(decisions)

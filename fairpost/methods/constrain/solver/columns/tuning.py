@@ -3,11 +3,12 @@
 Each move is the shortest to where the sum over rows of weight * max(0, row) is least, and the rows
 that stay broken gain weight. The objective plays no part, as in repair.py. The numbers of a rule
 act on one another, so each move is counted afresh on the cell's rows. In a mixture only the
-heaviest rule moves, and the decisions are those that the lottery's draws give.
+heaviest rule and the weights move, and the decisions are those that the lottery's draws give.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -25,8 +26,18 @@ from fairpost.tables.arrays import Floats, Ints
 
 SWEEPS = 24
 OFFSET_SWEEPS = 8  # before the other dials are used
-_STRIDES = np.sort(strides(12))
+SHIFTED = 8  # of a mixture's other rules, at most, trade weight with the heaviest
+_STRIDES, _WEIGHT_STRIDES = np.sort(strides(12)), np.sort(strides(3))
 _APART = 1e-9  # positions that are closer, for their size, may be equal but for rounding
+
+
+@dataclass(frozen=True)
+class Move:
+    """The settings that one number can take, in order."""
+
+    change: Floats  # [settings, slots] what each adds to the share
+    here: int
+    make: Callable[[int], None]
 
 
 class Tuned:
@@ -34,33 +45,45 @@ class Tuned:
 
     def __init__(self, pool: Pool, members: Members, draws: Floats | None = None) -> None:
         """`draws` [all rows] are needed for a mixture."""
-        self.pool, self._members = pool, members
-        self.dials = pool.shape.dials(members.rules[0])
+        self.pool, self._rules, self._weights = pool, members.rules, members.weights.copy()
+        self._dials = pool.shape.dials(members.rules[0])
         self._draws = None if draws is None or not members.rules[1:] else draws[pool.rows.units]
-        self._others = members.chances(pool, start=1) if members.rules[1:] else np.zeros(0)
+        self._others = list(map(pool.shape.decide, members.rules[1:]))
 
     def members(self) -> Members:
-        return replace(self._members, rules=[self.dials.rule.copy(), *self._members.rules[1:]])
+        return Members([self._dials.rule.copy(), *self._rules[1:]], self._weights.copy())
 
     def share(self) -> Floats:
-        decided = self.pool.shape.decide(self.dials.rule)
+        decided = self.pool.shape.decide(self._dials.rule)
         return self.pool.rows.share(self._drawn(decided, np.arange(len(decided))))
 
+    def moves(self, *, every: bool) -> Iterator[Callable[[], Move]]:
+        """Those of the offsets or cut-offs, then of the weights in a mixture, then any others."""
+        first = min(len(self._dials), self.pool.rows.decisions)
+        yield from (partial(self._turn, dial) for dial in range(first))
+        yield from (partial(self._shift, other) for other in range(1, len(self._rules))[:SHIFTED])
+        if every:
+            yield from (partial(self._turn, dial) for dial in range(first, len(self._dials)))
+
+    def _chances(self, decided: Ints, rows: Ints) -> Floats:
+        """[decisions, rows], where the heaviest rule decides the rows so."""
+        chances = np.zeros((self.pool.rows.decisions, len(rows)))
+        votes = [decided, *(other[rows] for other in self._others)]
+        for vote, weight in zip(votes, self._weights, strict=True):
+            chances[vote, np.arange(len(rows))] += weight
+        return chances
+
     def _drawn(self, decided: Ints, rows: Ints) -> Ints:
-        """What the rows get, where the heaviest rule decides them so."""
         if self._draws is None:
             return decided
-        chances = self._others[:, rows]
-        chances[decided, np.arange(len(rows))] += self._members.weights[0]
-        return lottery.pick(chances, self._draws[rows])
+        return lottery.pick(self._chances(decided, rows), self._draws[rows])
 
-    def options(self, dial: int) -> tuple[Floats, Floats, int]:
-        """The dial's settings [2, options] as ranges, what each adds to the share, and its own."""
-        value, position, under, over = self.dials.read(dial)
+    def _turn(self, dial: int) -> Move:
+        value, position, under, over = self._dials.read(dial)
         cell = self.pool.rows
         levels = np.sort(position[np.isfinite(position) & (cell.mass > 0)])
         if not len(levels):
-            return np.zeros((2, 1)), np.zeros((1, len(self.pool.strata))), 0
+            return Move(np.zeros((1, len(self.pool.strata))), 0, lambda _: None)
         edges = np.concatenate([[levels[0] - 1], levels, [levels[-1] + 1]])
         gaps = np.flatnonzero(np.diff(edges) > _APART * np.abs(edges[1:]).clip(1e-3))
         own = int(np.searchsorted(levels, value, side="right"))
@@ -76,8 +99,32 @@ class Tuned:
         )
         change = (gained - lost).reshape(len(lows), -1, cell.decisions)[..., 1:].cumsum(axis=0)
         here = int(np.searchsorted(places, own))
-        change = (change - change[here]).reshape(len(lows), -1)
-        return np.array([lows, edges[places + 1]]), change, here
+
+        def make(setting: int) -> None:
+            self._dials.turn(dial, between(lows[setting], edges[places[setting] + 1]))
+
+        return Move((change - change[here]).reshape(len(lows), -1), here, make)
+
+    def _shift(self, other: int) -> Move:
+        """Weight goes from the heaviest rule to another, which also parts rows of equal scores."""
+        assert self._draws is not None
+        cell, decided = self.pool.rows, self.pool.shape.decide(self._dials.rule)
+        rows = np.flatnonzero(decided != self._others[other - 1])
+        chances, choices = self._chances(decided[rows], rows), np.eye(cell.decisions)
+        way = choices[:, self._others[other - 1][rows]] - choices[:, decided[rows]]
+        steps = (_WEIGHT_STRIDES / (2 * len(rows) + 1)).round(9)
+        steps = steps[(steps == 0) | ((-self._weights[other] < steps) & (steps < self._weights[0]))]
+        start, size = cell.column[rows] * cell.decisions, len(cell.strata) * cell.decisions
+        picks = (lottery.pick(chances + step * way, self._draws[rows]) for step in steps)
+        shares = np.array([np.bincount(start + pick, cell.part[rows], size) for pick in picks])
+        shares = shares.reshape(len(steps), -1, cell.decisions)[..., 1:].reshape(len(steps), -1)
+        here = int(np.searchsorted(steps, 0))
+
+        def make(setting: int) -> None:
+            self._weights[[0, other]] += -steps[setting], steps[setting]
+            self._weights = self._weights.round(9)
+
+        return Move(shares - shares[here], here, make)
 
 
 def share_of_cells(cells: Sequence[Tuned], size: int) -> Floats:
@@ -98,17 +145,16 @@ def tune(program: Program, cells: Sequence[Tuned]) -> list[Members] | None:
     rows = program.evaluate(share_of_cells(cells, size))[0]
     for sweep in range(1, SWEEPS + 1):
         for cell, (touched, gains) in zip(free, blocks, strict=True):
-            offsets = min(len(cell.dials), cell.pool.rows.decisions)
-            for dial in range(len(cell.dials) if sweep > OFFSET_SWEEPS else offsets):
+            for next_move in cell.moves(every=sweep > OFFSET_SWEEPS):
                 if (rows[touched] <= limits[touched]).all():
                     break
-                ranges, change, here = cell.options(dial)
-                options = rows[touched] + change @ gains.T
+                move = next_move()
+                options = rows[touched] + move.change @ gains.T
                 loss = np.maximum(options, 0) @ weights[touched]
                 tied = np.flatnonzero(loss <= loss.min() + ROUNDING * np.abs(loss).max())
-                chosen = tied[np.abs(tied - here).argmin()]
-                if chosen != here:
-                    cell.dials.turn(dial, between(*ranges[:, chosen]))
+                chosen = int(tied[np.abs(tied - move.here).argmin()])
+                if chosen != move.here:
+                    move.make(chosen)
                     rows[touched] = options[chosen]
         if sweep % HELPER_TURNS == 1:
             for link in program.links.T[:-1]:
