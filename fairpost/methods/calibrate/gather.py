@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote
 from fairpost.methods.calibrate.solver.rows import FOLDS, Binned, Rows, cut_points
@@ -23,7 +24,7 @@ from fairpost.tables.scan import scan
 from fairpost.tables.source import Source
 
 # The sample has at most so many rows, and so many rows times columns times outcomes.
-_MOST_ROWS, _MOST_CELLS = 300_000, 4_000_000
+_MOST_ROWS, _MOST_CELLS = 250_000, 3_000_000
 _FEWEST_ROWS = 2 * MIN_ROWS
 _BINS = 32
 _STRAYS = 0.01  # up to this share of scores outside 0 to 1 are faults, rather than another scale
@@ -47,6 +48,7 @@ def gather(
     limit = min(_MOST_ROWS, _MOST_CELLS // (outcomes * (len(categories) + len(numbers) + 3)))
     work = partial(_draw, Sampler(max(limit, _FEWEST_ROWS), roles.key), roles, categories, numbers)
     drawn, spellings = scan(source, work)
+    pa.default_memory_pool().release_unused()  # the solver cannot use what Arrow keeps
     sample = drawn.spread()
     outside = np.abs(sample["level"][:, 0] - 0.5) > 0.5 + ROUNDING
     scale: Scale = "points" if outside.sum() > _STRAYS * len(sample) else "probability"

@@ -15,7 +15,7 @@ from fairpost.methods.calibrate.solver.rows import Binned, Rows, Tables
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.features import MIN_ROWS
 
-_MOST_ROUNDS, _STRIDE, _PATIENCE = 600, 5, 30
+_MOST_ROUNDS, _STRIDE, _PATIENCE = 400, 5, 30
 _VALUES = 48  # of a category, which trees tell apart
 _SUREST = 1e-15
 _WORTH = 1e-5  # a smaller gain in log loss does not pay for more trees
@@ -38,7 +38,7 @@ _SETTINGS = {
     "force_row_wise": True,
     "verbosity": -1,
 }
-_RATE, _RATE_WITH_PLENTY = 0.15, 0.4
+_RATE, _RATE_WITH_PLENTY = 0.25, 0.4
 
 
 @dataclass(frozen=True)
