@@ -149,6 +149,16 @@ def test_a_high_precision_is_found_though_the_model_never_promises_it():
     assert np.mean(rows["label"][decision == "c"] == "c") >= 0.9
 
 
+@pytest.mark.parametrize("key", [(), "id"])
+@pytest.mark.parametrize("dropped", ["label", "w"])
+def test_the_scores_settle_what_the_goal_leaves_open(dropped, key):
+    rows, rate = people(), 'selection_rate("a")'
+    table = pa.table(rows).drop_columns(dropped)
+    decision = decided(constrain(table, maximize=rate, require=f"{rate} <= 0.4", key=key), rows)
+    assert 0.398 < np.mean(decision == "a") <= 0.4
+    assert np.mean(decision == rows["label"]) > 0.57
+
+
 def test_the_order_of_the_rows_leaves_no_trace():
     table = pa.table(people())
     policies = [

@@ -4,9 +4,10 @@ import numpy as np
 
 from fairpost.errors import FairpostError, quote
 from fairpost.methods.constrain.fit.goal import ACCURACY, Goal, direction, fixed_limit
-from fairpost.methods.constrain.gather.score_tally import ScoreTally
+from fairpost.methods.constrain.gather.score_tally import LIKELIEST, ScoreTally
 from fairpost.methods.constrain.solver import terms
 from fairpost.methods.constrain.solver.problem import Limit, Problem
+from fairpost.methods.constrain.solver.strata import Statistic
 from fairpost.methods.constrain.solver.sublevel import NotConvexError
 from fairpost.methods.constrain.solver.terms import Affine, Largest, ShareTerm
 from fairpost.methods.constrain.solver.translate import Translator
@@ -42,6 +43,8 @@ def pose(goal: Goal, counted: ScoreTally) -> Problem:
     can_be_right = counted.tallied.labelled.any() and counted.roles.classes.predicts
     if goal.objective.node != ACCURACY.node and can_be_right:
         tiebreak = terms.scale(_term(ACCURACY, counted), -1.0)
+    elif LIKELIEST in counted.tallied.tally.axes:
+        tiebreak = _disagreement(counted)
     problem = Problem(
         counted.strata, [], objective, tuple(limits), tiebreak, unevenness=counted.unevenness
     )
@@ -54,6 +57,13 @@ def pose(goal: Goal, counted: ScoreTally) -> Problem:
     if problem.anchors(objective, level=None):
         raise _unsolvable(goal.objective)
     return problem
+
+
+def _disagreement(counted: ScoreTally) -> ShareTerm:
+    """The share of rows that are not decided as the likeliest class."""
+    strata, plain = counted.strata, counted.plain.of_classes[counted.likely_class]
+    differs = 1.0 * (np.arange(strata.decisions)[:, None] != plain)
+    return Affine(0.0, {Statistic(np.arange(len(strata)), differs, np.ones(len(strata))): 1.0})
 
 
 def excess_of(requirement: Requirement, low: ShareTerm, high: ShareTerm) -> ShareTerm:

@@ -10,7 +10,7 @@ import numpy as np
 from fairpost.methods.blind_spots import find_blind_spots
 from fairpost.methods.constrain.gather.coarsening import Coarsened
 from fairpost.methods.constrain.gather.refining import refined_bins
-from fairpost.methods.constrain.gather.score_tally import PlainThreshold, ScoreTally
+from fairpost.methods.constrain.gather.score_tally import LIKELIEST, PlainThreshold, ScoreTally
 from fairpost.methods.constrain.gather.unevenness import count_people, unevenness
 from fairpost.methods.constrain.options import ConstrainOptions
 from fairpost.methods.constrain.solver.bins import BinnedRows, ScoreBins
@@ -70,6 +70,8 @@ def tally_scores(
         bins = ScoreBins(edges, np.nextafter(edges, np.inf), 0.0, exact=False)
         cut: float | None = np.inf
         by_key = False
+        if roles.label is None:
+            plan = replace(plan, marks={**plan.marks, LIKELIEST: partial(_likeliest, scores)})
     else:
         bins, cut, rows = _place_bins(run, scores)
         by_key = bool(roles.key) and rows <= LARGE
@@ -128,6 +130,10 @@ def _place_bins(run: Run[ConstrainOptions], scores: Scores) -> tuple[ScoreBins, 
     if threshold is not None:
         cut = sign * float(run.source.empty().as_stored(scores.columns[-1], threshold))
     return ScoreBins.of(distinct, FINE_BINS if rows <= LARGE else COARSE_BINS, cut), cut, rows
+
+
+def _likeliest(scores: Scores, batch: Batch) -> Categories:
+    return Categories.numbered(scores.likeliest(batch), scores.width)
 
 
 def _distinct_scores(scores: Scores, batch: Batch) -> tuple[Distinct, int]:

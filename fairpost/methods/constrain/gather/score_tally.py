@@ -27,6 +27,8 @@ from fairpost.tables.classes import Classes, Scores
 from fairpost.tables.folds import rows_by_fold
 from fairpost.tables.roles import ClassifierRoles
 
+LIKELIEST = " likeliest"  # an axis, where many classes have no labels
+
 
 @dataclass(frozen=True)
 class PlainThreshold:
@@ -72,6 +74,12 @@ class ScoreTally:
         """[strata]: those that count, and whose labels could be anything."""
         tally = self.tallied.tally
         return (tally.mass > 0) & (tally.codes(BLIND) == 1 if BLIND in tally.axes else False)
+
+    @property
+    def likely_class(self) -> Ints:
+        """[strata]: the label or, in a file with none, the likeliest of many classes."""
+        tally = self.tallied.tally
+        return tally.codes(LIKELIEST if LIKELIEST in tally.axes else LABEL)
 
     @cached_property
     def strata(self) -> Strata:

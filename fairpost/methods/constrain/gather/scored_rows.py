@@ -11,7 +11,7 @@ from fairpost.methods.constrain.gather.score_tally import ScoreTally
 from fairpost.methods.constrain.options import ConstrainOptions
 from fairpost.methods.constrain.solver.generated import GeneratedFamily, ScoredRows
 from fairpost.methods.constrain.solver.strata import FOLDS, share_of
-from fairpost.metrics.labelled_tally import DECISION, LABEL
+from fairpost.metrics.labelled_tally import DECISION
 from fairpost.metrics.plan import TallyPlan
 from fairpost.metrics.tally import Tally
 from fairpost.pipeline.fitting import new_policy
@@ -97,7 +97,7 @@ def sample_rows(run: Run[ConstrainOptions], counted: ScoreTally) -> GeneratedFam
         np.add.at(mass, (found.codes(DECISION), tally.match_entries(found.axes)), found.mass)
         return share_of(mass / strata.mass)
 
-    label = tally.codes(LABEL)
+    label = counted.likely_class
     return GeneratedFamily(rows, strata, label, roles.classes, counted.pooling, count_decided)
 
 

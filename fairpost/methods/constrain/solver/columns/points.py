@@ -23,6 +23,7 @@ from fairpost.tables.arrays import Floats, Ints
 SHRINKAGE = 30  # rows, certain of their class, that speak for the trusting estimate of each class
 SMOOTHING = 0.8  # the worth swings from round to round, and its running mean prices better
 _MATCHING_SWEEPS = 3
+_TRACE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -85,10 +86,11 @@ class PointShape:
         return price
 
     def matching(self, rates: Floats, mass: Floats, like: Rule | None = None) -> Rule:
-        if like is None:
-            like = np.zeros((len(self.inputs), self._decisions))
-            like[np.arange(len(self._plain)), self._plain] = 1.0
-        dials = self.dials(_tidy(like))
+        rule = np.zeros((len(self.inputs), self._decisions))
+        rule[np.arange(len(self._plain)), self._plain] = 1.0
+        if like is not None:  # the model's own order settles what it leaves tied
+            rule = _TRACE * rule + like / (np.abs(like[:-1]).max() or np.inf)
+        dials = self.dials(_tidy(rule))
         for decision in [*range(self._decisions)] * _MATCHING_SWEEPS:
             position = dials.read(decision)[1]
             order = np.argsort(position)
@@ -109,9 +111,9 @@ def _best(points: Floats) -> tuple[Ints, Floats]:
 
 
 def _tidy(rule: Rule) -> Rule:
-    """The same decisions but for rounding, from numbers of at most 1 that are mostly near 0."""
+    """The same decisions but for rounding, from weights of at most 1 that are mostly near 0."""
     rule = rule - np.sort(rule, axis=1)[:, (rule.shape[1] - 1) // 2, None]
-    return (rule / (np.abs(rule).max() or 1.0)).round(6) + 0.0
+    return (rule / (np.abs(rule[:-1]).max() or 1.0)).round(6) + 0.0
 
 
 class _Weights:
