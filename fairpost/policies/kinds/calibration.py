@@ -183,7 +183,7 @@ class Calibration(Rules, frozen=True, omit_defaults=True, tag="calibration"):
         knots, heights = np.array(own.knots), np.array(own.heights)
         x = np.unique(knots[np.linspace(0, len(knots) - 1, 7).round().astype(int)[1:-1]])
         if len(knots) == 2:
-            x = np.linspace(*knots, 5)[1:-1]
+            x = np.linspace(knots[0], knots[1], 5)[1:-1]
         after = 1 / (1 + np.exp(-np.interp(x, knots, heights).clip(-700)))
         x = -x if scores.lower_is_positive else x
         if self.scale == "probability" or self.log_odds[1:]:

@@ -51,7 +51,8 @@ class CurveFitter:
         rows = rows[self._is_ordinary[rows] | np.isin(self.x[rows], heaps)]
         bins, weight = self._bins[rows], self.weight[rows]
         mass, hits, sums = (
-            np.bincount(bins, weight * values) for values in (1, self.hit[rows], self.x[rows])
+            np.bincount(bins, weight * values).astype(float)
+            for values in (1, self.hit[rows], self.x[rows])
         )
         tally = (sums[mass > 0] / mass[mass > 0], mass[mass > 0], hits[mass > 0])
         ends, knots = (np.union1d(each, np.round(heaps, 9)) for each in (knots[[0, -1]], knots))

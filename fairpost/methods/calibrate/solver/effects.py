@@ -24,7 +24,7 @@ def fit_effects(
 ) -> list[Floats]:
     """What to add to the log odds `start` for each code [size] of each column, fitted on `rows`."""
     hit, weight, log_odds = hit[rows], weight[rows], start[rows]
-    effects = [np.zeros(column.size) for column in columns]
+    effects: list[Floats] = [np.zeros(column.size) for column in columns]
     penalties, level = np.full(len(columns), _USUAL**-2), 0.0
     for _ in range(_SWEEPS):
         chance = sigmoid(log_odds)
@@ -33,7 +33,7 @@ def fit_effects(
         level, log_odds, slope = level + shift, log_odds + shift, slope - bend * shift
         for place, (column, effect) in enumerate(zip(columns, effects, strict=True)):
             codes = column.codes[rows].astype(np.intp)
-            firmness = np.bincount(codes, bend, column.size)
+            firmness = np.bincount(codes, bend, column.size).astype(float)
             target = np.bincount(codes, slope, column.size) + firmness * effect
             smooth = _along_bins if column.ordered else _by_value
             for _ in range(3):
@@ -62,4 +62,4 @@ def _along_bins(firmness: Floats, target: Floats, penalty: float) -> tuple[Float
     rough = bins / 4 * steps.T @ steps + np.diag([1 / bins] * bins + [0.25])
     inverse = np.linalg.inv(np.diag(firmness) + penalty * rough)
     effect = inverse @ target
-    return effect, (np.diag(inverse) * firmness).sum(), effect @ rough @ effect
+    return effect, (np.diag(inverse) * firmness).sum(), float(effect @ rough @ effect)

@@ -14,7 +14,7 @@ _RANGES, _TRIED = 5, 60
 
 @dataclass(frozen=True)
 class Group:
-    spans: Sequence[tuple[int, int, int]]  # a column's place, and its first and last code
+    spans: Sequence[tuple[int, ...]]  # a column's place, and its first and last code
     rows: Mask
     strength: float  # about the size of the figure's sum, in standard errors
 
@@ -38,10 +38,10 @@ def strongest(
         shape = [int(ranges[place][-1]) + 1 for place in places]
         cell = np.ravel_multi_index([codes[place] for place in places], shape)
         rows, sums, variances = (np.bincount(cell, x) for x in (None, figure, variance))
-        strength = np.where(rows >= 2 * MIN_ROWS, sums / np.sqrt(variances + 1e-12), 0)
-        strength = np.abs(strength) * np.sqrt(1 - rows / len(figure))
-        for best in np.argsort(-strength, kind="stable")[:count]:
-            found.append((float(strength[best]), places, np.unravel_index(best, shape)))
+        errors = np.where(rows >= 2 * MIN_ROWS, sums / np.sqrt(variances + 1e-12), 0)
+        strengths = np.abs(errors) * np.sqrt(1 - rows / len(figure))
+        for best in np.argsort(-strengths, kind="stable")[:count]:
+            found.append((float(strengths[best]), places, np.unravel_index(best, shape)))
     found.sort(key=lambda candidate: -candidate[0])
     groups: list[Group] = []
     unexplained = figure.copy()

@@ -65,12 +65,13 @@ def boost(
         for k, own in enumerate(columns)
     ]
     everyone = [grower for outcome in growers for grower in outcome]
-    least, best, held = np.inf, 0, np.zeros(0)
+    least, best = np.inf, 0
+    held: Floats = np.zeros(0)
     with ThreadPoolExecutor(threads, initializer=_silence) as pool:
         for rounds in range(0, _MOST_ROUNDS + 1, _STRIDE):
             grown = pool.map(_Grower.grow, everyone, [_STRIDE if rounds else 0] * len(everyone))
             chances = np.concatenate(list(grown)).reshape(len(columns), -1)
-            loss = np.average(rows.held_loss(chances), weights=rows.weight[rows.held])
+            loss = float(np.average(rows.held_loss(chances), weights=rows.weight[rows.held]))
             if loss < least - _WORTH:
                 least, best, held = loss, rounds, chances
             elif rounds >= best + _PATIENCE:
