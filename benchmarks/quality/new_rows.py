@@ -9,7 +9,7 @@ With words, only the settings whose row in the table holds them all are run.
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -49,6 +49,13 @@ class Setting:
     def cells(self) -> list[str]:
         notes = filter(None, [self.reads, "key" if self.key else "", self.twist])
         return [f"`{self.requirement}`", ", ".join(notes), f"{self.rows:,}"]
+
+    def sample(self, people: Columns, seed: list[int]) -> pa.Table:
+        copies = 4 if "person" in self.twist else 1
+        drawn = np.random.default_rng(seed).integers(len(people["id"]), size=self.rows // copies)
+        rows = {name: column[drawn] for name, column in people.items()}
+        rows["id"] = np.arange(len(drawn))
+        return pa.table({name: column.repeat(copies) for name, column in rows.items()})
 
 
 def settings() -> Iterator[Setting]:
@@ -116,10 +123,7 @@ def trial(setting: Setting, seed: list[int]) -> tuple[bool, bool, float]:
     people = population(setting.twist == "2% positives")
     if "features" not in setting.reads:
         people = {name: column for name, column in people.items() if name[0] != "x"}
-    copies, weighted = 4 if "person" in setting.twist else 1, "weights" in setting.twist
-    drawn = np.random.default_rng(seed).integers(PEOPLE, size=setting.rows // copies)
-    rows = {name: column[drawn] for name, column in people.items()} | {"id": np.arange(len(drawn))}
-    sample = pa.table({name: column.repeat(copies) for name, column in rows.items()})
+    weighted = "weights" in setting.twist
     options = ConstrainOptions(
         require=setting.requirement,
         key="id" if setting.key else None,
@@ -127,7 +131,7 @@ def trial(setting: Setting, seed: list[int]) -> tuple[bool, bool, float]:
         **READS[setting.reads],
     )
     # A report would say the same, after five more fits.
-    with start(sample, options) as run:
+    with start(setting.sample(people, seed), options) as run:
         found = fit(run)
     policy = fairpost.Policy(msgspec.structs.replace(found.policy, requirements=(), profile=None))
     decided = policy.apply(pa.table(people), unseen="pooled", keep="id").rows
@@ -137,31 +141,46 @@ def trial(setting: Setting, seed: list[int]) -> tuple[bool, bool, float]:
     )
 
 
-def main(samples: str = "", *words: str) -> None:
-    print("| requirement | policy | rows | samples | settle | claims held | all held | accuracy |")
+def tabulate(
+    numbered: Iterable[tuple[int, Setting]],
+    trial: Callable[[Setting, list[int]], tuple[bool, bool, float] | None],
+    objective: str,
+    samples: int,
+    words: Sequence[str],
+) -> None:
+    """A trial that finds no policy is left out of its setting's samples."""
+    columns = "requirement | policy | rows | samples | settle | claims held | all held"
+    print(f"| {columns} | {objective} |")
     print("|---|---|---|---|---|---|---|---|")
     claimed, lowest = [], 1.0
-    for index, setting in list(enumerate(settings()))[::EVERY]:
+    for index, setting in numbered:
         if not all(word in " ".join(setting.cells()) for word in words):
             continue
-        count = int(samples or SAMPLES)
-        claims, holds, accuracy = np.array([trial(setting, [index, s]) for s in range(count)]).T
+        trials = list(filter(None, (trial(setting, [index, s]) for s in range(samples))))
+        if not trials:
+            continue
+        claims, holds, reached = np.array(trials).T
         own = holds[claims == 1]
         claimed += own.tolist()
         lowest = min(lowest, own.mean()) if len(own) else lowest
         kept = f"{own.sum():.0f} of {len(own)}" + (f", {own.mean():.0%}" if len(own) else "")
         figures = [
-            count,
+            len(trials),
             f"{1 - claims.mean():.0%}",
             kept,
             f"{holds.mean():.0%}",
-            f"{accuracy.mean():.4f}",
+            f"{reached.mean():.4f}",
         ]
         print(f"| {' | '.join(map(str, [*setting.cells(), *figures]))} |", flush=True)
     print(
         f"\n{sum(claimed):.0f} of {len(claimed)} claims hold (target {OVERALL:.0%}), and "
         f"{lowest:.0%} in the worst setting (target {EACH:.0%})."
     )
+
+
+def main(samples: str = "", *words: str) -> None:
+    numbered = list(enumerate(settings()))[::EVERY]
+    tabulate(numbered, trial, "accuracy", int(samples or SAMPLES), words)
 
 
 if __name__ == "__main__":
