@@ -70,4 +70,4 @@ def ranking(fit: ConstrainFit) -> Account:
 
 def _auc(score: Floats, label: Ints, mass: Floats) -> float:
     place = np.unique(score, return_inverse=True)[1]
-    return float(auc(*(np.bincount(place, mass * (label == code)) for code in (1, 0))))
+    return float(auc(*(np.bincount(place, mass * (label == code)) * 1.0 for code in (1, 0))))

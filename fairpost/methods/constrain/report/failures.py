@@ -102,7 +102,7 @@ def lottery_given_up(fit: ConstrainFit) -> list[str]:
     optimum, goal = fit.optimum, fit.goal
     hoped, reached = (fit.objective(share) or 0 for share in (optimum.chosen.share, fit.share))
     lost = (hoped - reached) * (1 if goal.maximize else -1)
-    if not fit.policy or fit.policy.rules.lottery or lost <= _MUCH * max(1, abs(hoped)):
+    if not fit.policy or fit.policy.key or lost <= _MUCH * max(1, abs(hoped)):
         return []
     words = (
         f"The policy holds no lottery. One would reach {goal.objective.text} {number(hoped)} in "

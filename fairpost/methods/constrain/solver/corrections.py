@@ -65,7 +65,7 @@ class CorrectionFamily:
         mixed = best_mixture(replace(problem, ladders=[ladder_of(positive)]))
         members = iterates.models(mixed.mixture.rung[mixed.mixture.rung >= len(plain.cut)])
         best = evolve(_program(mixed), sample, played, size)
-        found = Iterates.around(sample, np.vstack([_multiples(sample, best[0]), members]), _FINE)
+        found = Iterates.around(sample, np.vstack([_multiples(sample, best), members]), _FINE)
         if self.coverage < 1 and mass is self.mass:
             # The choice is made on all the rows, among the iterates that the sample favours.
             last = Iterates.around(sample, played[-len(GAMES) :], _COARSE)
@@ -114,6 +114,6 @@ def _multiples(sample: TrainingRows, model: Floats) -> Floats:
     """Stronger and weaker copies of a correction, each cut to select as many rows as it does."""
     weights = np.outer(_MULTIPLES, model[:-1])
     corrected = sample.score + sample.shifts(weights)
-    negatives = min(np.count_nonzero(corrected[0] <= model[-1]), len(sample.score) - 1)
+    negatives = min(int(np.sum(corrected[0] <= model[-1])), len(sample.score) - 1)
     cuts = np.partition(corrected, negatives)[:, negatives]
     return np.column_stack([weights, cuts - cuts[0] + model[-1]])

@@ -41,10 +41,9 @@ class _Judge:
 
 
 def evolve(program: Program, sample: TrainingRows, models: Floats, size: int) -> Floats:
-    """The best corrections [POPULATION, inputs + 1] that `models` lead to, the best first."""
-    judge = _Judge(
-        program, sample, np.bincount(sample.stratum, sample.mass, size), spans_of(program)
-    )
+    """The best correction [inputs + 1] that `models` lead to: its weights, then its cut."""
+    whole = np.bincount(sample.stratum, sample.mass, size).astype(np.float64)
+    judge = _Judge(program, sample, whole, spans_of(program))
     random = np.random.default_rng(0)
     ranked = sorted(map(judge, models), key=lambda entry: entry[0])
     for trial in range(TRIALS):
@@ -53,4 +52,4 @@ def evolve(program: Program, sample: TrainingRows, models: Floats, size: int) ->
         one, other = random.choice(len(ranked) if trial % 2 else POPULATION, 2, replace=False)
         step = np.exp(random.uniform(-2.5, 0.3)) * (ranked[one][1] - ranked[other][1])
         ranked = sorted([*ranked, judge(best + step)], key=lambda entry: entry[0])
-    return np.array([model for _, model in ranked[:POPULATION]])
+    return ranked[0][1]

@@ -9,7 +9,8 @@ simplex, one for the objective and one for each row of the program:
 
 The multiplier player minimizes swap regret: it keeps a stochastic matrix, updates it by
 multiplicative weights and plays its stationary distribution. The game need have no pure
-equilibrium, so all the iterates become the rungs of a ladder, for the linear program to mix.
+equilibrium, so all the iterates become the rungs of a ladder, for the linear program to mix. The
+update is optimistic: it extrapolates the last change of the payoffs.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ from fairpost.tables.arrays import Floats
 
 STEPS = 120
 KEEP_EVERY = 10
-MODEL_RATE = 0.04
+MODEL_RATE = 0.1
 # Each game's multiplier rate, and how far inside the limits it aims. Too slow stops short of them
 # and too fast circles them; iterates from well inside give the mixture something to lean on.
 GAMES = ((3.0, 0.0), (9.0, 0.0), (9.0, 0.015))

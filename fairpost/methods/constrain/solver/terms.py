@@ -38,7 +38,9 @@ class Affine:
 
         The slots ascend, and are those of whole strata.
         """
-        offset, slots, gains = self.constant, [np.zeros(0, np.intp)], [np.zeros(0)]
+        offset = self.constant
+        slots: list[Ints] = [np.zeros(0, np.intp)]
+        gains: list[Floats] = [np.zeros(0)]
         for statistic, weight in self.statistics():
             own_offset, own_gains = statistic.line(strata)
             offset += weight * own_offset
@@ -47,7 +49,7 @@ class Affine:
         if len(slots) <= 2:
             return offset, slots[-1], gains[-1]
         distinct, place = np.unique(np.concatenate(slots), return_inverse=True)
-        return offset, distinct, np.bincount(place, np.concatenate(gains))
+        return offset, distinct, np.bincount(place, np.concatenate(gains)).astype(np.float64)
 
 
 @dataclass(frozen=True)
