@@ -176,9 +176,12 @@ def _class_targets() -> Iterator[Case]:
         f"fairpost constrain {{input}} --score 'p_*' {require} --using sex {SAVE}",
         checks.parity_of_classes,
     )
-    program = Peer("a program over all rows", f"highs_rowwise.py {{input}} {checks.CLASS_LIMIT}")
-    yield _target(case, "six-classes", program, small, times_as_fast=5)
-    # The peer takes five times as long as the case above, at least.
+    program = f"highs_rowwise.py {{input}} {checks.CLASS_LIMIT}"
+    default = Peer("HiGHS on all rows", f"{program} highs")
+    interior = Peer("HiGHS on all rows, by interior point", f"{program} highs-ipm")
+    yield _target(case, "six-classes", default, small, times_as_fast=5)
+    yield _target(case, "six-classes-interior", interior, small, times_as_fast=2)
+    # Within the time that the first peer takes on the small file, if that target is met.
     peer_time = ("target/constrain/six-classes", 5, None)
     yield _target(case, "six-classes-large", None, replace(small, rows=MILLION), beside=peer_time)
     yield _target(case, "28-classes", None, replace(small, rows=30_000, classes=28), megabytes=1000)

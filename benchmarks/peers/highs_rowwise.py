@@ -1,4 +1,4 @@
-"""SOURCE LIMIT: demographic parity of every class by sex, as one program over all rows in HiGHS.
+"""SOURCE LIMIT METHOD: parity of every class by sex, as one program over all rows in HiGHS.
 
 This is the program of LinearPost (Xian and Zhao): a chance of each class for each row, the most
 accurate by the model's probabilities, with each group's rate within half the limit of a centre.
@@ -30,6 +30,6 @@ solved = linprog(
     b_ub=np.full(2 * apart.shape[0], rows * float(sys.argv[2]) / 2),
     A_eq=sparse.hstack([whole, sparse.csr_array((rows, classes))]),
     b_eq=np.ones(rows),
-    method="highs",
+    method=sys.argv[3],
 )
 print(json.dumps({"accuracy": float(solved.x[:-classes] @ label.ravel() / rows)}))
