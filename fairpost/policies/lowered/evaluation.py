@@ -11,7 +11,12 @@ from fairpost.tables.batch import Batch
 from fairpost.tables.keys import chain
 
 _FEW_EDGES = 48
-_ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+}
 
 
 def _select(place: Any, *options: Any) -> Any:
