@@ -18,7 +18,7 @@ _STORY = [
         "Fit the most accurate policy with selection rates by sex within 0.05, and a margin.\n"
         "# It decides by sex, which is unlawful in some settings; without --using it would not.",
         f"fairpost constrain sample_data/adult_fit.parquet {_RULE} \\\n"
-        "    --confidence 0.95 --using sex --key id --policy policy.json --report fit.html",
+        "    --using sex --key id --policy policy.json --report fit.html",
     ),
     (
         "Decide 14,500 people whom the fit never saw.",
