@@ -13,13 +13,14 @@ import platform
 import sys
 from dataclasses import replace
 from fnmatch import fnmatch
-from importlib.metadata import version
 from pathlib import Path
 
 from harness import table
 from harness.cases import CASES
 from harness.timing import CaseError
 from harness.trial import Bench, Case, Result, Target
+
+from fairpost import __version__
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "fairpost-benchmarks"
 
@@ -45,7 +46,7 @@ def resized(case: Case, rows: int | None) -> Case:
 
 def run(cases: list[Case], bench: Bench) -> bool:
     print(
-        f"fairpost {version('fairpost')}, Python {platform.python_version()}, "
+        f"fairpost {__version__}, Python {platform.python_version()}, "
         f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores\n\n{table.HEADER}"
     )
     results: dict[str, Result] = {}
