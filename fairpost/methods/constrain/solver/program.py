@@ -23,9 +23,9 @@ from fairpost.methods.constrain.solver.terms import Affine, Geomean, Largest, Sh
 from fairpost.tables.arrays import Floats, Ints
 
 MAX_PIECES = 150  # a gap over twelve groups
-MAX_STRATA, MAX_COEFFICIENTS = 100_000, 30_000_000
+MAX_STRATA, MAX_COEFFICIENTS = 40_000, 30_000_000
 TOO_LARGE = (
-    "the groups and cells are too many for one program: the limit is about 50,000 for "
+    "the groups and cells are too many for one program: the limit is about 20,000 for "
     "equalized odds. Use fewer or coarser columns."
 )
 NONE = -1
