@@ -60,12 +60,15 @@ def chances(
     return Account(findings, facts=facts)
 
 
-def price(objective: str, reached: float, exact: float, *, maximize: bool) -> Account:
-    """What the margin costs on the fitted rows."""
+def price(
+    objective: str, reached: float, exact: float, *, maximize: bool, held_out: bool = False
+) -> Account:
+    """What the margin costs on the fitted rows, or on `held_out` ones."""
     cost = round(max((exact - reached) * (1 if maximize else -1), 0.0), 8)
+    rows, other = ("held-out", "without it") if held_out else ("these", "with --confidence none")
     words = (
-        f"The margin costs {number(cost)} of {objective} on these rows: {number(reached)}, "
-        f"against {number(exact)} with --confidence none."
+        f"The margin costs {number(cost)} of {objective} on {rows} rows: {number(reached)}, "
+        f"against {number(exact)} {other}."
     )
     return Account([words], facts=[Fact("margin_cost", cost), Fact("exact_optimum", exact)])
 

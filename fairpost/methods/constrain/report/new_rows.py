@@ -45,7 +45,9 @@ def price(fit: ConstrainFit) -> Account:
     shares = fit.optimum.chosen.share, fit.unpadded.share
     reached, exact = (fit.objective(share) or 0 for share in shares)
     name = f"{'expected ' if fit.optimum.lottery else ''}{fit.goal.objective.text}"
-    return margins.price(name, reached, exact, maximize=fit.goal.maximize)
+    return margins.price(
+        name, reached, exact, maximize=fit.goal.maximize, held_out=fit.optimum.problem.held_out
+    )
 
 
 def words(weakest: Weakest) -> str:
