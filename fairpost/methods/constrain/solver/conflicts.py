@@ -8,6 +8,7 @@ from fairpost.methods.constrain.solver.family import Optimum
 from fairpost.methods.constrain.solver.optimize import NODES, best_mixture
 from fairpost.methods.constrain.solver.problem import Problem, Solution
 from fairpost.methods.constrain.solver.program import NONE
+from fairpost.methods.constrain.solver.relaxation import MANY_LADDERS
 
 MAX_SUBSETS = 100
 HALVINGS = 11
@@ -38,7 +39,9 @@ def binding(solution: Solution) -> list[int]:
 def prices(optimum: Optimum, index: int, slack: float) -> list[float]:
     """What the best mixture gains if a requirement is loosened by `slack`, and if it is dropped."""
     problem, mixed = optimum.problem, optimum.mixed
-    others = problem.loosened(index, slack), _without(problem, index)
+    # A large program keeps the margins that it has, which take several solutions to find.
+    padded = mixed.problem if len(problem.ladders) > MANY_LADDERS else problem
+    others = padded.loosened(index, slack), _without(problem, index)
     values = (problem.value(best_mixture(other, mixed.mixture).share) for other in others)
     return [max(problem.value(mixed.share) - value, 0.0) for value in values]
 

@@ -10,6 +10,7 @@ from fairpost.methods.constrain.solver import terms
 from fairpost.methods.constrain.solver.family import Family, Optimum
 from fairpost.methods.constrain.solver.optimize import NODES, ROUGHLY, best_mixture, best_pure
 from fairpost.methods.constrain.solver.problem import Problem, Solution
+from fairpost.methods.constrain.solver.relaxation import MANY_LADDERS
 from fairpost.methods.constrain.solver.steadying import steadied
 from fairpost.methods.constrain.solver.strata import FOLDS, Strata, share_of
 from fairpost.methods.constrain.solver.terms import ShareTerm
@@ -55,7 +56,8 @@ def _refit_near(optimum: Optimum, problem: Problem) -> Solution:
     chosen, nodes = optimum.chosen, NODES // FOLDS
     problem = replace(problem, confidence=None, padding=chosen.problem.padding)
     if chosen.guide:
-        mixed, nodes = steadied(problem, optimum.mixed, best_mixture), NODES // ROUGHLY
+        guided, nodes = len(problem.ladders) <= MANY_LADDERS, NODES // ROUGHLY
+        mixed = steadied(problem, optimum.mixed, best_mixture, guided=guided)
     else:
         mixed = best_mixture(problem, optimum.mixed.mixture)
     return mixed if optimum.lottery else best_pure(mixed, nodes)

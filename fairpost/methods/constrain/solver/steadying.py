@@ -30,10 +30,11 @@ def can_steady(problem: Problem) -> bool:
     return any(ladder.smooth is not None for ladder in problem.ladders)
 
 
-def steadied(problem: Problem, near: Solution, solve: Solve) -> Solution:
+def steadied(problem: Problem, near: Solution, solve: Solve, *, guided: bool = True) -> Solution:
     """The best mixture, with the smooth ladders made to agree with the real ones at `near.guide`.
 
-    Its mixture would not do for that, since a real solution still finds what luck is left.
+    Its mixture would not do for that, since a real solution still finds what luck is left. Unless
+    it is `guided`, the prices of `near` are kept, which saves the smooth solution.
     """
     if not can_steady(problem):
         return solve(problem, near.mixture)
@@ -51,13 +52,15 @@ def steadied(problem: Problem, near: Solution, solve: Solve) -> Solution:
             shares = shares - weights @ shares[rungs]
             shares[:, : len(real.strata)] += weights @ real.shares[rungs]
         smooth.append(Ladder(own.strata, shares, shares @ tie[own.strata]))
-    guide = solve(replace(problem, ladders=smooth), near.mixture)
-    pull = (guide if guide.feasible else near).pull
+    guide, pull = near.mixture, near.pull
+    if guided:
+        best = solve(replace(problem, ladders=smooth), near.guide or near.mixture)
+        guide, pull = best.mixture, best.pull if best.feasible else pull
     ladders = [
         replace(real, costs=own.costs + _worth(own, pull) - _worth(real, pull))
         for real, own in zip(problem.ladders, smooth, strict=True)
     ]
-    return replace(solve(replace(problem, ladders=ladders), guide.mixture), guide=guide.mixture)
+    return replace(solve(replace(problem, ladders=ladders), guide), guide=guide)
 
 
 def flattery(solution: Solution) -> Floats:
