@@ -167,6 +167,26 @@ def test_unlabelled_high_scores_are_not_approved_on_trust():
     assert np.mean((rows["label"] | (rows["score"] > 0.3))[approved]) <= 0.2
 
 
+@pytest.mark.parametrize("summed", ["count", "sum(x)"])
+def test_costs_by_label_take_each_unlabelled_row_at_its_worst(summed):
+    rows = people(rows=3000, levels=40)
+    blind, rows["x"] = (
+        rows["score"] > 0.1,
+        rows["id"] % 7 + 1 if "x" in summed else 1 + 0 * rows["id"],
+    )
+    table = pa.table(rows | {"label": pa.array(rows["label"], mask=blind)})
+    cost = cost_text().removesuffix(" / count").replace("count", summed)
+    result = constrain(table, minimize=cost, require='selection_rate("refer") <= 0.3')
+    worst = np.where(blind[:, None], COSTS.max(axis=0), COSTS[rows["label"]]) * rows["x"][:, None]
+    options = every_banding(rows["score"])
+    best = worst[rows["id"], options[(options == 1).mean(axis=1) <= 0.3]].sum(axis=1).min()
+    assert worst[rows["id"], decided(result, rows)].sum() == best
+    (shown,) = (s for s in result.report.sections if getattr(s, "key", "") == "unlabelled")
+    assert shown.rows[0][2] == pytest.approx(best)
+    with pytest.raises(FairpostError, match="cannot pick out rows"):
+        constrain(table, minimize=cost, require='selection_rate("refer")[label == 1] <= 0.3')
+
+
 def test_a_conflict_is_named_and_proven():
     require = ["favorable_rate >= 0.7", 'selection_rate("decline") >= 0.4']
     result = constrain(

@@ -17,10 +17,13 @@ from fairpost.methods.constrain.solver.strata import Statistic
 from fairpost.methods.constrain.solver.sublevel import NotConvexError
 from fairpost.methods.constrain.solver.terms import Affine, Largest, ShareTerm
 from fairpost.methods.constrain.solver.translate import Translator
-from fairpost.methods.constrain.solver.worst_case import Bounds, WorstCase
+from fairpost.methods.constrain.solver.worst_case import Bounds, Versions, WorstCase, with_one_scope
 from fairpost.metrics.binding import bind
+from fairpost.metrics.conditions import OneOf
 from fairpost.metrics.labelled_tally import LABEL
-from fairpost.metrics.language import Expression, Requirement
+from fairpost.metrics.language import ByGroup, Expression, Requirement, walk
+from fairpost.metrics.plan import amounts_in, tests_in
+from fairpost.names import canonical
 from fairpost.tables.arrays import Floats
 from fairpost.tables.categories import Categories
 
@@ -33,10 +36,11 @@ def guard(
 ) -> tuple[Problem, Solution]:
     """The problem for any labels that the blind rows have, and the best mixture without them."""
     for expression in goal.expressions():
-        if selects_by_label(expression, counted.plan):
+        if selects_by_label(expression, counted.plan) and not _totals_by_label(expression, counted):
             raise FairpostError(
                 f"in {quote(expression.text)}: some rows have no label, so the label cannot "
-                "pick out rows. Use a metric that reads it, such as tpr or fpr."
+                "pick out rows, except by == in a count or a sum. Use a metric that reads it, such "
+                "as tpr or fpr."
             )
         estimated = bind(expression, counted.chances.even).weighted or has_strata(expression)
         if estimated and reads_labels([expression], counted.plan):
@@ -68,16 +72,41 @@ def at_worst(
     return rounded(terms.value(ends.high if high else ends.low, counted.strata, share))
 
 
+def _totals_by_label(expression: Expression, counted: ScoreTally) -> bool:
+    """Whether the label only says which rows a count or a sum takes in."""
+    label = canonical(counted.roles.label or "")
+    read = [test.column for test in tests_in([expression]) if not isinstance(test, OneOf)]
+    read += [column for amount in amounts_in([expression]) for column in amount.columns]
+    read += [c for node in walk(expression.node) if isinstance(node, ByGroup) for c in node.columns]
+    if label in map(canonical, read):
+        return False
+    try:
+        _versions(expression, counted)
+    except NotConvexError:
+        return False
+    return True
+
+
+def _versions(expression: Expression, counted: ScoreTally) -> Versions:
+    """The expression as it stands, and then with the blind rows' labels of each class in turn."""
+    crossed, blind = counted.chances.even, np.repeat(counted.blind, counted.strata.decisions)
+    versions, axes, classes = [crossed], crossed.tally.axes, counted.roles.classes
+    for code, name in enumerate(classes.names):
+        changed = {LABEL: Categories(np.where(blind, code, axes[LABEL].codes), axes[LABEL].levels)}
+        # A subset reads the label's column as it is spelled.
+        if (spelled := axes.get(column := canonical(counted.roles.label or ""))) is not None:
+            levels = [*spelled.levels, name]
+            own = next(at for at, level in enumerate(levels) if classes.find(level) == code)
+            changed[column] = Categories(np.where(blind, np.intp(own), spelled.codes), levels)
+        versions.append(replace(crossed, tally=replace(crossed.tally, axes={**axes, **changed})))
+    return with_one_scope([bind(expression, version).term for version in versions])
+
+
 def _bounds(expression: Expression, counted: ScoreTally, reference: Floats | None = None) -> Bounds:
     """Its bounds over all the labels that the blind rows could have."""
-    crossed, blind = counted.chances.even, np.repeat(counted.blind, counted.strata.decisions)
-    versions, known = [crossed], crossed.tally.axes[LABEL]
-    for label in range(len(known.levels) - 1):
-        labels = Categories(np.where(blind, label, known.codes), known.levels)
-        tally = replace(crossed.tally, axes={**crossed.tally.axes, LABEL: labels})
-        versions.append(replace(crossed, tally=tally))
+    blind = np.repeat(counted.blind, counted.strata.decisions)
     worst = WorstCase(Translator(counted.strata, counted.tallied.tally.mass), blind, reference)
-    return worst.parts([bind(expression, version).term for version in versions])[0]
+    return worst.parts(_versions(expression, counted))[0]
 
 
 def _limit(

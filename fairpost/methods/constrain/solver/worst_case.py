@@ -35,6 +35,7 @@ from fairpost.methods.constrain.solver.terms import (
 )
 from fairpost.methods.constrain.solver.translate import Translator
 from fairpost.metrics import terms as bound
+from fairpost.metrics.membership import Scope
 from fairpost.tables.arrays import Floats, Mask
 
 Versions = Sequence[bound.Term]  # as it stands, then with the labels of each class in turn
@@ -147,6 +148,30 @@ class WorstCase:
 
     def _never_negative(self, term: ShareTerm) -> bool:
         return terms.never_negative(term, self.translator.strata)
+
+
+def with_one_scope(versions: Versions) -> list[bound.Term]:
+    """Moves a subset that tests the label from a total's scope into its amounts.
+
+    Raises NotConvexError where the label picks out the rows of anything else, such as a rate.
+    """
+    if applied := [term for term in versions if isinstance(term, bound.Apply)]:
+        operands = map(with_one_scope, zip(*(term.operands for term in applied), strict=True))
+        own = zip(applied, zip(*operands, strict=True), strict=True)
+        return [replace(term, operands=each) for term, each in own]
+    scopes = (
+        [node.scope for node in nodes if isinstance(node, bound.Total | bound.Rate)]
+        for nodes in zip(*map(bound.walk, versions), strict=True)
+    )
+    if all(scope.same_weights(own[0]) for own in scopes for scope in own):
+        return list(versions)
+    totals = [term for term in versions if isinstance(term, bound.Total) and len(term.scope) == 1]
+    if len(totals) < len(versions):
+        raise NotConvexError
+    everyone = Scope.of_codes(np.zeros(totals[0].scope.size, np.intp), [""])
+    return [
+        replace(t, amount=t.amount * t.scope.spread(np.ones(1)), scope=everyone) for t in totals
+    ]
 
 
 def _extremes(
