@@ -19,6 +19,19 @@ FUNCTIONS: Mapping[str, Any] = {
     for name, value in vars(fairpost).items()
     if hasattr(getattr(value, "options", None), "declared")
 }
+# After a command's own: what to do, then by whom and on what, where it goes, and how it runs.
+_HEADINGS = (
+    "Requirements",
+    "What the policy may read",
+    "What is judged",
+    "Groups",
+    "Columns",
+    "Classes",
+    "Lottery",
+    "Output",
+    "Report",
+    "Reading and running",
+)
 DEBUG = click.Option(
     ["--debug"], is_flag=True, expose_value=False, help="Show an error's traceback."
 )
@@ -72,9 +85,9 @@ class _Command(click.Command):
                 option = declared.get(str(param.name))
                 heading = option.heading if option else ReadingOptions.heading
                 sections.setdefault(heading, []).append(record)
-        for heading, records in sections.items():
+        for heading in sorted(sections, key=lambda h: _HEADINGS.index(h) if h in _HEADINGS else -1):
             with formatter.section(heading):
-                formatter.write_dl(records)
+                formatter.write_dl(sections[heading])
 
 
 def command(name: str) -> click.Command:

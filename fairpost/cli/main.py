@@ -14,8 +14,24 @@ from fairpost.errors import FairpostError, Status, printable
 from fairpost.signals import interrupting
 from fairpost.version import __version__
 
+PURPOSES = {
+    "Audit decisions": ("report", "check", "compare"),
+    "Fit a policy": ("constrain", "calibrate", "postshift", "prepend", "regress", "derandomize"),
+    "Use a policy": ("apply", "show", "export"),
+    "Learn the tool": ("demo",),
+}
+
 
 class _Commands(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.list_commands(ctx)))
+        for purpose, names in PURPOSES.items():
+            found = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(purpose):
+                formatter.write_dl(
+                    [(f"{c.name:<{width}}", c.get_short_help_str(80)) for c in found]
+                )
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted([*commands.FUNCTIONS, "demo"])
 

@@ -27,7 +27,7 @@ def run(function: Callable[..., Any], arguments: Sequence[str], given: Mapping[s
         return Status.OK
     if not given.get("quiet"):
         report = result.report if isinstance(result, Result) else result
-        _print(render(report, given.get("format", "text").lower()), stream)
+        _print(render(report, given.get("format", "text").lower(), printed=True), stream)
     return result.status
 
 

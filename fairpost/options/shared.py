@@ -122,6 +122,7 @@ class ReportingOptions(PrintingOptions):
     report: Files = Files("Also write the report, as .txt, .json, .md or .html.")
     metric: Formulas = Formulas("Also report this figure.")
     confidence: Number[float | None] = confidence_level("The level of the intervals.", "0.95")
+    full: Flag = Flag("Print every table, row and interval, as --report saves them.")
     quiet: Flag = Flag("No progress and no printed report.")
 
     @property

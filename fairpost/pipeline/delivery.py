@@ -81,7 +81,7 @@ class OpenRun(Run[CommandOptions]):
             status,
             policy if succeeded else None,
             None,
-            lambda: replace(report(), status=status, provenance=provenance),
+            lambda: replace(report(), status=status, provenance=provenance, full=options.full),
         )
         for format, file in self.report_files:
             file.write(render(finished.report(), format).encode())
@@ -89,7 +89,7 @@ class OpenRun(Run[CommandOptions]):
         # Whatever can still fail comes before any file is replaced: the printed report, too.
         writes = self.report_files or self.policy_file or options.part(RowOptions).output
         if writes and not options.quiet:
-            render(finished.report(), options.format)
+            render(finished.report(), options.format, printed=True)
         if succeeded:
             if isinstance(self.last_output, MemoryOutput):
                 table, layout = self.last_output.table(), self.last_output.layout

@@ -35,4 +35,4 @@ def rules_text(policy: PolicyDefinition, limit: int | None = _RULES_SHOWN) -> Te
     lines = policy.rules.describe(policy)
     if limit and len(lines) > limit:
         lines = [*lines[:limit], f"… and {len(lines) - limit:,} more: see `fairpost show`."]
-    return Text("rules", "Rules", lines)
+    return Text("rules", "Rules", lines, long=limit is not None)

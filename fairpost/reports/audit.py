@@ -1,6 +1,7 @@
 """The standard tables: the main figures overall and by group, and the gaps between groups."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,10 +21,12 @@ from fairpost.metrics.scopes import scopes_read
 from fairpost.metrics.shorthands import for_task
 from fairpost.metrics.verdicts import Figure, figure, figures
 from fairpost.names import MANY_COLUMNS, canonical, column_words, shown
+from fairpost.reports.cells import plural
 from fairpost.reports.model import Cell, Table, Text
 from fairpost.tables.classes import Classes
 
 CLASSES_BY_GROUP = 4
+CROSSED = 2  # the `detail` of an intersection's table
 _MOST_NAMING_CELLS = 500_000
 
 
@@ -52,6 +55,19 @@ def group_cells(groups: Grouping) -> list[list[Cell]]:
         [*map(shown, values), int(rows)]
         for values, rows in zip(groups.values, groups.rows, strict=True)
     ]
+
+
+def not_compared(groups: Grouping, tallied: LabelledTally) -> list[str]:
+    """Why some groups are listed and left out of the gaps and ratios, if any are."""
+    fewest, option = tallied.fewest_rows, tallied.minimum.option(tallied.rows)
+    causes = {
+        "": groups.compared | tallied.hidden(groups.scope),
+        "whose value is missing": groups.unknown,
+        f"with under {fewest:,} rows ({option})": groups.rows < fewest,
+    }
+    found = Counter(np.select(list(causes.values()), list(causes), "of weight 0").tolist())
+    why = "; ".join(f"{plural(count, 'group')} {cause}" for cause, count in found.items() if cause)
+    return [f"Not compared: {why}."] if why else []
 
 
 @dataclass(frozen=True)
@@ -212,12 +228,24 @@ class Audit:
             *values,
         ]
         by = column_words(groups.columns)
+        gaps = [self._gap(expression, groups.columns) for expression in self.main]
+        ends = dict.fromkeys(name for gap in gaps for name, _ in gap.ends)
+        detail = CROSSED if columns[1:] else 0
         yield Table(
-            f"by:{key}", f"By {by}", header, rows, labels=len(columns), plot=True, before=before
+            f"by:{key}",
+            f"By {by}",
+            header,
+            rows,
+            not_compared(groups, self.tallied),
+            labels=len(columns),
+            plot=True,
+            before=before,
+            detail=detail,
+            notable=[groups.scope.names.index(n) for n in ends if n in groups.scope.names][:6],
         )
-        if gaps := [self._gap(expression, groups.columns) for expression in self.main]:
+        if gaps:
             self.gaps.extend(gaps)
-            yield self._gap_table(f"gaps:{key}", f"Gaps by {by}", gaps)
+            yield replace(self._gap_table(f"gaps:{key}", f"Gaps by {by}", gaps), detail=detail + 1)
 
     def _gap(self, expression: Expression, columns: tuple[str, ...]) -> Gap:
         gap, ratio = (

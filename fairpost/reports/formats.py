@@ -6,23 +6,31 @@ from importlib import import_module
 
 from fairpost.errors import FairpostError
 from fairpost.names import MANY_COLUMNS, describe
+from fairpost.reports.brief import shortened
 from fairpost.reports.model import ReportData, Section, Table
 
 _EXTENSIONS = {".txt": "text", ".json": "json", ".md": "markdown", ".html": "html", ".htm": "html"}
 
 
-def render(report: ReportData, format: str) -> str:
-    if format not in report.rendered:
+def render(report: ReportData, format: str, *, printed: bool = False) -> str:
+    """Text that is `printed` is shortened, unless the report is to be full."""
+    short = printed and format == "text" and not report.full
+    if (key := (format, short)) not in report.rendered:
         shown = report
         if format != "json":
-            shown = replace(report, sections=list(map(_narrowed, report.sections)))
-        report.rendered[format] = import_module(f"fairpost.reports.{format}").render(shown)
-    return report.rendered[format]
+            shown = replace(report, sections=list(map(_for_people, report.sections)))
+        if short:
+            shown = shortened(shown)
+        report.rendered[key] = import_module(f"fairpost.reports.{format}").render(shown)
+    return report.rendered[key]
 
 
-def _narrowed(section: Section) -> Section:
-    """For people, a table whose rows are named by many columns gets one column of names."""
-    if not isinstance(section, Table) or section.labels <= MANY_COLUMNS:
+def _for_people(section: Section) -> Section:
+    """A table gets its headings and, if many columns name its rows, one column of names."""
+    if not isinstance(section, Table):
+        return section
+    section = replace(section, columns=[section.headings.get(c, c) for c in section.columns])
+    if section.labels <= MANY_COLUMNS:
         return section
     labels, names = section.labels, section.columns[: section.labels]
     rows = [[describe(names, list(map(str, r[:labels]))), *r[labels:]] for r in section.rows]

@@ -21,6 +21,9 @@ class Table:
     plot: bool = False  # worth drawing as points with intervals
     # For a column of figures, the column that holds the same figures before the fit.
     before: Mapping[str, str] = field(default_factory=dict)
+    headings: Mapping[str, str] = field(default_factory=dict)  # for people, where JSON's mislead
+    detail: int = 0  # where the screen is full, the highest is left out first
+    notable: Sequence[int] = ()  # the rows that the screen keeps first
 
     def records(self) -> list[dict[str, Cell]]:
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
@@ -31,6 +34,7 @@ class Text:
     key: str
     title: str
     lines: Sequence[str]
+    long: bool = False  # the screen may show only its first lines
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,7 @@ class Account:
     # Figures (before, after) that the rows' own tally cannot give, by the text as typed.
     # An after of None leaves the tally's own.
     figures: Mapping[str, tuple[Figure, Figure | None]] = field(default_factory=dict)
+    alarms: Sequence[str] = ()  # of a fit: they join its first line, after what happened
 
 
 @dataclass(frozen=True)
@@ -103,4 +108,5 @@ class ReportData:
     confidence: float = 0.95
     formulas: Mapping[str, str] = field(default_factory=dict)  # of the metrics that it shows
     provenance: Provenance | None = None  # filled for HTML
-    rendered: dict[str, str] = field(default_factory=dict, init=False, compare=False)  # by format
+    full: bool = False  # its printed text is not shortened
+    rendered: dict[tuple[str, bool], str] = field(default_factory=dict, init=False, compare=False)

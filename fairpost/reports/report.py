@@ -23,7 +23,7 @@ class Report(ReportData):
         return {t.key: pd.DataFrame(map(_flat, t.records())) for t in tables}
 
     def __str__(self) -> str:
-        return render(self, "text")
+        return render(self, "text", printed=True)
 
     __repr__ = __str__
 

@@ -10,7 +10,7 @@ from fairpost.reports.model import ReportData, Table, Text
 
 WIDTH = 100
 _LABEL_WIDTH = 46
-_WORDS_WIDTH = 16
+_WORDS_WIDTH = 22
 _GAP = "  "
 
 
@@ -19,13 +19,18 @@ def render(report: ReportData) -> str:
         _wrapped(report.findings),
         _wrapped([fact.text for fact in report.facts if fact.text]),
     ]
-    for section in report.sections:
-        if isinstance(section, Table):
-            title = _wrapped([section.title])
-            blocks.append([*title, *_table(section), *_wrapped(notes(section), _GAP)])
-        elif isinstance(section, Text):
-            blocks.append([*_wrapped([section.title]), *_wrapped(section.lines, _GAP)])
-    return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
+    blocks += [block(section) for section in report.sections if isinstance(section, Table | Text)]
+    return "\n\n".join("\n".join(lines) for lines in blocks if lines) + "\n"
+
+
+def block(section: Table | Text) -> list[str]:
+    if isinstance(section, Text):
+        return [*_wrapped([section.title]), *_wrapped(section.lines, _GAP)]
+    return [*_wrapped([section.title]), *_table(section), *_wrapped(notes(section), _GAP)]
+
+
+def is_one_block(table: Table) -> bool:
+    return len(_layout(table)[-1]) == 1
 
 
 def _wrapped(paragraphs: Sequence[str], indent: str = "") -> list[str]:
@@ -42,13 +47,17 @@ def _width(text: str) -> int:
     )
 
 
-def _table(table: Table) -> Iterator[str]:
-    """Columns that do not fit go into further panels, each under the rows' names."""
+def _layout(table: Table) -> tuple[list[list[str]], list[int], list[list[int]]]:
+    """The cells' text, the columns' widths, and the columns of each panel."""
     grid = [[printable(c) for c in table.columns], *([*map(cell_text, r)] for r in table.rows)]
     widths = [max(_width(row[column]) for row in grid) for column in range(len(table.columns))]
     numeric = [is_numeric(table, column) for column in range(len(widths))]
     labels = list(range(table.labels))
     if sum(widths) + len(_GAP) * len(widths) > WIDTH:
+        for column, heading in enumerate(grid[0]):  # it wraps between its words
+            widths[column] = max(
+                map(_width, ["", *heading.split(), *(r[column] for r in grid[1:])])
+            )
         while sum(widths[: table.labels]) > _LABEL_WIDTH:
             widths[max(labels, key=widths.__getitem__)] -= 1
     # Words wrap, so they give way before a table is split.
@@ -68,6 +77,14 @@ def _table(table: Table) -> Iterator[str]:
         if panels[-1] and sum(widths[c] + len(_GAP) for c in [*panels[-1], column]) > room:
             panels.append([])
         panels[-1].append(column)
+    return grid, widths, panels
+
+
+def _table(table: Table) -> Iterator[str]:
+    """Columns that do not fit go into further panels, each under the rows' names."""
+    grid, widths, panels = _layout(table)
+    numeric = [is_numeric(table, column) for column in range(len(widths))]
+    labels = list(range(table.labels))
     for panel in panels:
         if panel is not panels[0]:
             yield ""

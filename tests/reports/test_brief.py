@@ -1,0 +1,58 @@
+"""The printed text fits two screens; --full and the files keep everything."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fairpost as fp
+from fairpost.cli.commands import FUNCTIONS
+from fairpost.cli.main import PURPOSES
+from fairpost.reports.brief import LINES
+from fairpost.reports.formats import render
+
+
+def people(rows, **groups):
+    rng = np.random.default_rng(0)
+    columns = {name: rng.integers(size, size=rows) for name, size in groups.items()}
+    both = {name: rng.integers(2, size=rows) for name in ("label", "decision")}
+    return pd.DataFrame(columns | both)
+
+
+@pytest.mark.parametrize("impact", [False, True])
+def test_twenty_group_columns_fit_two_screens(impact):
+    groups = {f"g{index}": 2 for index in range(20)}
+    report = fp.report(people(60, **groups), group=list(groups), impact=impact)
+    lines = str(report).splitlines()
+    assert len(lines) <= LINES + 5 and max(map(len, lines)) <= 100
+    assert "Left out: " in str(report) and "--full" in str(report)
+    assert "By g19" in render(report, "text") and "--full" not in render(report, "text")
+
+
+def test_a_long_table_keeps_the_groups_that_set_the_gap():
+    rows = people(3000, state=40)
+    rows.loc[:2, ["state", "decision"]] = [99, 1]
+    table = str(fp.report(rows, group="state")).partition("By state")[2].partition("\n\n")[0]
+    assert re.search(r"^  99 +3 +1\.0000", table, re.MULTILINE) and "12 of 41 rows" in table
+
+
+def test_tables_are_one_block_unless_everything_is_asked_for(fairpost, sample):
+    audit = ["report", sample / "compas.csv", "--group=race", "--group=sex"]
+    short = fairpost(*audit, "--report=saved.txt").stdout
+    assert len(re.findall(r"^  race +sex ", short, re.MULTILINE)) == 1
+    full = fairpost(*audit, "--full").stdout
+    assert full == Path("saved.txt").read_text() and full.count("[") > short.count("[")
+
+
+def test_a_report_that_fits_is_not_called_shortened():
+    report = fp.check(people(50), require="accuracy >= 0.1")
+    assert str(report) == render(report, "text")
+
+
+def test_help_lists_every_command_by_purpose_and_options_in_order(fairpost):
+    assert {name for names in PURPOSES.values() for name in names} >= {*FUNCTIONS, "demo"}
+    assert re.search(r"Audit.*check.*Fit.*constrain.*Use.*apply", fairpost("-h").stdout, re.DOTALL)
+    headings = re.findall(r"^(\w[\w ]+):$", fairpost("constrain", "-h").stdout, re.MULTILINE)
+    assert headings[0] == "Requirements" and headings[-1] == "Reading and running"
