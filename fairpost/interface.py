@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from fairpost.commands.apply.options import ApplyOptions
 from fairpost.commands.check.options import CheckOptions
+from fairpost.commands.compare.options import CompareOptions
 from fairpost.commands.export.options import ExportOptions
 from fairpost.commands.report.options import ReportOptions
 from fairpost.commands.show.options import ShowOptions
@@ -40,6 +41,14 @@ def check(data: Data, options: CheckOptions) -> Report:
     from fairpost.commands.check import run
 
     return run.check(data, options)
+
+
+@taking(CompareOptions)
+def compare(data: Data, options: CompareOptions) -> Report:
+    """Set `candidate` models against the incumbent, at the same share of favorable decisions."""
+    from fairpost.commands.compare import run
+
+    return run.compare(data, options)
 
 
 @taking(ConstrainOptions)

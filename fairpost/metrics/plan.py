@@ -100,6 +100,7 @@ class TallyPlan:
     groupings: Mapping[str, GroupColumns] = field(default_factory=dict)  # by canonical name
     averaged: frozenset[str] = frozenset()  # the axes over whose groups a mean is taken
     amounts: AmountPlan = field(default_factory=AmountPlan)
+    paired: bool = False  # with other tallies of the same rows, so its buckets are kept
 
     @classmethod
     def of(
@@ -110,10 +111,13 @@ class TallyPlan:
         groups: Sequence[str] = (),
         minimum: GroupMinimum = NO_MINIMUM,
         judged: str | None = None,
+        *,
+        binned: bool = True,
     ) -> TallyPlan:
         """Ranking metrics and regressions take a pass here, to place their bins.
 
         `judged` is the file's column of decisions, where those are not made by the run.
+        Unless `binned`, the caller places the rankings' bins.
         """
         for expression in expressions:
             _refuse_ambiguous_decision(expression, source, judged)
@@ -137,7 +141,7 @@ class TallyPlan:
             tuple(map(source.column, distinct([*groups, *group_columns_in(expressions)]))),
             tuple({test.axis: test for test in orders}.values()),
             others,
-            ScoreCounts.of(source, roles, metrics),
+            ScoreCounts.of(source, roles, metrics, binned=binned),
             labels.grid(LABEL_BINS) if labels else None,
             minimum,
             marks=flag_axes(expressions, source.reading.groupings),
@@ -161,10 +165,12 @@ class TallyPlan:
         axes_too: Mapping[str, Categories] | None = None,
         sums_too: Mapping[str, Floats] | None = None,
         by_person: bool = False,
+        units: Hashes | None = None,
     ) -> Counted:
         """`decisions` holds, by axis, class codes or a regression's predictions: [rows].
 
         A tally with `axes_too` is long, so it keeps buckets of people only if asked `by_person`.
+        `units` choose the rows' buckets, where other tallies are to have the same.
         """
         groups, weights = self.group_axes(batch), self.roles.weights(batch)
         outcomes: dict[str, Categories] = {}
@@ -178,7 +184,8 @@ class TallyPlan:
             outcomes, sums = self._amounts(batch, decisions or {}, self.label_grid)
             peaks = self._largest(batch, decisions or {})
         groups |= self._tested(outcomes, decisions or {})
-        units = self._units(batch, {**groups, **outcomes}) if by_person or not axes_too else None
+        if units is None and (by_person or not axes_too):
+            units = self._units(batch, {**groups, **outcomes})
         amounts = self.amounts.count(batch, decisions or {}, self.roles.classes, weights)
         main = Tally.of(
             {**groups, **outcomes, **amounts.axes, **(axes_too or {})},
@@ -188,7 +195,7 @@ class TallyPlan:
             peaks={**(peaks or {}), **amounts.peaks},
             skipped=batch.skipped,
             people=units,
-            bucketed=[*(sums if self.scores.has_others else ()), *amounts.sums],
+            bucketed=[*(sums if self.scores.has_others or self.paired else ()), *amounts.sums],
         )
         if batch.skipped:
             main = replace(main, skipped_by=self._skipped(batch))
@@ -249,7 +256,7 @@ class TallyPlan:
         spellings = {column: main.spellings(axis) for axis, column in columns.items()}
         merged = {c: [same for same in values if same[1:]] for c, values in spellings.items()}
         repeated = bool(self.roles.key and main.buckets and main.buckets.has_repeats(main.squares))
-        if not (repeated or self.scores.has_others or self._joins_pieces):
+        if not (repeated or self.paired or self.scores.has_others or self._joins_pieces):
             main = replace(main, buckets=None)
         tally = main.normalized()
         return LabelledTally(

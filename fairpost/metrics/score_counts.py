@@ -86,8 +86,10 @@ class ScoreCounts:
     rankings: Sequence[Ranking]
 
     @classmethod
-    def of(cls, source: Source, roles: Roles, metrics: Sequence[Metric]) -> ScoreCounts:
-        """One pass places the bins of all the rankings."""
+    def of(
+        cls, source: Source, roles: Roles, metrics: Sequence[Metric], *, binned: bool = True
+    ) -> ScoreCounts:
+        """One pass places the bins of all the rankings. Unless `binned`, each has one bin."""
         scores: dict[str, Scores] = {}
         losses: dict[str, set[str]] = {}
         ranked: set[tuple[str, int]] = set()
@@ -105,6 +107,8 @@ class ScoreCounts:
             else:
                 ranked.add((name, classes.index(chosen)))
         wanted = [(name, scores[name], code) for name, code in sorted(ranked)]
+        if not binned:
+            return cls(scores, losses, [Ranking(*w, Grid(np.empty(0))) for w in wanted])
         exact, bins = _FEWER_SCORES if source.reading.groupings else (_EXACT_SCORES, _SCORE_BINS)
         found = scan(source, partial(_distinct_scores, wanted, exact)) if wanted else ()
         grids = (values.grid(None if values.complete else bins) for values in found)
