@@ -111,8 +111,8 @@ class Judged:
     def fact(self) -> Fact:
         return Fact("decisions", self.column, f"Judged: the column {quote(self.column)}.")
 
-    def count(self, source: Source, plan: TallyPlan, *, decisions: bool = True) -> LabelledTally:
-        """The last pass over the rows."""
+    def prepared(self, source: Source, plan: TallyPlan) -> tuple[Source, TallyPlan]:
+        """The source and the plan, reading each column of decisions as it is meant."""
         # Earlier decisions, which `of=` and churn name, are written as the judged ones are.
         others = (column for column in plan.others if column != self.roles.label)
         source = reading_as(source, [self.column or "", *others], self.meanings)
@@ -124,8 +124,15 @@ class Judged:
                 <= classes.decisions.spellings(synonyms=False).keys()
             ):
                 plan = replace(plan, others=dict.fromkeys(plan.others, True))
+        return source, plan
+
+    def count(
+        self, source: Source, plan: TallyPlan, *, decisions: bool = True, last: bool = True
+    ) -> LabelledTally:
+        """One pass over the rows."""
+        source, plan = self.prepared(source, plan)
         work = partial(self._count, plan, decisions)
-        tallied = plan.finish(scan(source, work, last=True))
+        tallied = plan.finish(scan(source, work, last=last))
         if faults := [pieces.fault for pieces in tallied.pieces.values() if pieces.fault]:
             raise FairpostError(
                 f"{source.name}: {faults[0]}. Add those columns into one, or bring probabilities "

@@ -20,10 +20,12 @@ def reads_decision(expressions: Sequence[Expression]) -> bool:
     )
 
 
-def refuse_idle_grouping(options: GroupOptions, plan: TallyPlan) -> None:
-    """For a command that only measures."""
-    refuse_idle_bins(options, plan.columns)
-    if not plan.columns:
+def refuse_idle_grouping(
+    options: GroupOptions, plan: TallyPlan, searched: Sequence[str] = ()
+) -> None:
+    """For a command that only measures. It may look for groups in the `searched` columns."""
+    refuse_idle_bins(options, [*plan.columns, *searched])
+    if not (plan.columns or searched):
         missing = () if plan.tests or plan.amounts.amounts else ("missing",)
         for name in (*missing, "min_group_size", "min_group_share"):
             options.refuse_unused(name, "it is about groups, and there are none. Add --group COL")

@@ -1,7 +1,7 @@
 """Conditions on rows, such as `age >= 40 and race in ("Black", "Other")`.
 
 A test of an empty cell is neither true nor false, so such a row is in neither `age >= 40` nor
-`not age >= 40`. Only `column == ""` selects it.
+`not age >= 40`. Only `column == ""` selects it or, among numbers, `missing(column)`.
 """
 
 from __future__ import annotations
@@ -86,15 +86,28 @@ class Beyond:
         return f" {canonical(self.column)} {self.order} {self.limit!r}"
 
     def categories(self, batch: Batch) -> Categories:
-        if self.reads_missing:
-            values = batch.amounts(self.column)
-        else:
-            values = batch.numbers(self.column, optional=True)
+        values = self.numbers(batch)
         holds = ORDERS[self.order](values, batch.as_stored(self.column, self.limit))
         return Categories.numbered(holds + np.isnan(values) * np.int8(2), 3)
 
     def outcomes(self, categories: Categories) -> Mask:
         return _true_and_false(categories)
+
+    def numbers(self, batch: Batch) -> Floats:
+        if self.reads_missing:
+            return batch.amounts(self.column)
+        return batch.numbers(self.column, optional=True)
+
+
+@dataclass(frozen=True)
+class NoNumber(Beyond):
+    """`missing(column)`. Unlike `== ""`, it does not make groups of the column's values."""
+
+    order: str = "missing"
+    limit: float = 0.0
+
+    def categories(self, batch: Batch) -> Categories:
+        return Categories.numbered(np.isnan(self.numbers(batch)), 3)
 
 
 @dataclass(frozen=True)
@@ -189,7 +202,8 @@ def with_decision(condition: Condition) -> Condition:
     if isinstance(condition, OfDecision | BeyondDate):
         return condition
     if canonical(condition.column) == OfDecision.column:
-        return OfDecision(condition)
+        is_missing = isinstance(condition, NoNumber)
+        return OfDecision(OneOf(condition.column, ("",)) if is_missing else condition)
     if isinstance(condition, Beyond):
         return replace(condition, reads_missing=True)
     if any(map(_ISO_DATE.match, condition.values)):
@@ -228,6 +242,8 @@ def condition_of(syntax: Syntax, node: ast.expr) -> Condition:
             return Logic("and" if isinstance(word, ast.And) else "or", operands)
         case ast.UnaryOp(ast.Not(), operand):
             return Logic("not", (condition_of(syntax, operand),))
+        case ast.Call(ast.Name("missing"), [column], []):
+            return NoNumber(syntax.named_column(column))
         case ast.Compare(first, signs, rest):
             links = zip([first, *rest], signs, rest, strict=False)
             chain = tuple(_comparison(syntax, *link) for link in links)

@@ -1,6 +1,7 @@
 """Safe access to Python's parser: text in, a bounded syntax tree out. Nothing is evaluated."""
 
 import ast
+import keyword
 import math
 import warnings
 from dataclasses import dataclass
@@ -13,6 +14,17 @@ MAX_LENGTH = 4_000
 MAX_DEPTH = 100
 ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "=="}
+
+
+def value_text(value: str) -> str:
+    """A literal that `Syntax.value` reads back as this text."""
+    return '"' + "".join('\\"' if letter == '"' else repr(letter)[1:-1] for letter in value) + '"'
+
+
+def column_text(name: str) -> str:
+    """What `Syntax.column` reads back as this name. Python would rewrite some letters of others."""
+    is_plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+    return name if is_plain else f"col({value_text(name)})"
 
 
 @dataclass(frozen=True)

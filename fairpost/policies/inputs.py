@@ -11,7 +11,16 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fairpost.metrics.conditions import ORDERS, Beyond, Condition, Logic, OneOf, holds_in, matching
+from fairpost.metrics.conditions import (
+    ORDERS,
+    Beyond,
+    Condition,
+    Logic,
+    NoNumber,
+    OneOf,
+    holds_in,
+    matching,
+)
 from fairpost.policies.lowered.functions import (
     clip,
     every,
@@ -136,6 +145,8 @@ def _outcomes(condition: Condition) -> tuple[Node, Node]:
             return every(true), some(false)
         return some(true), every(false)
     column = condition.column
+    if isinstance(condition, NoNumber):
+        return is_empty(column), ~is_empty(column)
     if isinstance(condition, Beyond):
         value = number(column, "compared", empty=0.0)
         test = ORDERS[condition.order](value, limit(column, condition.limit))

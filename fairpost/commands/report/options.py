@@ -20,6 +20,10 @@ class ReportOptions(GroupingOptions, JudgingOptions):
     command = "report"
     summary = "Metrics overall and by group, with intervals."
 
+    find_groups: Columns = Columns(
+        "Search this column, or a glob of them, alone and in pairs, for the groups that do worst "
+        "on error, or on the first rate or mean in --metric. Takes two more passes."
+    )
     suppress: Whole[int] = Whole(
         "Hide the figures of groups under N rows, and any that would give them away.",
         default=0,

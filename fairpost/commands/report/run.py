@@ -6,6 +6,9 @@ from typing import Any
 
 from fairpost.commands.judging import Judged, JudgedScore
 from fairpost.commands.report import contrasts
+from fairpost.commands.report.finding.find import find_groups
+from fairpost.commands.report.finding.gather import SearchedColumns
+from fairpost.commands.report.finding.report import with_found
 from fairpost.commands.report.median import median_score
 from fairpost.commands.report.options import ReportOptions
 from fairpost.commands.report.report import describe
@@ -47,8 +50,10 @@ def report(data: Any, options: ReportOptions) -> Report:
         plan = TallyPlan.of(
             source, judged.roles, counted, [*groups, *strata], minimum, judged.column
         )
-        refuse_idle_grouping(options, plan)
+        searched = SearchedColumns.find(source, options.find_groups, judged)
+        refuse_idle_grouping(options, plan, list(searched.numeric) if searched else ())
         warning = None if judged.column else wrong_way(source, judged.roles)
+        found = searched and find_groups(source, judged, searched, expressions, options)
         tallied = judged.count(source, plan)
         if options.suppress:
             from fairpost.commands.report.suppression import suppressed  # imports SciPy
@@ -57,8 +62,8 @@ def report(data: Any, options: ReportOptions) -> Report:
         audit = Audit(tallied, groups, Intervals(options.level), suppress=options.suppress)
         measured = Measured(source.name, audit, expressions, decisions=judged.fact())
         account = describe(measured, judged, options, warning, strata, score)
-        found = assemble("report", account, measured)
-        return run.finish(Status.OK, lambda: found).report()
+        whole = assemble("report", with_found(account, found) if found else account, measured)
+        return run.finish(Status.OK, lambda: whole).report()
 
 
 def _strata(source: Source, options: ReportOptions, groups: Sequence[str]) -> tuple[str, ...]:
