@@ -114,6 +114,7 @@ def _targets() -> Iterator[Case]:
     yield _target(POSTSHIFT, "polars", POLARS, times_the_time=4, megabytes=1000)
     yield _target(PREPEND, "polars", POLARS, times_the_time=4, megabytes=1000)
     yield _target(REGRESS, "polars", POLARS, times_the_time=4, megabytes=500)
+    yield from _regress_targets()
     yield from _grouping_targets()
     yield from _paper_targets()
     yield from _class_targets()
@@ -153,6 +154,15 @@ def _calibrate_targets() -> Iterator[Case]:
         beside=beside,
         megabytes=500,
     )
+
+
+def _regress_targets() -> Iterator[Case]:
+    data, limit = Input(20_000, groups=100), f"gap(mse, by=[sex, race]) <= {checks.ERROR_LIMIT}"
+    yield _target(REGRESS, "100-groups", None, data)
+    command = f"{REGRESS.command} --require '{limit}'"
+    limited = replace(REGRESS, command=command, check=checks.close_errors)
+    near_plain = ("target/regress/100-groups", 10, None)
+    yield _target(limited, "100-groups-gap", None, data, beside=near_plain)
 
 
 def _grouping_targets() -> Iterator[Case]:

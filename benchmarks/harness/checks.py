@@ -16,6 +16,7 @@ from harness.trial import Trial
 ODDS_LIMIT = 0.02
 PARITY_LIMIT = 0.05
 CLASS_LIMIT = 0.02
+ERROR_LIMIT = 0.05
 GAPS = {"tpr": "gap(tpr, by=[sex, race])", "fpr": "gap(fpr, by=[sex, race])"}
 AMOUNTS = {
     "sum": "gap(sum(score)[decision == 1], by=[sex, race])",
@@ -198,6 +199,14 @@ def lower_squared_error(trial: Trial) -> None:
     label, score, decision = _columns(_applied(trial), "label", "score", "decision")
     before, after = np.mean((score - label) ** 2), np.mean((decision - label) ** 2)
     _expect(after < before, f"the squared error went from {before:.4f} to {after:.4f}")
+
+
+def close_errors(trial: Trial) -> None:
+    rows = _rows(_applied(trial)).to_table()
+    squared = (rows["decision"].to_numpy() - rows["label"].to_numpy()) ** 2
+    means = rows.append_column("e", [squared]).group_by(["sex", "race"]).aggregate([("e", "mean")])
+    gap = np.ptp(means["e_mean"].to_numpy())
+    _expect(gap <= ERROR_LIMIT + ROUNDING, f"the gap in mse is {gap:.4f}")
 
 
 def explains_the_label(trial: Trial) -> None:

@@ -48,7 +48,7 @@ def main(*arguments: str) -> None:
     )
     for share in (1, 0.5, 0.05):
         limit = f"{tightest + share * (loosest - tightest) + 1e-5 * loosest:.6g}"
-        result = fitted(minimize="mse", require=f"{highest} <= {limit}")
+        result = fitted(minimize="mse", require=f"{highest} <= {limit}", confidence="none")
         line("bounded group loss", f"limit {float(limit):.4f}", [result])
 
 

@@ -149,7 +149,7 @@ def test_a_regression_has_the_parity_of_its_means(rows):
     assert fairpost.check(table, require=["demographic_parity(race) <= 5"]).status == 1
 
 
-@pytest.mark.parametrize("text", ["demographic_parity(race)", "mse[decision > 1]"])
+@pytest.mark.parametrize("text", ["std(decision)", "average(loan)", "mse[decision > 1]"])
 def test_regress_refuses_what_it_cannot_steer_by(rows, text):
     with pytest.raises(FairpostError, match="regress steers by errors"):
         fairpost.regress(rows, label="loan", using=["race"], minimize=text)

@@ -7,7 +7,7 @@ from fairpost.options.kinds import Choice, Flag, Number, Whole
 from fairpost.options.repeated import Columns
 from fairpost.options.shared import (
     FeatureOptions,
-    FitOptions,
+    MarginOptions,
     ObjectiveOptions,
     RequireOptions,
     UsingOptions,
@@ -16,13 +16,14 @@ from fairpost.options.shared import (
 _MAX_SETTING = 1_000_000
 
 
-class RegressOptions(RequireOptions, ObjectiveOptions, UsingOptions, FeatureOptions, FitOptions):
+class RegressOptions(RequireOptions, ObjectiveOptions, UsingOptions, FeatureOptions, MarginOptions):
     """Say why the error of a regression differs between the groups of FILE, and correct it.
 
     By default this fits a line to the score in each --using cell, plus a linear term in any
     --feature columns, so that the highest mse of a group is as low as can be and no group gets
-    worse. --minimize and --require take mse, rmse, bias and r2. A gap often closes only by adding
-    error to the better-served group; the report's first line says who pays.
+    worse. --minimize and --require take mse, rmse, bias, r2 and average(decision). A gap often
+    closes only by adding error to the better-served group; the report's first line says who pays.
+    Each limit gets a margin, so that it holds on new rows too.
 
     The linear method fits from sums gathered in one pass, and a network from a sample of at most
     50,000 rows. Both then check the real predictions, in constant memory.
@@ -54,7 +55,7 @@ class RegressOptions(RequireOptions, ObjectiveOptions, UsingOptions, FeatureOpti
         metavar="PENALTY",
     )
     sweep: Flag = Flag("Also report R² against the gap, on held-out rows.")
-    key: Columns = Columns("What identifies a person, whose rows are held out together.")
+    key: Columns = Columns("What identifies a person, whose rows count as one piece of evidence.")
     seed: Whole[int] = Whole("Seeds a network's training.", default=0)
     task: Choice[Literal["regression"]] = Choice(
         "A 0/1 label is always read as a number.", default="regression"

@@ -9,6 +9,7 @@ from fairpost.methods.regress.fit.network import STRENGTHS
 from fairpost.methods.regress.fit.result import RegressFit, Training
 from fairpost.methods.regress.gather.held_out import FOLDS
 from fairpost.methods.regress.solver.problem import MSE, mse_across
+from fairpost.methods.regress.solver.risk import Weakest
 from fairpost.metrics.binding import Grouping, bind, grouping
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.labelled_tally import BEFORE, DECISION, LabelledTally
@@ -16,6 +17,7 @@ from fairpost.metrics.language import Expression, parse_expression
 from fairpost.metrics.verdicts import figure
 from fairpost.names import describe as describe_cell
 from fairpost.policies.kinds.linear import Linear
+from fairpost.reports import margins
 from fairpost.reports.audit import listed_sets
 from fairpost.reports.cells import number, plural
 from fairpost.reports.diagnosis import diagnosis
@@ -47,7 +49,29 @@ def describe(fit: RegressFit) -> Account:
         findings += _of_network(fit, fit.training)
     if scored:
         sections.insert(0, _shift_table(tallied, groups))
-    return Account([*findings, *causes], sections)
+    said = _of_new_rows(fit)
+    findings[1:1] = said.findings
+    return Account([*findings, *causes], sections, said.facts)
+
+
+def _of_new_rows(fit: RegressFit) -> Account:
+    """The chances of holding, and what the margin cost."""
+    if not (fit.risk and any(fit.risk.weakest)):
+        return Account([])
+    each = zip(fit.requirements, fit.risk.chances.tolist(), fit.risk.weakest, strict=True)
+    prospects = [margins.Prospect(r.text, chance, _words(w)) for r, chance, w in each if w]
+    growth = fit.risk.growth_needed(fit.aim) if fit.aim else None
+    needed = growth and growth * fit.tallied.rows
+    said = margins.chances(prospects, fit.aim, met=fit.confident, rows_needed=needed)
+    if not (price := fit.price):
+        return said
+    cost = margins.price(price.figure, price.reached, price.exact, maximize=price.maximize)
+    return Account([*said.findings, *cost.findings], facts=[*said.facts, *cost.facts])
+
+
+def _words(weakest: Weakest) -> str:
+    where = f" where {weakest.group}" if weakest.group else ""
+    return f"{weakest.figure}{where}, judged on {plural(weakest.rows, 'row')}"
 
 
 def _refusal(fit: RegressFit) -> str:
@@ -56,6 +80,14 @@ def _refusal(fit: RegressFit) -> str:
             f"{fit.blind.text} covers {plural(fit.blind.rows, 'unlabelled row')} in a cell or a "
             "run of values with no labels, and those labels could break it. Label a "
             "sample of them, fit without them, or limit the requirement to a subset."
+        )
+    if fit.risk:
+        weakest = fit.risk.weakest[int(fit.risk.scores.argmin())]
+        thinnest = f" The evidence is thinnest for {_words(weakest)}." if weakest else ""
+        return (
+            f"None was found that meets {'; '.join(r.text for r in fit.requirements)} with "
+            f"confidence {fit.aim:g}.{thinnest} Without --confidence, the fit comes as near to it "
+            "as the rows allow."
         )
     return (
         f"No strength from 0 to {STRENGTHS[-1]:g} meets the requirements on held-out rows. "
@@ -96,7 +128,7 @@ def _sweep_sections(fit: RegressFit) -> list[Section]:
         rows.append(["none" if value is None else value, r2, apart, *ends])
         if apart.value is not None and r2.value is not None:
             points.append((apart.value, r2.value))
-    setting, advice = "limit", f"--minimize mse --require '{gap.text} <= LIMIT'"
+    setting, advice = "limit", f"--minimize mse --require '{gap.text} <= LIMIT' --confidence none"
     if fit.training:
         setting, advice = "strength", "its --strength"
     note = (

@@ -26,7 +26,7 @@ def scored(seed, groups=3, size=300, binary=False):
 
 
 def predictions(rows, **options):
-    result = regress(rows, quiet=True, **options)
+    result = regress(rows, quiet=True, confidence="none", **options)
     assert result.report.status == Status.OK
     return np.asarray(result.rows["decision"])
 

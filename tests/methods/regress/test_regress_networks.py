@@ -131,12 +131,12 @@ def test_the_saved_weights_predict_as_documented_in_any_batch(fairpost, sample, 
 
 def test_a_requirement_picks_the_strength_on_held_out_rows(crime, monkeypatch):
     monkeypatch.setattr("fairpost.methods.regress.fit.network.STRENGTHS", (0.0, 4.0))
-    result = fitted(crime, require=f"{GAP} <= 0.012")
+    result = fitted(crime, require=f"{GAP} <= 0.012", confidence="none")
     assert result.report.verdicts[0].outcome == "pass"
     sweep = result.report.table("sweep").records()
     weakest = min(row["strength"] for row in sweep if row["gap in mse"].value <= 0.012)
     assert 0 < weakest < 4
-    assert f"strength {weakest:g} " in result.report.findings[1]
+    assert f"strength {weakest:g} " in " ".join(result.report.findings)
     monkeypatch.setattr("fairpost.methods.regress.fit.network.STRENGTHS", (0.0,))
     refused = fitted(crime, require=f"{GAP} <= 0.012")
     assert refused.report.status == Status.FAILED

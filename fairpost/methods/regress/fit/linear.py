@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
-from fairpost.methods.regress.fit.result import RegressFit, try_policy
+from fairpost.methods.regress.fit.margins import risk_of, with_margins
+from fairpost.methods.regress.fit.result import RegressFit, try_policy, with_risk
 from fairpost.methods.regress.gather.held_out import FOLDS, held_out
 from fairpost.methods.regress.gather.moments import CellMoments, gather_moments
 from fairpost.methods.regress.gather.task import RegressTask
@@ -25,7 +26,9 @@ from fairpost.methods.regress.solver.problem import (
     mse_across,
 )
 from fairpost.metrics.labelled_tally import LabelledTally
-from fairpost.metrics.plan import metrics_in
+from fairpost.metrics.language import Expression
+from fairpost.metrics.plan import amounts_in, metrics_in
+from fairpost.metrics.shorthands import for_task
 from fairpost.policies.policy import PolicyDefinition
 
 # A solution that misses its limits by less than NEARLY is tried again, aiming further inside.
@@ -36,6 +39,7 @@ SWEPT_SHARES = (0.9, 0.75, 0.6, 0.45, 0.3, 0.15)
 def fit_linear(task: RegressTask) -> RegressFit:
     _check_expressions(task)
     gathered = gather_moments(task)
+    _check_labels(task, gathered.problem.tallied)
     objective = task.objective or (mse_across("max", task.groups) if task.groups else MSE)
     required = gathered.problem.posed(objective, task.requirements)
     # The default objective spares every group, unless the requirements leave no way to.
@@ -46,17 +50,45 @@ def fit_linear(task: RegressTask) -> RegressFit:
     found = None
     if task.requirements and not task.objective:
         solution = _solve(gathered, problem, restarts=False)
-        found = _verified(gathered, problem, solution) if solution.feasible else None
+        if solution.feasible:
+            found, solution = _verified(gathered, problem, solution)
         problem = replace(problem, limits=required.limits)
     if not (found and found.met):
-        found = _verified(gathered, problem, _solve(gathered, problem, restarts=True))
+        found, solution = _verified(gathered, problem, _solve(gathered, problem, restarts=True))
+    if task.requirements and found.met:
+        found = _for_new_rows(gathered, found, solution)
     sweep = _sweep(gathered) if task.run.options.sweep else {}
     return replace(found, rare_cells=int((~problem.moments.free).sum()), sweep=sweep)
 
 
+def _for_new_rows(gathered: CellMoments, exact: RegressFit, start: LinearSolution) -> RegressFit:
+    task = gathered.task
+    if (aim := task.run.options.aim) is not None:
+        solution, risk = with_margins(gathered, start, aim)
+        if solution is start:
+            return with_risk(task, exact, exact, risk)
+        if (found := try_policy(task, gathered.policy(solution.coefficients))).met:
+            return with_risk(task, found, exact, risk)
+        exact = try_policy(task, gathered.policy(start.coefficients))  # to write its rows again
+    return with_risk(task, exact, exact, risk_of(gathered, start))
+
+
+def _steering(task: RegressTask) -> list[Expression]:
+    return [*filter(None, [task.objective]), *(r.difference for r in task.requirements)]
+
+
+def _check_labels(task: RegressTask, tallied: LabelledTally) -> None:
+    """The moments are those of the labelled rows, and a mean prediction is over all."""
+    for expression in () if tallied.labelled.all() else _steering(task):
+        if amounts_in([for_task(expression, None)]):
+            raise FairpostError(
+                f"in {quote(expression.text)}: --method linear steers average(decision) only where "
+                "every row has a label. Fit on the labelled rows, and `fairpost check` them all."
+            )
+
+
 def _check_expressions(task: RegressTask) -> None:
-    stated = [*filter(None, [task.objective]), *(r.difference for r in task.requirements)]
-    for expression in stated:
+    for expression in _steering(task):
         if any(m.name == "mae" and not m.of_column for m in metrics_in([expression])):
             raise FairpostError(
                 f"in {quote(expression.text)}: --method linear steers mse, rmse, bias and r2, "
@@ -83,12 +115,13 @@ def _solve(gathered: CellMoments, problem: LinearProblem, *, restarts: bool) -> 
 
 def _verified(
     gathered: CellMoments, problem: LinearProblem, solution: LinearSolution
-) -> RegressFit:
+) -> tuple[RegressFit, LinearSolution]:
     """Decide the real rows, and aim further inside a requirement that they only just break."""
     task = gathered.task
     if not task.requirements:
         # Clipping only lowers a row's error, so what is safe without it is safe with it.
-        return try_policy(task, gathered.policy(without_harm(problem, solution.coefficients)))
+        safe = without_harm(problem, solution.coefficients)
+        return try_policy(task, gathered.policy(safe)), solution
     found = try_policy(task, gathered.policy(solution.coefficients))
     for _ in range(RETRIES):
         if found.met or not solution.excess < NEARLY:
@@ -98,7 +131,7 @@ def _verified(
             problem = replace(problem, moments=gathered.around(solution.coefficients))
         solution = solve(problem, restarts=False, near=solution.coefficients)
         found = try_policy(task, gathered.policy(solution.coefficients))
-    return found
+    return found, solution
 
 
 def _sweep(gathered: CellMoments) -> dict[float | None, LabelledTally]:

@@ -11,7 +11,7 @@ from fairpost.methods.regress.gather.task import RegressTask
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.metrics.plan import Counted, TallyPlan
 from fairpost.policies.policy import PolicyDefinition
-from fairpost.tables.arrays import Ints
+from fairpost.tables.arrays import Floats, Hashes, Ints
 from fairpost.tables.batch import Batch
 from fairpost.tables.features import Feature, feature_matrix
 from fairpost.tables.folds import folds, key_units
@@ -31,17 +31,29 @@ class Folding:
     features: Sequence[Feature]
 
     def of(self, batch: Batch) -> Ints:
+        """[rows]"""
+        identity, key = self.identity(batch), self.plan.roles.key
+        return folds(key_units(batch, key) if key else identity, FOLDS)
+
+    def identity(self, batch: Batch) -> Hashes:
         """[rows]. Every cell that a fit reads is checked here, on the whole batch."""
         self.plan.group_axes(batch)
         roles = self.plan.roles
         scores = roles.scores.raw(batch) if roles.scores else None
-        identity = row_identity(
+        groups = group_fingerprints(batch, self.plan.columns) if self.plan.columns else None
+        return row_identity(
             np.nan_to_num(roles.amounts(batch), nan=np.inf),
             feature_matrix(self.features, batch),
-            group_fingerprints(batch, self.plan.columns),
-            *(column for column in (scores, roles.weights(batch)) if column is not None),
+            *(column for column in (groups, scores, roles.weights(batch)) if column is not None),
         )
-        return folds(key_units(batch, roles.key) if roles.key else identity, FOLDS)
+
+    def predictions(self, policies: Sequence[PolicyDefinition], batch: Batch) -> Floats:
+        """[rows]: each by the policy of its fold."""
+        fold, predictions = self.of(batch), np.empty(len(batch))
+        for number, policy in enumerate(policies):
+            inside = fold == number
+            predictions[inside] = policy.decide(batch.only(inside), unseen="pooled").decisions
+        return predictions
 
 
 def held_out(
@@ -55,12 +67,5 @@ def held_out(
 def _count(
     folding: Folding, candidates: Sequence[Sequence[PolicyDefinition]], batch: Batch
 ) -> tuple[Counted, ...]:
-    fold = folding.of(batch)
-    parts = [(fold == number, batch.only(fold == number)) for number in range(FOLDS)]
-    counted = []
-    for policies in candidates:
-        predictions = np.empty(len(batch))
-        for (inside, part), policy in zip(parts, policies, strict=True):
-            predictions[inside] = policy.decide(part, unseen="pooled").decisions
-        counted.append(folding.plan.count(batch, {DECISION: predictions}))
-    return tuple(counted)
+    predictions = (folding.predictions(policies, batch) for policies in candidates)
+    return tuple(folding.plan.count(batch, {DECISION: each}) for each in predictions)

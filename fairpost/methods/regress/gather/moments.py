@@ -8,11 +8,19 @@ from itertools import compress
 import numpy as np
 
 from fairpost.errors import FairpostError
+from fairpost.methods.regress.gather.buckets import in_buckets
 from fairpost.methods.regress.gather.held_out import Folding
 from fairpost.methods.regress.gather.task import RegressTask
-from fairpost.methods.regress.solver.moments import Coefficients, Moments, summed_products, terms_of
+from fairpost.methods.regress.solver.moments import (
+    AFFINE,
+    Coefficients,
+    Moments,
+    summed_products,
+    terms_of,
+)
+from fairpost.methods.regress.solver.optimism import PULLS, TERMS
 from fairpost.methods.regress.solver.problem import LinearProblem, labelled_rows
-from fairpost.metrics.labelled_tally import BEFORE
+from fairpost.metrics.labelled_tally import BEFORE, LabelledTally
 from fairpost.metrics.plan import Counted, TallyPlan
 from fairpost.metrics.tally import Tally
 from fairpost.pipeline.fitting import require_rows
@@ -20,7 +28,7 @@ from fairpost.policies.kinds.linear import Line, Linear
 from fairpost.policies.policy import PolicyDefinition
 from fairpost.policies.rare import Rare, split_rare
 from fairpost.policies.rules import cells_of
-from fairpost.tables.arrays import Floats
+from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import group_by
 from fairpost.tables.features import Feature, feature_matrix
@@ -38,6 +46,7 @@ class CellMoments:
     cells: Sequence[tuple[str, ...]]
     rare: Rare | None  # the cells that get no line of their own
     products: "_Products"
+    axes: Sequence[str]  # of the entries of the moments
 
     def policy(self, coefficients: Coefficients) -> PolicyDefinition:
         ridge = float(f"{self.problem.ridge:.6g}") if self.task.features else None
@@ -59,9 +68,19 @@ class CellMoments:
 
     def around(self, coefficients: Coefficients) -> Moments:
         """The moments in which the rows that a correction clips are held still. Takes a pass."""
-        around = partial(self._rules(coefficients).unclipped, policy=self.policy(coefficients))
-        tally = scan(self.task.run.source, replace(self.products, around=around)).normalized()
+        products = replace(self.products, around=self._unclipped(coefficients))
+        tally = scan(self.task.run.source, products).normalized()
         return replace(self.problem.moments, products=_squared_up(tally))
+
+    def in_buckets(self, coefficients: Coefficients) -> tuple[LabelledTally, Ints]:
+        """A correction's errors by bucket, and each entry's entry of the moments. Takes a pass."""
+        predict = partial(_with_terms, self.products, self._unclipped(coefficients), self.task.clip)
+        entries, terms, _ = self.problem.moments.products.shape
+        tallied = in_buckets(self.task, predict, 2 * entries * terms)
+        return tallied, tallied.tally.groups(self.axes)[0]
+
+    def _unclipped(self, coefficients: Coefficients) -> Callable[[Batch], Floats]:
+        return partial(self._rules(coefficients).unclipped, policy=self.policy(coefficients))
 
 
 def gather_moments(task: RegressTask, without: int | None = None) -> CellMoments:
@@ -80,7 +99,7 @@ def gather_moments(task: RegressTask, without: int | None = None) -> CellMoments
     rows = np.bincount(cell[entries], labelled_rows(tallied)) * 1.0
     moments = Moments(_squared_up(tally), cell, rows)
     problem = LinearProblem.least_squares(tallied, examples, moments, task.run.options.ridge)
-    return CellMoments(task, problem, cells, split_rare(cells, rows)[1], products)
+    return CellMoments(task, problem, cells, split_rare(cells, rows)[1], products, list(tally.axes))
 
 
 def _squared_up(tally: Tally) -> Floats:
@@ -116,6 +135,18 @@ class _Products:
             products = summed_products(terms, entries, len(examples))
         named = {name: axis[examples] for name, axis in axes.items()}
         return Tally(named, np.bincount(entries), {_PRODUCTS: products})
+
+
+def _with_terms(
+    products: _Products, unclipped: Callable[[Batch], Floats], clip: bool, batch: Batch
+) -> tuple[Floats, dict[str, Floats]]:
+    roles, predictions = products.roles, unclipped(batch)
+    labels, inputs = roles.amounts(batch), feature_matrix(products.features, batch)
+    around = predictions if clip else None
+    terms = terms_of(roles.scores.raw(batch), products.centre, inputs, labels, None, around)
+    predictions = predictions.clip(0, 1) if clip else predictions
+    terms = terms[AFFINE.start :]
+    return predictions, {TERMS: terms.T, PULLS: (terms * np.nan_to_num(predictions - labels)).T}
 
 
 def _count(products: _Products, without: int | None, batch: Batch) -> tuple[Counted, Tally]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from fairpost.errors import FairpostError, quote
 from fairpost.methods.regress.options import RegressOptions
+from fairpost.metrics.amounts import DECISIONS
 from fairpost.metrics.idle import refuse_idle
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import (
@@ -20,7 +21,7 @@ from fairpost.metrics.language import (
     parse_requirements,
 )
 from fairpost.metrics.minimum import GroupMinimum
-from fairpost.metrics.plan import TallyPlan, amounts_in, decision_tests_in, group_columns_in
+from fairpost.metrics.plan import TallyPlan, decision_tests_in, group_columns_in, metrics_in
 from fairpost.metrics.shorthands import for_task
 from fairpost.metrics.verdicts import judge
 from fairpost.pipeline.fitting import new_policy
@@ -72,10 +73,14 @@ def read_task(run: Run[RegressOptions]) -> RegressTask:
     steering = [*stated, *(requirement.difference for requirement in requirements)]
     for expression in steering:
         adapted = [for_task(expression, None)]
-        if amounts_in(adapted) or decision_tests_in(adapted):
+        amounts = (m for m in metrics_in(adapted) if m.amount)
+        if decision_tests_in(adapted) or any(
+            (m.name, m.amount) != ("average", DECISIONS) for m in amounts
+        ):
             raise FairpostError(
-                f"in {quote(expression.text)}: regress steers by errors, not by amounts or tests "
-                "of the decision. Show this with --metric, or test it with `fairpost check`."
+                f"in {quote(expression.text)}: regress steers by errors and average(decision), "
+                "not by other amounts or tests of the decision. Show this with --metric, or test "
+                "it with `fairpost check`."
             )
     shown = [*stated, *map(parse_expression, options.metric)]
     expressions = [*steering, *shown]

@@ -8,7 +8,8 @@ penalty ridge * |slopes|^2; the limits hold for the errors as they are. TIE is s
 corrections that serve the objective alike, it picks the one that is most accurate overall.
 
 The method of multipliers (`smoothing.py`) finds a local optimum. That is the global one where
-the problem is convex, as with max(mse). A gap is not convex, so several starts are tried.
+the problem is convex, as with max(mse). A gap is not convex, so several starts are tried,
+unless the multipliers prove the first the best. `levelling.py` solves the commonest case outright.
 """
 
 from dataclasses import dataclass
@@ -18,8 +19,14 @@ from typing import Any
 import numpy as np
 
 from fairpost.errors import FairpostError
+from fairpost.methods.regress.solver.levelling import is_hopeless, levelled
 from fairpost.methods.regress.solver.moments import AFFINE, FEATURES, Coefficients, Coordinates
 from fairpost.methods.regress.solver.problem import ErrorLimit, LinearProblem
+from fairpost.methods.regress.solver.shapes import (
+    CONCAVE,
+    CONVEX,
+    bends,
+)
 from fairpost.methods.regress.solver.smoothing import Smooth, Smoother, combined, constant
 from fairpost.tables.arrays import Floats
 
@@ -34,6 +41,7 @@ EXACT = 1e12  # a stiffness that leaves no rounding
 ROUNDING = 1e-11
 FLAT_SLOPE = 1e-10
 ENDLESS = 1e9
+NEGLIGIBLE = 1e-2  # of the multiplier that breaks ties
 STIFFNESSES = np.minimum(3.0 ** np.arange(2, 22), 1e5)
 NUDGE = 0.1  # per unit of a broken limit
 RADII = (1, 3, 2, 5, 1, 3, 8, 0.5)  # of the restarts from the best fit, two for each
@@ -57,12 +65,47 @@ class LinearSolution:
     @cached_property
     def excess(self) -> float:
         """Over the limit that is broken most, relative to its sides; 0 if none is."""
+        return max([0.0, *self._excesses])
+
+    @cached_property
+    def _excesses(self) -> list[float]:
         sums = self.judge.problem.moments.errors(self.coefficients)[0]
-        return max([0.0, *(float(excess(sums)[0].max()) for excess in self.judge.excesses)])
+        return [float(excess(sums)[0].max()) for excess in self.judge.excesses]
+
+    @property
+    def broken(self) -> list[ErrorLimit]:
+        limits = zip(self.judge.problem.limits, self._excesses, strict=True)
+        return [limit for limit, excess in limits if not excess < 2 * MARGIN]
+
+    @cached_property
+    def is_global(self) -> bool:
+        """Whether the Lagrangian is convex here, so that no other start can do better."""
+        problem = self.judge.problem
+        sides = [(problem.objective, CONVEX)]
+        for limit in problem.limits:
+            sides += [(limit.left, CONVEX)]
+            if not isinstance(limit.right, np.ndarray):
+                sides += [(limit.right, CONCAVE)]
+        return (
+            all(bends(term, way, problem.tallied.tally.mass) for term, way in sides)
+            and bool((self.multipliers[1] >= -NEGLIGIBLE * self.judge.tie).all())
+            and self.feasible
+        )
 
     @property
     def feasible(self) -> bool:
         return self.excess < 2 * MARGIN
+
+    @property
+    def mse(self) -> float:
+        moments = self.judge.problem.moments
+        return float(moments.errors(self.coefficients)[0][1].sum() / moments.weights.sum())
+
+    @property
+    def multipliers(self) -> Floats:
+        """[2, entries]: what a unit more of each entry's error, or squared error, would cost."""
+        sums = self.judge.problem.moments.errors(self.coefficients)[0]
+        return self.judge.of_sums(sums, self.coefficients.slopes)[1]
 
     def turned(self, way: tuple[int, int]) -> "LinearSolution":
         """Where all ways to add error to a cell are equally good, add it in this one."""
@@ -71,6 +114,8 @@ class LinearSolution:
             cell, point = slice(shift, shift + 2), kept.point.copy()
             distance = np.linalg.norm(point[cell] - best_fit[cell])
             point[cell] = best_fit[cell] + np.multiply(way, distance)
+            if np.allclose(point[cell], kept.point[cell], rtol=0, atol=ROUNDING):
+                continue
             other = LinearSolution(self.judge, point)
             if other.cost <= kept.cost + ROUNDING and other.excess <= kept.excess + ROUNDING:
                 kept = other
@@ -86,15 +131,21 @@ def solve(
     steps = np.random.default_rng(0).standard_normal((len(RADII), len(best_fit)))
     steps /= np.sqrt(2 + len(coordinates.slopes))
     new_cost = partial(_Cost, problem, coordinates, probe=best_fit + steps[0] / 2)
+    start = coordinates.point(near) if near else best_fit
+    if problem.limits and (point := levelled(problem, coordinates, start)) is not None:
+        found = LinearSolution(new_cost().stiffened(EXACT), point)
+        if all(is_hopeless(limit, problem) for limit in found.broken):
+            return found
     if not (near or restarts):
         # As when each group has cells of its own.
         resting = LinearSolution(new_cost().stiffened(EXACT), best_fit)
         if resting.feasible and np.abs(resting.judge(best_fit)[1]).max() < FLAT_SLOPE:
             return resting
-    start = coordinates.point(near) if near else best_fit
     best = _descend(new_cost(), start, STIFFNESSES)
     further = [sign * step for step in (RADII * steps.T).T for sign in (1, -1)]
     for step in further[: RESTART_BUDGET // len(best_fit) if restarts else 0]:
+        if best.is_global:
+            break
         # Stiff from the outset, or every start would slide back into the same basin.
         other = _descend(new_cost(), best_fit + step, STIFFNESSES[3:])
         if (not other.feasible, other.cost + 1e-5) < (not best.feasible, best.cost):
@@ -109,7 +160,7 @@ class _Cost:
 
     def __init__(self, problem: LinearProblem, coordinates: Coordinates, probe: Floats) -> None:
         self.problem, self.coordinates = problem, coordinates
-        self.smoother = Smoother(problem.tallied.tally.mass, problem.examples)
+        self.smoother = Smoother(problem.tallied.tally, problem.examples)
         self._sums = problem.moments.errors(coordinates.coefficients(probe))[0]
         self.objective = self.smoother.of(problem.objective)
         self.unit = self._size(self.objective)
@@ -138,24 +189,30 @@ class _Cost:
         return kink
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
-        moments, ridge = self.problem.moments, self.problem.ridge
+        moments = self.problem.moments
         coefficients = self.coordinates.coefficients(point)
         sums, derivatives = moments.errors(coefficients)
-        penalized = sums.copy()
-        penalized[1] += ridge * (coefficients.slopes @ coefficients.slopes) * moments.weights
-        value, pullback = self.objective(penalized)
-        cost = value[0] / self.unit + self.tie * penalized[1].sum()
-        slope = pullback(np.array([1 / self.unit]))
-        slope[1] += self.tie
-        by_ridge = 2 * ridge * (slope[1] @ moments.weights) * coefficients.slopes
-        for penalty in self.penalties:
-            values, pullback = penalty(sums)
-            cost += PRICE * values.sum()
-            slope += pullback(np.full(len(values), PRICE))
+        cost, slope, by_ridge = self.of_sums(sums, coefficients.slopes)
         by_terms = np.einsum("se,set->et", slope, derivatives)
         return cost, self.coordinates.gradient(
             moments.by_cell(by_terms[:, AFFINE]), by_terms[:, FEATURES].sum(axis=0) + by_ridge
         )
+
+    def of_sums(self, sums: Floats, slopes: Floats) -> tuple[float, Floats, Floats]:
+        """The cost, its derivative by the sums, and that of the ridge by the features' slopes."""
+        moments, ridge = self.problem.moments, self.problem.ridge
+        penalized = sums.copy()
+        penalized[1] += ridge * (slopes @ slopes) * moments.weights
+        value, pullback = self.objective(penalized)
+        cost = value[0] / self.unit + self.tie * penalized[1].sum()
+        slope = pullback(np.array([1 / self.unit]))
+        slope[1] += self.tie
+        by_ridge = 2 * ridge * (slope[1] @ moments.weights) * slopes
+        for penalty in self.penalties:
+            values, pullback = penalty(sums)
+            cost += PRICE * values.sum()
+            slope += pullback(np.full(len(values), PRICE))
+        return cost, slope, by_ridge
 
 
 def _descend(cost: _Cost, point: Floats, stiffnesses: Floats) -> LinearSolution:
@@ -185,7 +242,7 @@ def without_harm(problem: LinearProblem, coefficients: Coefficients) -> Coeffici
     """
     if not problem.limits:
         return coefficients
-    smoother = Smoother(problem.tallied.tally.mass, problem.examples)
+    smoother = Smoother(problem.tallied.tally, problem.examples)
     spared = [smoother.of(limit.left) for limit in problem.limits]
 
     def errors(correction: Coefficients) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 
 from fairpost.errors import FairpostError, quote
 from fairpost.methods.regress.solver.moments import FEATURES, Coordinates, Moments
+from fairpost.metrics.amounts import DECISIONS
 from fairpost.metrics.binding import Formula, bind, grouping
 from fairpost.metrics.explain import reason
 from fairpost.metrics.labelled_tally import BEFORE, DECISION, LabelledTally
@@ -20,6 +21,7 @@ from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.features import MIN_ROWS
 
 MSE = parse_expression("mse")
+MEAN_PREDICTION = DECISIONS.axis(BEFORE)  # the sum behind `average(decision)`
 
 
 def mse_across(operator: str, groups: Sequence[str]) -> Expression:
@@ -81,7 +83,7 @@ class LinearProblem:
 
     def posed(self, objective: Expression, requirements: Sequence[Requirement]) -> LinearProblem:
         limits = [
-            ErrorLimit(self.term(low), self.term(high)) for low, high in map(_ordered, requirements)
+            ErrorLimit(self.term(low), self.term(high)) for low, high in map(ordered, requirements)
         ]
         return replace(self, objective=self.term(objective), limits=limits)
 
@@ -103,14 +105,14 @@ class LinearProblem:
         """Aims further inside each requirement that the decided rows broke."""
         limits = list(self.limits)
         for place, requirement in enumerate(requirements):
-            smaller, larger = (bind(side, decided).value() for side in _ordered(requirement))
+            smaller, larger = (bind(side, decided).value() for side in ordered(requirement))
             if smaller >= larger:
                 margin = 2 * max(limits[place].margin, smaller - larger)
                 limits[place] = replace(limits[place], margin=margin)
         return replace(self, limits=limits)
 
 
-def _ordered(requirement: Requirement) -> tuple[Expression, Expression]:
+def ordered(requirement: Requirement) -> tuple[Expression, Expression]:
     """The side that must be the smaller, and the other."""
     sides = requirement.left, requirement.right
     return sides if "<" in requirement.sign else sides[::-1]

@@ -12,7 +12,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from fairpost.methods.regress.solver.problem import MEAN_PREDICTION
 from fairpost.metrics.labelled_tally import BEFORE
+from fairpost.metrics.tally import Tally
 from fairpost.metrics.terms import OPERATORS, Across, Apply, Rate, Term, evaluate, walk
 from fairpost.tables.arrays import Floats, Ints
 
@@ -22,8 +24,14 @@ Pullback = Callable[[Floats], Floats]
 Smooth = Callable[[Floats], tuple[Floats, Pullback]]
 
 # The terms are bound to the score as it is, whose errors the correction then moves.
-_ROWS = {f"signed{BEFORE}": 0, f"squared{BEFORE}": 1}
+SIGNED, SQUARED = f"signed{BEFORE}", f"squared{BEFORE}"
+_ROWS = {SIGNED: 0, SQUARED: 1, MEAN_PREDICTION: 0}
 _STEP = 1e-100
+
+
+def moves(term: Term) -> bool:
+    """Whether it depends on the correction."""
+    return any(isinstance(leaf, Rate) and leaf.summed in _ROWS for leaf in walk(term))
 
 
 def constant(values: Floats) -> Smooth:
@@ -112,12 +120,12 @@ class RoundedMaximum:
 class Smoother:
     """Turns terms bound to a tally into functions of the coarser entries of the moments."""
 
-    mass: Floats  # [tally entries]
+    tally: Tally
     examples: Ints  # [entries of the moments]: a tally entry in each, whose groups it shares
     kinks: list[RoundedMaximum] = field(default_factory=list)
 
     def of(self, term: Term) -> Smooth:
-        if any(isinstance(leaf, Rate) and leaf.summed in _ROWS for leaf in walk(term)):
+        if moves(term):
             match term:
                 case Apply():
                     return self._applied(term.operator, term.operands)
@@ -125,7 +133,7 @@ class Smoother:
                     return self._across(term.operator, self.of(term.inner), term.owner)
                 case Rate():
                     return self._rate(term)
-        return constant(evaluate(term, self.mass))
+        return constant(evaluate(term, self.tally.mass))
 
     def largest(self, operands: Sequence[Smooth], owner: Ints) -> RoundedMaximum:
         self.kinks.append(RoundedMaximum(operands, np.tile(owner, len(operands))))
@@ -136,7 +144,10 @@ class Smoother:
 
     def _rate(self, term: Rate) -> Smooth:
         row, scope = _ROWS[term.summed], term.scope.take(self.examples)
-        weights = term.scope.total(term.denominator * self.mass)
+        weights = term.scope.total(term.denominator * self.tally.mass)
+        labels: Floats = np.zeros(len(weights))
+        if term.summed == MEAN_PREDICTION:  # a prediction is its label plus its error
+            labels = term.scope.total(self.tally.sums[term.summed] - self.tally.sums[SIGNED])
 
         def function(sums: Floats) -> tuple[Floats, Pullback]:
             def pullback(slope: Floats) -> Floats:
@@ -144,13 +155,13 @@ class Smoother:
                 gradient[row] = scope.spread(slope / weights)
                 return gradient
 
-            return scope.total(sums[row]) / weights, pullback
+            return (labels + scope.total(sums[row])) / weights, pullback
 
         return function
 
     def _applied(self, name: str, terms: Sequence[Term]) -> Smooth:
         operands = [self.of(term) for term in terms]
-        owner = np.arange(len(evaluate(terms[0], self.mass)))
+        owner = np.arange(len(evaluate(terms[0], self.tally.mass)))
         match name:
             case "abs":
                 return self.largest([*operands, _negated(operands[0])], owner)
