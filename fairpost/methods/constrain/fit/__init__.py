@@ -102,7 +102,7 @@ def fit(run: Run[ConstrainOptions]) -> ConstrainFit:
         settings={aim: goal.objective.text, "confidence": options.confidence},
         requirements=[requirement.text for requirement in goal.requirements],
     )
-    found = replace(found, policy=policy, share=realized.share)
+    found = replace(found, policy=policy, share=realized.share, solution=realized.solution)
     if problem.takes_margins and not (options.may_settle or found.confident):
         limits = enumerate(problem.requirements)
         return replace(found, policy=None, broken=[at for at, limit in limits if limit.on_new_rows])

@@ -39,6 +39,7 @@ class ConstrainFit(Fit):
     unguarded: Solution | None  # with blind spots: the best mixture, were they passed over
     features: Sequence[Feature]
     aim: float | None  # the chance with which the requirements were to hold on new rows
+    solution: Solution | None = None  # the policy's own, which may have given up the lottery
     proxies: Sequence[Proxy] = ()
     bent: bool = False  # there is no policy, since a handful of rows would steer it
     broken: Sequence[int] = ()  # there is no policy, since the draws break these requirements
@@ -51,14 +52,13 @@ class ConstrainFit(Fit):
     @cached_property
     def risk(self) -> Risk | None:
         """That of the policy or, with none, of the optimum; None if no rate is limited."""
-        solution = self.optimum.chosen
+        solution = self.solution or self.optimum.chosen
         if (uncertain := UncertainRows.of(solution.problem)) is None:
             return None
         if not self.policy:
             return Risk.of(uncertain, self.optimum.mixed.unpadded or solution)
         # New rows have draws of their own, so a lottery is judged by its chances.
-        is_counted = not self.policy.key or self.optimum.on_a_sample
-        if is_counted and not self.optimum.problem.held_out:
+        if self.optimum.on_a_sample:
             solution = replace(solution, share=self.share)
         is_raw = solution.settled and not solution.guide
         if self.optimum.problem.takes_margins and not is_raw:

@@ -22,6 +22,7 @@ from fairpost.tables.arrays import Floats, Ints
 class Realized:
     rules: Bands | Corrections | ActionBands | Points
     share: Floats  # [slots] of the real decisions
+    solution: Solution | None = None  # that the rules were made from
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ def _aim_inside(optimum: Optimum) -> tuple[Realized, list[int]]:
     steps = program.gains.largest(1 / strata.by_slot(strata.rows))
     attempts = family.attempts if len(solution.problem.ladders) <= _TOO_MANY_TO_RETRY else 1
     for attempt in range(1, attempts + 1):
-        realized = optimum.choices.realize(solution.mixture, aim)
+        realized = replace(optimum.choices.realize(solution.mixture, aim), solution=solution)
         rows = program.evaluate(realized.share)[0]
         broken = program.broken(rows)
         if not broken.size or attempt == attempts:
