@@ -169,3 +169,10 @@ def test_a_saved_policy_remembers_its_groupings(fairpost):
 def test_refusals(options, words):
     with pytest.raises(FairpostError, match=words):
         fairpost.constrain(people(400), **PROBS, **options)
+
+
+def test_a_correction_under_probable_groups_takes_a_margin():
+    rows, rule = people(), "demographic_parity(race) <= 0.2"
+    fit = fairpost.constrain(rows, feature="zone", require=rule, **PROBS)
+    assert fairpost.check(fit.rows, require=rule, **PROBS).status == 0
+    assert (fit.rows.decision == rows.label).mean() > 0.65

@@ -43,8 +43,10 @@ def cross_fitted(
     weights = np.concatenate([multiple * models[..., :-1] for multiple in MULTIPLES], axis=1)
     held_out = np.empty((weights.shape[1], len(fold)))
     for each, own in enumerate(weights):
-        rows = replace(sample, inputs=sample.inputs[:, fold == each])
-        held_out[:, fold == each] = sample.score[fold == each] + rows.shifts(own)
+        held = np.flatnonzero(fold == each)
+        inputs = sample.inputs[:, held if sample.whole is None else sample.whole[held]]
+        rows = replace(sample, inputs=inputs, whole=None)
+        held_out[:, held] = sample.score[held] + rows.shifts(own)
 
     # Each copy's cuts lie around the one that selects as many rows as its game does.
     mean = models.mean(axis=0)

@@ -61,16 +61,15 @@ class Sublevel:
         self.require(excess, 0.0)
 
     def _split(self, parts: tuple[ShareTerm, ...], level: float) -> None:
-        even = self.strata.even
-        rates = [
-            part
-            for part in parts
-            if terms.never_negative(part, self.strata) and terms.value(part, self.strata, even) <= 1
-        ]
-        if len(parts) != 2 or not rates:
+        positive = [part for part in parts if terms.never_negative(part, self.strata)]
+        if len(parts) != 2 or not positive:
             raise NotConvexError
+        # The anchor runs from 0 to 1, as a rate does. For an amount, 1 is twice its usual value.
+        usual = [terms.value(part, self.strata, self.strata.even) for part in positive]
+        units = [1.0 if value <= 1 else 2 * value for value in usual]
+        anchored, anchor = positive[units.index(min(units))], self.anchor * min(units)
         self.anchored.add(frozenset(s for part in parts for s in terms.statistics(part)))
         if len(self.anchored) > 1:
             raise NotConvexError
         for part in parts:
-            self.require(part, self.anchor if part is rates[0] else level - self.anchor)
+            self.require(part, anchor if part is anchored else level - anchor)
