@@ -14,6 +14,7 @@ strata, terms, translate    expressions as functions of the share
 worst_case                  their bounds over the labels that some rows lack
 problem, sublevel, program  the problem above, and the same as the rows of a linear program
 relaxation                  the best mixture of rungs: the policy with a lottery
+blocks, decomposition       the same, faster, among many independent cells
 search, descent             the best single rungs: the policy without one
 optimize                    quotient objectives and ties
 unevenness, influence, risk a row's sampling error, and its chance of failing on new rows

@@ -12,6 +12,7 @@ from itertools import combinations, groupby
 
 import numpy as np
 
+from fairpost.methods.constrain.solver.blocks import Blocks
 from fairpost.methods.constrain.solver.program import ROUNDING, Program
 from fairpost.methods.constrain.solver.strata import Ladder, Mixture
 from fairpost.tables.arrays import Floats, Ints, Mask
@@ -36,14 +37,18 @@ STRIDES = {1: strides(60), 2: strides(8)}  # by the number of ladders that move 
 class Descent:
     """Keeps the best choice seen that meets every row."""
 
-    def __init__(self, program: Program, ladders: list[Ladder]) -> None:
+    def __init__(
+        self, program: Program, ladders: list[Ladder], blocks: list[Blocks] | None = None
+    ) -> None:
         self.best: Ints | None = None
         self.objective = np.inf
-        self._program, self._ladders = program, ladders
+        self._program, self._ladders, self._blocks = program, ladders, blocks
         self._is_objective = program.defines == program.links.shape[1] - 1
         self._limits = np.where(self._is_objective, np.inf, ROUNDING * program.sizes)
         self._touched, self._gains = list[Ints](), list[Floats]()
         self._reach, pairs = list[set[int]](), []
+        if blocks:
+            return
         # Ladders on the same strata can reach together what neither reaches alone.
         for _, same in groupby(range(len(ladders)), lambda index: ladders[index].strata.tobytes()):
             run = list(same)
@@ -94,6 +99,12 @@ class Descent:
 
     def _sweep(self, rungs: Ints, rows: Floats, weights: Floats) -> None:
         """Try each move that touches a broken row or, if there is none, each single one."""
+        if self._blocks:
+            is_broken = rows > self._limits
+            for each in self._blocks:
+                unsettled = is_broken[each.rows].any(axis=1) | ~is_broken.any()
+                _move_blocks(each, np.flatnonzero(unsettled), rungs, rows, weights)
+            return
         broken = set(np.flatnonzero(rows > self._limits).tolist())
         polishing = not broken
         for moving in self._moves:
@@ -123,6 +134,17 @@ class Descent:
         rows[touched] = options[:, best]
         places = np.unravel_index(best, [len(near) for near in reached])
         rungs[list(moving)] = [near[place] for near, place in zip(reached, places, strict=True)]
+
+
+def _move_blocks(blocks: Blocks, moving: Ints, rungs: Ints, rows: Floats, weights: Floats) -> None:
+    """Move independent ladders to their best rungs, all at once. Updates `rungs` and `rows`."""
+    ladders, own, each = blocks.ladders[moving], blocks.rows[moving], np.arange(len(moving))
+    options = blocks.gains[moving]
+    options += (rows[own] - options[each, :, rungs[ladders]])[:, :, None]
+    loss = blocks.costs[moving] + (weights[own][:, None] @ np.maximum(options, 0))[:, 0]
+    best = loss.argmin(axis=1)
+    rungs[ladders] = np.where(loss[each, best] < loss[each, rungs[ladders]], best, rungs[ladders])
+    rows[own] = options[each, :, rungs[ladders]]
 
 
 def touched_by(program: Program, slots: Ints) -> tuple[Ints, Floats]:

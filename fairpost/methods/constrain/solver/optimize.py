@@ -12,12 +12,14 @@ from typing import TypeVar
 import numpy as np
 
 from fairpost.methods.constrain.solver import terms
+from fairpost.methods.constrain.solver.blocks import split_program
 from fairpost.methods.constrain.solver.columns.pool import Pool
 from fairpost.methods.constrain.solver.columns.pure import search_pools
+from fairpost.methods.constrain.solver.decomposition import relaxations
 from fairpost.methods.constrain.solver.margins import pure_with_margins, with_margins
 from fairpost.methods.constrain.solver.problem import Limit, Problem, Solution
 from fairpost.methods.constrain.solver.program import Program
-from fairpost.methods.constrain.solver.relaxation import TOLERANCE, Relaxation
+from fairpost.methods.constrain.solver.relaxation import TOLERANCE
 from fairpost.methods.constrain.solver.search import search
 from fairpost.methods.constrain.solver.strata import Mixture
 from fairpost.methods.constrain.solver.terms import Affine
@@ -90,7 +92,8 @@ def _optimize(problem: Problem, step: Step[Start], start: Start) -> Solution:
 
 
 def _mix(problem: Problem, program: Program, start: Mixture | None) -> Solution:
-    relaxed = Relaxation(program, problem.ladders, start).solve()
+    blocks = split_program(program, problem.ladders)
+    relaxed = relaxations(program, problem.ladders, blocks, start)(None)
     share = relaxed.mixture.share(problem.ladders, problem.strata.size)
     pull = program.gains.T @ relaxed.prices
     return Solution(relaxed.feasible, True, relaxed.mixture, share, problem, pull)

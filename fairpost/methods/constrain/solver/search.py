@@ -12,14 +12,11 @@ from itertools import count
 
 import numpy as np
 
+from fairpost.methods.constrain.solver.blocks import split_program
+from fairpost.methods.constrain.solver.decomposition import relaxations
 from fairpost.methods.constrain.solver.descent import Descent
 from fairpost.methods.constrain.solver.program import Program
-from fairpost.methods.constrain.solver.relaxation import (
-    MANY_LADDERS,
-    TOLERANCE,
-    Relaxation,
-    Relaxed,
-)
+from fairpost.methods.constrain.solver.relaxation import MANY_LADDERS, TOLERANCE, Relaxed
 from fairpost.methods.constrain.solver.strata import Ladder, Mixture
 from fairpost.tables.arrays import Ints
 
@@ -35,15 +32,17 @@ def search(
 ) -> Found:
     """Look at no more than `nodes` nodes. `starts` are choices worth improving on."""
     near = Mixture.pure(starts[0]) if starts and len(ladders) > MANY_LADDERS else None
-    relaxation = Relaxation(program, ladders, near)
-    descent = Descent(program, ladders)
+    blocks = split_program(program, ladders)
+    relax = relaxations(program, ladders, blocks, near)
+    # Blocks leave out an objective that is the largest of several rows.
+    descent = Descent(program, ladders, blocks if len(program.pieces_of[-1]) == 1 else None)
     order = count()
     waiting = [(-np.inf, next(order), np.array([(0, len(ladder)) for ladder in ladders]))]
     for node in range(nodes):
         if not waiting or waiting[0][0] >= descent.objective - TOLERANCE:
             return Found(descent.best, exhaustive=True)
         ranges = heapq.heappop(waiting)[2]
-        relaxed = relaxation.solve(ranges)
+        relaxed = relax(ranges)
         if not relaxed.feasible or relaxed.objective >= descent.objective - TOLERANCE:
             continue
         centres = relaxed.mixture.centres()
