@@ -15,6 +15,13 @@ NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.AS
 _DECIMAL = re.compile(r"-?(0|[1-9]\d*)(\.\d+|,0)", re.ASCII)
 # Java and Arrow give a decimal an exponent past six places, and so write zero as 0E-10.
 _SMALL_DECIMAL = re.compile(r"-?\d(\.\d+)?e-([7-9]|[1-7]\d)", re.ASCII)
+_UNKNOWN = re.compile(
+    r"#?n/?a|nan|null|unk|missing|refused|[-?]+|un(disclosed|specified|reported|available)"
+    r"|declined?|no (answer|response|data)|(.* )?unknown( .*)?"
+    r"|(.* )?(declined?s? to|(prefers?|chose|choose) not to|(not|don.t) (wish|want) to) .*"
+    r"|(.* )?not (known|provided|specified|stated|reported|recorded|disclosed|given|answered"
+    r"|available|applicable)( .*)?"
+)
 
 
 @lru_cache(maxsize=1 << 17)
@@ -24,6 +31,11 @@ def canonical(text: str) -> str:
     if "e-" in folded and _SMALL_DECIMAL.fullmatch(folded):
         folded = f"{Decimal(folded):f}"
     return folded.rstrip("0").rstrip(".,") if _DECIMAL.fullmatch(folded) else folded
+
+
+def means_unknown(value: str) -> bool:
+    """Whether a group's value reads like "not known". It stays a group until --missing names it."""
+    return bool(_UNKNOWN.fullmatch(canonical(value).replace("_", " ")))
 
 
 def shown(value: str) -> str:

@@ -24,7 +24,7 @@ from fairpost.reports.assembly import Measured, assemble
 from fairpost.reports.facts import judged_facts
 from fairpost.reports.model import Account, Table
 from fairpost.reports.report import Report
-from fairpost.reports.requirements import requirements_finding, requirements_text
+from fairpost.reports.requirements import requirements_finding, requirements_text, rules_met
 
 MethodOptions = TypeVar("MethodOptions", bound=FitOptions)
 MethodFit = TypeVar("MethodFit", bound=Fit)
@@ -71,10 +71,12 @@ def _report(
     audit = audit_for(policy)(tallied, found.groups, Intervals(options.level), compared)
     requirements = parse_requirements(policy.requirements)
     verdicts = [judge(r, tallied, intervals=audit.intervals) for r in requirements]
-    findings = list(account.findings)
+    findings, classes = list(account.findings), tallied.classes
     if any(verdict.outcome != "pass" for verdict in verdicts):
-        findings.insert(0, f"No policy was written. {requirements_finding(verdicts)}")
+        findings.insert(0, f"No policy was written. {requirements_finding(verdicts, classes)}")
     else:
+        if verdicts:  # The method's own first finding stays in the first line.
+            findings[:1] = [" ".join([rules_met(verdicts, classes), *findings[:1]])]
         doubts = (judge(r, tallied, max_excluded=MAX_EXCLUDED).reason for r in requirements)
         if doubt := next(filter(None, doubts), None):
             findings.append(f"`check` will be unsure of these rows: {doubt}.")
@@ -84,5 +86,7 @@ def _report(
     sections += audit.by_group()
     if verdicts:
         sections.insert(0, requirements_text(verdicts, "Requirements, on the decided rows"))
-    whole = Account(findings, sections, [*policy_facts(policy), *account.facts], account.figures)
+    whole = Account(
+        findings, sections, [*policy_facts(policy, found.groups), *account.facts], account.figures
+    )
     return assemble(options.command, whole, Measured(source, audit, found.shown, verdicts))

@@ -12,7 +12,7 @@ from fairpost.metrics import catalogue
 from fairpost.metrics.amount_sums import SQUARED
 from fairpost.metrics.amounts import DECISIONS
 from fairpost.metrics.binding import MAX_GROUPS, Formula, Grouping, bind, grouping
-from fairpost.metrics.explain import extremes
+from fairpost.metrics.explain import Extreme, extremes
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.labelled_tally import BEFORE, DECISION, LabelledTally
 from fairpost.metrics.language import ByGroup, Expression, Metric, parse_expression
@@ -21,23 +21,24 @@ from fairpost.metrics.scopes import scopes_read
 from fairpost.metrics.shorthands import for_task
 from fairpost.metrics.verdicts import Figure, figure, figures
 from fairpost.names import MANY_COLUMNS, canonical, column_words, shown
+from fairpost.reports import words
 from fairpost.reports.cells import plural
 from fairpost.reports.model import Cell, Table, Text
 from fairpost.tables.classes import Classes
 
 CLASSES_BY_GROUP = 4
-CROSSED = 2  # the `detail` of an intersection's table
 _MOST_NAMING_CELLS = 500_000
 
 
 @dataclass(frozen=True)
 class Gap:
     metric: str
+    expression: Expression  # of the gap
     columns: tuple[str, ...]
     gap: Figure
     ratio: Figure | None
     earlier: Figure | None
-    ends: Sequence[tuple[str, float]]  # the highest and the lowest group, where defined
+    ends: Sequence[Extreme]  # the highest and the lowest group, where defined
 
 
 def listed_sets(groups: Sequence[str], tallied: LabelledTally) -> list[tuple[str, ...]]:
@@ -122,6 +123,16 @@ class Audit:
                 self._figures[expression.text] = self._figure(expression, DECISION, self.intervals)
         return {expression.text: self._figures[expression.text] for expression in expressions}
 
+    def in_words(self, expressions: Sequence[Expression]) -> list[str]:
+        """A clause for each figure."""
+        classes, found = self.tallied.classes, self.figures(expressions)
+        return [
+            f"{words.named(e, classes)} is undefined ({found[e.text].reason})"
+            if (value := found[e.text].value) is None
+            else words.in_words(e, value, classes)
+            for e in expressions
+        ]
+
     def figures_before(self, expressions: Sequence[Expression]) -> dict[str, Figure]:
         return {e.text: self._figure(e, BEFORE, None) for e in expressions} if self.before else {}
 
@@ -185,8 +196,8 @@ class Audit:
             t for columns in listed for t in self._by_only(columns)._tables(columns)
         ]
         if listed != self.tallied.column_sets(self.groups):
-            words = "Not listed: it has too many groups. For its figures, name fewer columns."
-            sections.append(Text("intersection", f"By {column_words(self.groups)}", [words]))
+            why = "Not listed: it has too many groups. For its figures, name fewer columns."
+            sections.append(Text("intersection", f"By {column_words(self.groups)}", [why]))
         return sections
 
     def _by_only(self, columns: tuple[str, ...]) -> "Audit":
@@ -229,8 +240,8 @@ class Audit:
         ]
         by = column_words(groups.columns)
         gaps = [self._gap(expression, groups.columns) for expression in self.main]
-        ends = dict.fromkeys(name for gap in gaps for name, _ in gap.ends)
-        detail = CROSSED if columns[1:] else 0
+        ends = dict.fromkeys(end.group for gap in gaps for end in gap.ends)
+        detail = 3 if columns[1:] else 1
         yield Table(
             f"by:{key}",
             f"By {by}",
@@ -259,11 +270,12 @@ class Audit:
         signed = expression.text == "bias"
         return Gap(
             expression.text,
+            gap,
             columns,
             found,
             None if signed else figure(self._bind(ratio, DECISION), self.intervals),
             figure(self._bind(gap, BEFORE)) if self.before else None,
-            [] if found.value is None else [(end.group, end.value) for end in extremes(formula)],
+            [] if found.value is None else extremes(formula),
         )
 
     def _gap_table(self, key: str, title: str, gaps: Sequence[Gap]) -> Table:
@@ -278,7 +290,7 @@ class Audit:
                 *([gap.earlier] if self.before else []),
                 gap.gap,
                 gap.ratio,
-                *([bare(gap, name) for name, _ in gap.ends] or ["", ""]),
+                *([bare(gap, end.group) for end in gap.ends] or ["", ""]),
             ]
             for gap in gaps
         ]

@@ -1,7 +1,8 @@
 """The one place that shortens a report for the screen. `--full` and the files never come here.
 
 Findings, facts, verdicts and the overall figures stay whole. A long table keeps its most telling
-rows, a wide one gives up intervals and then columns, and tables stay while there is room.
+rows, a wide one gives up intervals, and tables stay while there is room. A table of `detail` 0,
+such as one that an option asked for, comes first and may be twice as long and twice as wide.
 """
 
 from collections.abc import Iterator
@@ -55,42 +56,32 @@ def _text(section: Text) -> Text:
 
 
 def _table(table: Table) -> Table:
-    table = table if table.key == _WHOLE else _fewer_rows(table)
-    return next(filter(text.is_one_block, _narrower(table)), table)
+    scale = 1 if table.detail else 2
+    table = table if table.key == _WHOLE else _fewer_rows(table, scale * _ROWS)
+    return min(_narrower(table), key=lambda narrower: max(text.panels(narrower), scale))
 
 
-def _fewer_rows(table: Table) -> Table:
+def _fewer_rows(table: Table, most: int) -> Table:
     """Keep the notable rows, then the largest groups or, with no sizes, the first rows."""
-    if len(table.rows) <= _ROWS + _SPARED:
+    if len(table.rows) <= most + _SPARED:
         return table
     order, which = list(range(len(table.rows))), "the first"
     if ":" in table.key and "rows" in table.columns:
         sizes = [row[table.columns.index("rows")] for row in table.rows]
         order.sort(key=lambda row: -size if isinstance(size := sizes[row], int) else 0)
         which = "those that stand out, and the largest" if table.notable else "the largest"
-    kept = sorted(list(dict.fromkeys([*table.notable, *order]))[:_ROWS])
-    note = f"{_ROWS} of {plural(len(table.rows), 'row')}: {which}."
+    kept = sorted(list(dict.fromkeys([*table.notable, *order]))[:most])
+    note = f"{most} of {plural(len(table.rows), 'row')}: {which}."
     return replace(table, rows=[table.rows[row] for row in kept], notes=[note, *table.notes])
 
 
 def _narrower(table: Table) -> Iterator[Table]:
-    """The table, then with ever fewer intervals, then with ever fewer columns, from the right."""
+    """The table, then with ever fewer intervals, from the right."""
     yield table
-    last_first = range(len(table.columns) - 1, table.labels - 1, -1)
-    for column in last_first:
+    for column in reversed(range(table.labels, len(table.columns))):
         rows = [[*row[:column], _bare(row[column]), *row[column + 1 :]] for row in table.rows]
         yield (table := replace(table, rows=rows))
-    for column in last_first[:-1]:
-        last = table.columns[column - 1]
-        if last not in table.before.values() and not last.endswith(" low"):  # half of a pair
-            yield _up_to(table, column)
 
 
 def _bare(cell: Cell) -> Cell:
     return replace(cell, low=None, high=None) if isinstance(cell, Figure) else cell
-
-
-def _up_to(table: Table, end: int) -> Table:
-    note = f"Columns left out: {', '.join(table.columns[end:])}."
-    rows = [row[:end] for row in table.rows]
-    return replace(table, columns=table.columns[:end], rows=rows, notes=[note, *table.notes])

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from fairpost.errors import listing, quote
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally
-from fairpost.names import canonical
+from fairpost.names import canonical, means_unknown
 from fairpost.reports.cells import plural
 from fairpost.reports.model import Fact
-from fairpost.tables.numbers import ABSENT
 from fairpost.tables.shares import NO_FLAG
 
 _MERGES_SHOWN = 5
@@ -75,10 +74,8 @@ def _grouping_facts(tallied: LabelledTally) -> list[Fact]:
 
 def _like_missing(tallied: LabelledTally, groups: Sequence[str]) -> tuple[list[str], str]:
     levels = ((c, level) for c in groups for level in tallied.tally.axes[canonical(c)].levels)
-    found = [
-        f"{column} = {level}" for column, level in levels if level and canonical(level) in ABSENT
-    ]
-    hint = "If it means an empty cell, pass it as --missing."
+    found = [f"{column} = {level}" for column, level in levels if level and means_unknown(level)]
+    hint = "If it only means that the value is not known, pass it as --missing."
     return found, f"Counted as a group like any other: {'; '.join(found)}. {hint}" if found else ""
 
 

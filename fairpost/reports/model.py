@@ -22,7 +22,7 @@ class Table:
     # For a column of figures, the column that holds the same figures before the fit.
     before: Mapping[str, str] = field(default_factory=dict)
     headings: Mapping[str, str] = field(default_factory=dict)  # for people, where JSON's mislead
-    detail: int = 0  # where the screen is full, the highest is left out first
+    detail: int = 0  # 0 if it was asked for; a full screen leaves out the highest first
     notable: Sequence[int] = ()  # the rows that the screen keeps first
 
     def records(self) -> list[dict[str, Cell]]:
@@ -85,7 +85,6 @@ class Account:
     # Figures (before, after) that the rows' own tally cannot give, by the text as typed.
     # An after of None leaves the tally's own.
     figures: Mapping[str, tuple[Figure, Figure | None]] = field(default_factory=dict)
-    alarms: Sequence[str] = ()  # of a fit: they join its first line, after what happened
 
 
 @dataclass(frozen=True)

@@ -29,8 +29,9 @@ def block(section: Table | Text) -> list[str]:
     return [*_wrapped([section.title]), *_table(section), *_wrapped(notes(section), _GAP)]
 
 
-def is_one_block(table: Table) -> bool:
-    return len(_layout(table)[-1]) == 1
+def panels(table: Table) -> int:
+    """How many blocks the table is cut into."""
+    return len(_layout(table)[-1])
 
 
 def _wrapped(paragraphs: Sequence[str], indent: str = "") -> list[str]:

@@ -12,29 +12,33 @@ from fairpost.pipeline.policy_report import policy_facts
 from fairpost.reports.assembly import Measured
 from fairpost.reports.cells import cell_text, plural
 from fairpost.reports.model import Account, Cell, Fact, Section, Table
-from fairpost.reports.requirements import requirements_finding, requirements_text
+from fairpost.reports.requirements import requirements_finding, requirements_text, rules_met, said
+from fairpost.tables.classes import Classes
 
 _ALIKE_ROWS = 20
 
 
 def warnings(applied: Applied) -> list[str]:
     """The findings that must be seen even where no report is read."""
-    return [*(_stopped(applied) or _misses(applied.clear_misses)), *_drift_findings(applied)]
+    misses = _misses(applied.clear_misses, applied.outcome.tallied.classes)
+    return [*(_stopped(applied) or misses), *_drift_findings(applied)]
 
 
 def describe(applied: Applied, measured: Measured) -> Account:
     audit, drift, lacking = measured.audit, applied.drift, applied.not_computable
-    findings = _stopped(applied)
+    findings, classes = _stopped(applied), audit.tallied.classes
     if applied.gates:
         opening = "" if applied.gates_pass else "No rows were written. "
-        findings.append(opening + requirements_finding(applied.gates))
-    figures = audit.figures(audit.main[:1])
-    summary = "".join(f": {text} {cell_text(found)}" for text, found in figures.items())
+        findings.append(opening + requirements_finding(applied.gates, classes))
+    summary = "".join(f": {clause}" for clause in audit.in_words(audit.main[:1]))
+    decided = f"Decided {plural(audit.tallied.rows, 'row')}{summary}."
+    if applied.recalled and all(verdict.outcome == "pass" for verdict in applied.recalled):
+        decided += f" {rules_met(applied.recalled, classes)}"
     findings += [
-        *_misses([verdict for verdict in applied.recalled if verdict.outcome == "fail"]),
+        *_misses([verdict for verdict in applied.recalled if verdict.outcome == "fail"], classes),
         *_oddities(applied),
         *_drift_findings(applied),
-        f"Decided {plural(audit.tallied.rows, 'row')}{summary}.",
+        decided,
     ]
     titled = {
         "Requirements": applied.gates,
@@ -49,7 +53,7 @@ def describe(applied: Applied, measured: Measured) -> Account:
         sections.append(_drift_table(drift))
     unchecked = f"These rows lack the columns to check: {'; '.join(lacking)}." if lacking else ""
     facts = [
-        *policy_facts(applied.policy),
+        *policy_facts(applied.policy, audit.groups),
         Fact("rows_unseen", applied.outcome.unseen.rows),
         Fact("drift", drift.size if drift else None),
         Fact("requirements_not_computable", lacking, unchecked),
@@ -70,10 +74,10 @@ def _stopped(applied: Applied) -> list[str]:
     ]
 
 
-def _misses(verdicts: Sequence[Verdict]) -> list[str]:
+def _misses(verdicts: Sequence[Verdict], classes: Classes | None) -> list[str]:
     return [
-        f"On these rows the policy misses {verdict.requirement.text}: the figure is "
-        f"{cell_text(verdict.figure)}."
+        f"These rows break a rule: {said(verdict, classes)}. The policy misses "
+        f"{verdict.requirement.text}: the figure is {cell_text(verdict.figure)}."
         for verdict in verdicts
     ]
 

@@ -13,4 +13,5 @@ def describe(measured: Measured, *, by_interval: bool, by_group: bool) -> Accoun
         sections += measured.audit.by_group()
     basis = "its whole interval" if by_interval else "the rows' own figure"
     fact = Fact("by_interval", by_interval, f"A requirement passes if {basis} does.")
-    return Account([requirements_finding(measured.verdicts)], sections, [fact])
+    finding = requirements_finding(measured.verdicts, measured.audit.tallied.classes)
+    return Account([finding], sections, [fact])

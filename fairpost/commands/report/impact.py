@@ -17,13 +17,15 @@ from fairpost.metrics.minimum import GroupMinimum
 from fairpost.metrics.people import impact_effect
 from fairpost.metrics.verdicts import Figure, figures
 from fairpost.names import canonical, column_words
-from fairpost.reports.audit import Audit, group_cells, listed_sets
+from fairpost.reports.audit import Audit, group_cells, listed_sets, not_compared
 from fairpost.reports.cells import number, plural
 from fairpost.reports.model import Cell, Table
+from fairpost.reports.words import quantity, unknown_hint
 from fairpost.tables.arrays import Mask
 from fairpost.tables.classes import Classes
 
 FOUR_FIFTHS = Fraction(4, 5)
+_RATE = parse_expression("favorable_rate")
 _REASONS_SHOWN = 3
 _COMPARISON = ("impact ratio", "Fisher p", "mark")
 
@@ -58,10 +60,13 @@ class Impact:
         below = sum(ratio < FOUR_FIFTHS for ratio, _, _ in ratios)
         alike = [each.adjusted for each in made if each.adjusted]
         within = f" {min(alike)[1]}" if alike else ""
+        share = quantity(_RATE.node, float(lowest), float(FOUR_FIFTHS))
         return (
-            f"The lowest impact ratio is {number(float(lowest))}, counting the class "
-            f"{self._classes.favorable_text}: {group}, against {reference}. {below} of "
+            f"Rows with {group} get the favorable decision {share} as often as those with "
+            f"{reference}. The lowest impact ratio is {number(float(lowest))}, counting the "
+            f"class {self._classes.favorable_text}. {below} of "
             f"{plural(len(ratios), 'ratio')} below four fifths.{within}"
+            f"{unknown_hint(group, reference)}"
         ), tables
 
     @property
@@ -70,11 +75,17 @@ class Impact:
             raise FairpostError("--impact counts classes, and these decisions are amounts.")
         return self.audit.tallied.classes
 
+    @property
+    def _name(self) -> str:
+        """The rate's name for people, who must not take it for a `selection_rate` that differs."""
+        same = self._classes.favorable_names == (self._classes.positive_decision,)
+        return self.rate if same else self.rate.replace("selection", "favorable")
+
     def _table(self, columns: tuple[str, ...]) -> _Made:
         tallied, tally, classes = self.audit.tallied, self.audit.tallied.tally, self._classes
         sides = np.isin(tally.codes(DECISION), classes.favored), ~tallied.undecided(DECISION)
         groups = grouping(tallied, columns)
-        formula = bind(parse_expression("favorable_rate"), tallied, by=groups)
+        formula = bind(_RATE, tallied, by=groups)
         favored, decided = (groups.scope.total(side * tally.rows) for side in sides)
         top, bottom = (groups.scope.total(side * tally.mass) for side in sides)
         rates = [Fraction(t) / Fraction(b or 1) for t, b in zip(top, bottom, strict=True)]
@@ -117,7 +128,7 @@ class Impact:
         header = [*groups.columns, "rows", "favorable", self.rate, *_COMPARISON]
         by = column_words(groups.columns)
         notes = [
-            f"{self.rate.capitalize()} = share decided {classes.favorable_text}, the favorable "
+            f"{self._name.capitalize()} = share decided {classes.favorable_text}, the favorable "
             "class. Impact ratio = that rate / the reference group's. Fisher p = two-sided exact "
             "test against the reference, on unweighted rows.",
             f"Rows with an unknown group: {int(groups.rows[groups.unknown].sum()):,}.",
@@ -132,14 +143,24 @@ class Impact:
             base = None if why or reference is None else found[reference].weighted
             for row, shown, is_compared in zip(rows, found, compared, strict=True):
                 row.append((shown.weighted or 0) / base if base and is_compared else None)
-        lowest = None
+        lowest, sized = (
+            None,
+            replace(tallied, minimum=replace(tallied.minimum, share=self.min_share)),
+        )
         if self.within:
-            sized = replace(tallied, minimum=replace(tallied.minimum, share=self.min_share))
             alike = adjusted.adjusted(sized, columns, self.within, reference, self.audit.intervals)
             rows = [[*row, *cells] for row, cells in zip(rows, alike.cells, strict=True)]
             header, notes, lowest = [*header, *adjusted.COLUMNS], [*notes, alike.note], alike.lowest
+        place = {name: group for group, name in enumerate(groups.scope.names)}
         table = Table(
-            f"impact:{','.join(columns)}", f"Impact by {by}", header, rows, notes, len(columns)
+            f"impact:{','.join(columns)}",
+            f"Impact by {by}",
+            header,
+            rows,
+            [*notes, *not_compared(replace(groups, small=groups.small | thin), sized)],
+            len(columns),
+            headings={self.rate: self._name},
+            notable=[place[name] for ratio, name, _ in sorted(ratios) if ratio < FOUR_FIFTHS],
         )
         return _Made(table, ratios, why, lowest)
 
@@ -198,10 +219,10 @@ class Impact:
         if rates[reference]:
             return ""
         if any(rates[group] for group in np.flatnonzero(compared).tolist()):
-            return f"the {self.rate} of the reference, {groups.scope.names[reference]}, is 0"
+            return f"the {self._name} of the reference, {groups.scope.names[reference]}, is 0"
         return (
             f"nobody in the compared groups is decided {self._classes.favorable_text}, the "
-            f"favorable class, so every {self.rate} is 0"
+            f"favorable class, so every {self._name} is 0"
         )
 
     def _reference(self, groups: Grouping, compared: Mask, rates: list[Fraction]) -> int | None:

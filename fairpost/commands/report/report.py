@@ -12,9 +12,9 @@ from fairpost.names import column_words
 from fairpost.pipeline.direction import against_labels
 from fairpost.reports.assembly import Measured
 from fairpost.reports.audit import Audit, Gap
-from fairpost.reports.cells import cell_text, number
 from fairpost.reports.diagnosis import diagnosis
 from fairpost.reports.model import Account, Fact, Section
+from fairpost.reports.words import in_words, quantity, unknown_hint
 
 
 def describe(
@@ -40,9 +40,9 @@ def describe(
         findings, sections = [*findings, *causes], [*sections, *splits]
     way_out = judged.if_reversed() if judged.column else None
     if way_out and (opposed := against_labels(tallied, figures=not options.suppress)):
-        findings.insert(0, f"Warning: {opposed} {way_out}")
+        findings[0] += f" Warning: {opposed} {way_out}"
     elif wrong_way:
-        findings.insert(0, wrong_way)
+        findings[0] += f" {wrong_way}"
     return Account(findings, sections, [_suppressed(options.suppress)] if options.suppress else [])
 
 
@@ -50,25 +50,24 @@ def _headline(audit: Audit) -> str:
     """The gap that the rows show most surely or, with no groups, the overall figures."""
     defined = [gap for gap in audit.gaps if gap.gap.value is not None]
     if not defined:
-        overall = "; ".join(
-            f"{text} {cell_text(found)}" + (f" ({found.reason})" if found.reason else "")
-            for text, found in audit.figures(audit.main[:2]).items()
-        )
+        overall = "; ".join(audit.in_words(audit.main[:2]))
         if not overall:
             return "There are no labels to judge the predictions by."
         why = audit.gaps[0].gap.reason if audit.gaps else None
         return f"No gap is defined: {why}. Overall: {overall}." if why else f"Overall: {overall}."
     widest = max(defined, key=_clarity)
-    (highest, top), (lowest, bottom) = widest.ends
+    gap, node = widest.gap, widest.expression.node
+    found = in_words(widest.expression, gap.value or 0, audit.tallied.classes, widest.ends)
     compared = grouping(audit.tallied, widest.columns).compared
     over = "all its groups" if compared.all() else f"{compared.sum():,} of its groups"
-    words = (
-        f"{widest.metric} by {column_words(widest.columns)}: {cell_text(widest.gap)} over "
-        f"{over}, from {number(bottom)} where {lowest} to {number(top)} where {highest}."
-    )
-    if widest.gap.low:
-        return f"The clearest gap is in {words}"
-    return f"No gap is clear of sampling error. The largest is in {words}"
+    if gap.low is not None and gap.high is not None:
+        low, high = quantity(node, gap.low).removesuffix(" points"), quantity(node, gap.high)
+        found += (
+            f". The gap by {column_words(widest.columns)}, over {over}, is {low} to {high} with "
+            f"{audit.intervals.confidence * 100:g}% confidence"
+        )
+    opening = "The clearest gap" if gap.low else "No gap is clear of sampling error. The largest"
+    return f"{opening}: {found}.{unknown_hint(*(end.group for end in widest.ends))}"
 
 
 def _clarity(gap: Gap) -> tuple[float, float]:

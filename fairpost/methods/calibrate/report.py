@@ -96,8 +96,8 @@ def _summary(fit: CalibrateFit, before: float, after: float, gain: Figure) -> st
         )
     how = "Corrections by group take" if chosen.tables else "A curve of the score alone takes"
     return (
-        f"{how} the log loss on held-out rows from {number(before)} to {number(after)}, "
-        f"a gain of {cell_text(gain)}."
+        f"The model's probabilities were corrected. {how} the log loss on held-out rows from "
+        f"{number(before)} to {number(after)}, a gain of {cell_text(gain)}."
     )
 
 
@@ -176,7 +176,7 @@ def _reliability(fit: CalibrateFit, groups: list[_Held]) -> Iterator[Section]:
         for part in _parts(everyone, getattr(everyone, when))
     ]
     title = "Reliability on held-out rows, by tenths of the range"
-    yield Table("reliability", title, ["probability", "rows", "mean", "observed"], rows)
+    yield Table("reliability", title, ["probability", "rows", "mean", "observed"], rows, detail=3)
     for group in [everyone, *groups[:_GROUPS_DRAWN]]:
         series = [Series("right", [0, 1], [0, 1], "dashed")]
         for when in ("before", "after"):

@@ -7,7 +7,7 @@ from typing import Any
 from fairpost.methods.derandomize.fit import DerandomizeFit
 from fairpost.methods.derandomize.solver.lots import BOUNDED_CLASSES
 from fairpost.metrics.binding import bind, grouping
-from fairpost.metrics.language import Expression, Metric
+from fairpost.metrics.language import Expression, Metric, parse_expression
 from fairpost.metrics.verdicts import figure
 from fairpost.names import column_words
 from fairpost.pipeline.direction import against_labels
@@ -15,6 +15,7 @@ from fairpost.reports.audit import group_cells, listed_sets
 from fairpost.reports.cells import number
 from fairpost.reports.model import Account, Bars, Cell, Section, Table
 from fairpost.reports.proxies import proxy_findings, proxy_tables
+from fairpost.reports.words import named
 
 _BOUNDS = ["lower bound", "threshold bound", "lottery bound"]
 _COLUMNS = ["rate", "stochastic", "decided", "off by", *_BOUNDS]
@@ -34,7 +35,7 @@ def describe(fit: DerandomizeFit) -> Account:
     overall = Table("overall", "Overall", _COLUMNS, [*_rows(fit, ()), *asked], [note])
     finding, details = _against_bounds(fit, overall)
     return Account(
-        [*findings, finding],
+        [" ".join([finding, *findings])],
         [overall, *details, *proxy_tables(fit.proxies)],
         figures={e.text: (figure(bind(e, fit.comparison.stochastic)), None) for e in fit.shown},
     )
@@ -55,8 +56,10 @@ def _against_bounds(fit: DerandomizeFit, overall: Table) -> tuple[str, list[Sect
         {name: [abs(rate[name]) for rate in rates] for name in ("lower bound", "off by", bound)},
     )
     first = rates[0]
+    rate = named(parse_expression(first["rate"]), fit.tallied.classes)
     finding = (
-        f"By {method}, {first['rate']} is {number(first['decided'])} against the stochastic "
+        f"Each row now has one fixed decision, by {method}. In all rows, {rate} is "
+        f"{number(first['decided'])} against the stochastic "
         f"classifier's {number(first['stochastic'])}: off by {number(abs(first['off by']))}, "
         f"where the {bound} is {number(first[bound])}."
     )

@@ -134,7 +134,7 @@ def test_selecting_nobody_meets_no_precision_or_ratio(adult, text, key):
 
 def test_deciding_everyone_alike_is_the_first_finding(adult):
     result = constrain(adult, require="recall >= 1", maximize="selection_rate")
-    assert result.report.findings[0].startswith("This policy decides everyone alike")
+    assert "This policy decides everyone alike" in result.report.findings[0]
 
 
 @pytest.mark.parametrize("text", ["tp + fp == 2000", "tp + fp < 2001"])

@@ -10,6 +10,7 @@ from fairpost.methods.constrain.gather.score_tally import ScoreTally
 from fairpost.metrics.labelled_tally import LABEL
 from fairpost.reports.cells import number, plural
 from fairpost.reports.model import Fact
+from fairpost.reports.words import named
 from fairpost.tables.features import MIN_ROWS
 
 _NEARLY_ALL = 0.05
@@ -48,11 +49,11 @@ def alike(fit: ConstrainFit) -> list[str]:
 
 def achieved(fit: ConstrainFit) -> str:
     after, before = fit.objective(fit.share), fit.objective(fit.counted.plain_share)
-    count = len(fit.goal.requirements)
-    which = "the requirement" if count == 1 else f"the {count:,} requirements"
-    met = f"meet {which}, with" if count else "have"
-    words = f"The decisions {met} {fit.goal.objective.text} {_shown(after)}"
-    return f"{words}; {plain_words(fit.counted)} gives {_shown(before)}."
+    name = named(fit.goal.objective, fit.counted.roles.classes)
+    return (
+        f"With this policy {name} is {_shown(after)}; {plain_words(fit.counted)} gives "
+        f"{_shown(before)}."
+    )
 
 
 def _shown(value: float | None) -> str:
