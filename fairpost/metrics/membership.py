@@ -56,6 +56,18 @@ class Scope:
         np.add.at(sums, self.parts, values)
         return sums
 
+    def total_of(self, amount: Any, mass: Floats) -> Floats:
+        """Sums amount [entries] times mass [entries, ...] to [parts, ...]."""
+        if mass.ndim == 1:
+            return self.total(mass * amount)
+        # A rate of one class among many reads few entries, and there may be many masses.
+        amounts = np.broadcast_to(amount, self.size)[self.entries]
+        read = np.flatnonzero(amounts)
+        values = mass[self.entries[read]].T * amounts[read] * self.weights[read]
+        sums = np.zeros((len(self), *mass.shape[1:]))
+        np.add.at(sums, self.parts[read], values.T)
+        return sums
+
     def spread(self, values: Floats | Mask) -> Floats:
         """Gives each entry its parts' values, weighted and summed: the transpose of `total`."""
         weighted = values[self.parts] * self.weights

@@ -198,7 +198,7 @@ def evaluate(term: Term, mass: Floats, *, exact: bool = False) -> Any:
 
 def _evaluate(term: Term, mass: Floats, exact: bool) -> Any:
     def total(scope: Scope, amount: Any) -> Any:
-        sums = scope.total((mass.T * amount).T)
+        sums = scope.total_of(amount, mass)
         return np.array([Fraction(x) for x in sums], object) if exact else sums
 
     match term:

@@ -55,13 +55,13 @@ def fit(run: Run[PostshiftOptions]) -> PostshiftFit:
     budget = _budget(len(basis.names()), len(roles.classes), options)
     limit = _RIVAL_SAMPLE if objective and options.weights != "diagonal" else _SAMPLE
     training, basis = read_training(source, roles, basis, limit)
-    problem = Elicitation(oracle.scored(basis), training, options.weights, budget)
+    problem = Elicitation(oracle.scored(basis), training, options.weights, budget, oracle.labels())
     if objective:
         chosen = choose_held_out(objective, problem, oracle.blocks(), lottery=bool(roles.key))
     else:
         with oracle_command(options, oracle) as metric:
             chosen = choose_in_sample(metric, problem, lottery=bool(roles.key))
-    rules = PlugIn(basis, chosen.mixture.members())
+    rules = PlugIn(basis, chosen.mixture.members(), chosen.mixture.recalibration)
     goal = next(name for name in _GOALS if getattr(options, name))
     settings = {goal: options.goal, "weights": options.weights, "chosen": chosen.name}
     lottery = len(rules.members) > 1

@@ -10,7 +10,7 @@ import numpy as np
 from fairpost.errors import quote
 from fairpost.methods.postshift.fit import PostshiftFit
 from fairpost.methods.postshift.solver.choose import FOLDS
-from fairpost.methods.postshift.solver.search import BLEND, MIXTURE, OWN
+from fairpost.methods.postshift.solver.search import BLEND, MIXTURE, OWN, RECALIBRATED
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.verdicts import Figure
 from fairpost.reports.audit import Audit
@@ -20,6 +20,7 @@ from fairpost.reports.proxies import proxy_findings, proxy_tables
 
 _BARS = 40
 _NAMES = {
+    RECALIBRATED: "weights on recalibrated scores",
     "full": "full weights",
     "diagonal": "diagonal weights",
     BLEND: "a blend of full and diagonal weights",
@@ -96,7 +97,13 @@ def _outcome(fit: PostshiftFit, goal: _OracleFigures) -> Iterator[str]:
         yield f"No oracle rows could be held out, since {why}. Expect less on new rows."
     else:
         yield f"{change} {cell_text(goal.held_out)} on held-out rows ({fitted})."
-        if chosen.held_out[chosen.name] < chosen.held_out[OWN]:
+        if chosen.search.values[chosen.name] <= chosen.search.values[OWN]:
+            yield (
+                "The model's own decisions do at least as well on these rows, but by a margin that "
+                "chance explains, and the recalibrated scores expect them to do much worse on new "
+                "rows. More oracle rows of the rare classes would settle it."
+            )
+        elif chosen.held_out[chosen.name] < chosen.held_out[OWN]:
             yield (
                 "On held-out rows the policy does no better than the model's own decisions, though "
                 "not clearly worse. Get more oracle rows before relying on it."
@@ -167,7 +174,10 @@ def _comparisons(fit: PostshiftFit, measured: Mapping[str, _OracleFigures]) -> I
         [_NAMES[name], _shown(fit, value), _shown(fit, held_out.get(name, math.nan))]
         for name, value in fit.chosen.search.values.items()
     ]
-    note = "The first stays unless another beats it on held-out rows by two standard errors."
+    note = (
+        "The first stays unless another beats it on held-out rows by two standard errors. One "
+        "whose fitted value is clearly below what another holds out is passed over."
+    )
     yield table("candidates", "Candidates, on the oracle", ["candidate", "fitted"], rows, note)
 
 
@@ -206,6 +216,8 @@ def _weights(fit: PostshiftFit) -> list[Section]:
         "only ratios matter. Counts most for: the decision that this class's probability supports. "
         "Lines below those of all rows add to them."
     )
+    if fit.rules.recalibration:
+        note += " The weights apply to the recalibrated probabilities."
     if len(names) < len(classes):
         bars, series = list(classes), dict(zip(names, advantage[:, :_BARS].tolist(), strict=True))
     else:

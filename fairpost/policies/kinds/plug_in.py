@@ -1,6 +1,8 @@
 """Weighted plug-in rules: decide the class that is worth most, given the class probabilities.
 
 worth(j) = sum over basis functions b and classes i of  b(row) * p_i(row) * weights[b][i][j]
+
+The probabilities p are the model's, or a recalibration of them.
 """
 
 import math
@@ -28,6 +30,7 @@ from fairpost.policies.lowered.functions import (
     where,
 )
 from fairpost.policies.lowered.nodes import Node, node
+from fairpost.policies.recalibration import Recalibration
 from fairpost.policies.rules import Chance, Rules, ensure
 from fairpost.tables.arrays import Floats
 from fairpost.tables.batch import Batch
@@ -43,9 +46,10 @@ class PlugInMember(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     weights: tuple[tuple[tuple[Bounded, ...], ...], ...]  # [basis functions, outcomes, decisions]
 
 
-class PlugIn(Rules, frozen=True, tag="plug_in"):
+class PlugIn(Rules, frozen=True, omit_defaults=True, tag="plug_in"):
     basis: Basis
     members: tuple[PlugInMember, ...]
+    recalibration: Recalibration | None = None
 
     def check(self, policy: Frame) -> None:
         policy.required_scores()
@@ -54,6 +58,8 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
         ensure(policy.key or len(self.members) == 1, "a mixture needs a key")
         ensure(abs(sum(m.share for m in self.members) - 1) < 1e-6, "the shares must add up to 1")
         classes = len(policy.required_classes())
+        if self.recalibration:
+            self.recalibration.check(len(self.basis.names()), classes)
         for member in self.members:
             sizes = {len(part) for matrix in member.weights for part in (matrix, *matrix)}
             ensure(
@@ -66,11 +72,12 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
 
     def lower(self, policy: Frame) -> Lowered:
         scores, names = policy.required_scores(), policy.required_classes().names
-        probabilities, members = _probabilities(scores), self.members
+        own, members = _probabilities(scores), self.members
         # The worth of each class over the first: [members, basis functions, outcomes, classes].
         weights = np.array([member.weights for member in members], float)
         weights -= weights[..., :1].copy()
         terms = _Terms(self.basis)
+        probabilities = self._recalibrated(own, terms)
         worths = [
             [terms.worth(w[..., j], probabilities) for j in range(len(names))] for w in weights
         ]
@@ -80,7 +87,7 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
             chances = shares([total(s * d.equals(j) for s, d in votes) for j in range(len(names))])
         # The reasons set the leading class against the next, by the members' mean weights.
         mean = np.average(weights, axis=0, weights=[member.share for member in members])
-        moves = [terms.by_column(mean[..., j], probabilities) for j in range(len(names))]
+        moves = self._moves(terms, mean, own)
         standing = chances or worths[0]
         best = largest(standing)
         second = largest([where(best.equals(j), -np.inf, x) for j, x in enumerate(standing)])
@@ -91,16 +98,35 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
             fixed=None if chances else decisions[0],
             chances=chances,
             unseen=some(values.unseen() for values in self.basis.using),
-            inputs=[*probabilities, *terms.soft],
+            inputs=[*own, *terms.soft],
             reasons=self._reasons(policy, terms, weights, decisions)
             if len(names) == 2
-            else [_leading(names, probabilities, best, second, lead, mixed=bool(chances))],
+            else [_leading(names, own, best, second, lead, mixed=bool(chances))],
             moves={
-                column: select(best, own := [m[column] for m in moves]) - select(second, own)
+                column: select(best, move := [m[column] for m in moves]) - select(second, move)
                 for column in moves[0]
             },
             moved=f"the lead of {names[1]} over {names[0]}" if len(names) == 2 else "its lead",
         )
+
+    def _recalibrated(self, own: list[Node], terms: "_Terms", without: str = "") -> list[Node]:
+        """The probabilities that the weights apply to, less the offsets of one column if named."""
+        if not self.recalibration:
+            return own
+        offsets = np.array(self.recalibration.offsets) * terms.outside(without)[:, None]
+        return self.recalibration.lower(own, terms.weights(offsets))
+
+    def _moves(self, terms: "_Terms", weights: Floats, own: list[Node]) -> list[dict[str, Node]]:
+        """For each class, the worth that each column brings through its weights and offsets."""
+        by_class, probabilities = np.moveaxis(weights, 2, 0), self._recalibrated(own, terms)
+        moves = [terms.by_column(w, probabilities) for w in by_class]
+        if self.recalibration:
+            for column in moves[0]:
+                plain = self._recalibrated(own, terms, without=column)
+                shifts = list(map(operator.sub, probabilities, plain))
+                for move, w in zip(moves, by_class, strict=True):
+                    move[column] += terms.worth(w * terms.outside(column)[:, None], shifts)
+        return moves
 
     def _reasons(
         self, policy: Frame, terms: "_Terms", weights: Floats, decisions: Sequence[Node]
@@ -117,6 +143,9 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
             at_0, at_1 = terms.weights(matrix[..., 1])
             turns = ((at_0 > 0) & (at_1 <= 0)) | ((at_0 <= 0) & (at_1 > 0))
             cutoff = at_0 / where(turns, at_0 - at_1, 1.0)
+            if self.recalibration:
+                offsets = terms.weights(np.array(self.recalibration.offsets))
+                cutoff = self.recalibration.cutoff(cutoff, offsets)
             side = Words(2 * (at_0 > 0) + decided, sides)
             whose = [f" for {member.share:.1%} of the keys"] if self.members[1:] else []
             reasons += [
@@ -139,7 +168,8 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
 
     def _describe(self, weights: Floats, policy: Frame) -> list[str]:
         names = policy.required_classes().names
-        if not weights[1:].any() and np.array_equal(weights[0], np.eye(len(names))):
+        plain = not weights[1:].any() and np.array_equal(weights[0], np.eye(len(names)))
+        if plain and not self.recalibration:
             return ["The model's own decision: the likeliest class."]
         cells = math.prod(len(v.weighted) + bool(v.others or v.rare) for v in self.basis.using)
         if len(names) == 2 and not self.basis.clusters and cells <= _CELLS_IN_WORDS:
@@ -147,6 +177,8 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
         lines = [
             "Decide the class with the most points. A row gets points from each line that it is in."
         ]
+        if self.recalibration:
+            lines.insert(0, "Recalibrate the probabilities by a logistic regression. Then:")
         for basis, matrix in zip(self.basis.names(), weights, strict=True):
             for name, row in zip(names, matrix, strict=True):
                 if np.ptp(row):
@@ -155,7 +187,8 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
 
     def _thresholds(self, margins: Floats, scores: Scores) -> list[str]:
         """`margins` [basis functions, outcomes] hold the worth of positive over negative."""
-        shared, by_column, _ = self.basis.split(margins)
+        offsets = self.recalibration.offsets if self.recalibration else 0 * margins
+        shared, by_column, _ = self.basis.split(np.stack([margins, np.array(offsets)], axis=1))
         options = []
         for values, table in zip(self.basis.using, by_column, strict=True):
             options.append(list(zip(values.weighted, table, strict=True)))
@@ -163,7 +196,9 @@ class PlugIn(Rules, frozen=True, tag="plug_in"):
                 options[-1].append(("any other", 0 * shared))
         columns, lines = [values.column for values in self.basis.using], []
         for cell in product(*options):
-            margin = shared + sum(own for _, own in cell)
+            margin, offset = shared + sum(own for _, own in cell)
+            if self.recalibration:
+                margin = self.recalibration.margin_before(margin, offset)
             lines.append(
                 f"{describe(columns, [value for value, _ in cell])}: {_cut(margin, scores)}"
             )
@@ -181,6 +216,11 @@ class _Terms:
             for clusters in basis.clusters
             for _ in clusters.centres
         ]
+
+    def outside(self, column: str) -> Floats:
+        """1 for each basis function that is not the column's, else 0."""
+        sizes = [len(values.weighted) for values in self.basis.using] + [1] * len(self.soft)
+        return np.append(1.0, np.repeat([name != column for name in self.columns], sizes))
 
     def _parts(self, weights: Floats) -> Iterator[tuple[float, list[Floats], list[float]]]:
         """For each outcome of weights [basis functions, outcomes]: `Basis.split`, with a table

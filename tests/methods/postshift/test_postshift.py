@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
 from sklearn.metrics import f1_score, recall_score
 
 from fairpost import postshift
@@ -170,12 +171,59 @@ def test_decisions_follow_the_documented_formula(fairpost, decided):
     bell = (1 + (distance - distance.min(axis=1, keepdims=True)) / clusters["softness"]) ** -4
     regions = [rows.region == value for value in basis["using"][0]["weighted"]]
     functions = np.column_stack([np.ones(3000), *regions, bell / bell.sum(axis=1, keepdims=True)])
-    worth = np.einsum("nb,ni,bij->nj", functions, rows[SCORES], member["weights"])
+    scores, again = rows[SCORES].to_numpy(), rules()["recalibration"]
+    logs = np.log(scores + again["smoothing"])
+    margins = again["power"] * logs + functions @ again["offsets"]
+    scores = softmax(margins + logs @ again["logs"] + scores @ again["linear"], axis=1)
+    worth = np.einsum("nb,ni,bij->nj", functions, scores, member["weights"])
     found = decided("fit.parquet").decision
     assert (found == CLASSES[worth.argmax(axis=1)]).all()
     assert (found == rows.label).mean() > (
         CLASSES[rows[SCORES].to_numpy().argmax(1)] == rows.label
     ).mean()
+
+
+def test_a_recalibrated_policy_turns_at_the_cut_offs_that_it_gives(sample):
+    rows = pd.read_parquet(sample / "adult_oracle.parquet").round({"score": 2})
+    fit = postshift(rows, oracle=rows, maximize="gmean", using="sex")
+    assert fit.policy.definition.rules.recalibration.smoothing == 0.005
+    for sex, line in zip(
+        ("Female", "Male"), fit.policy.definition.rules.describe(fit.policy.definition), strict=True
+    ):
+        row, cutoff = {"sex": sex, "score": 0.5}, float(line.split("above")[1])
+        assert float(fit.policy.explain(row).reasons[0].split()[-1]) == pytest.approx(cutoff, 1e-3)
+        assert [fit.policy.decide(row | {"score": cutoff + x}) for x in (-1e-3, 1e-3)] == [0, 1]
+
+
+def test_a_person_counts_once_however_many_rows_they_have():
+    rows = shifted(6, 300, PRIORS)
+
+    def fit(oracle):
+        options = {"score": "p_*", "maximize": "accuracy", "using": "region", "key": "id"}
+        result = postshift(rows, oracle=oracle, **options)
+        return result.rows["decision"], result.report.table("oracle_metrics").records()[0]
+
+    (once, single), (again, repeated) = fit(rows), fit(pd.concat([rows] * 5))
+    assert list(once) == list(again)
+    single, repeated = single["held out"], repeated["held out"]
+    assert repeated.value == pytest.approx(single.value)
+    assert repeated.high - repeated.low == pytest.approx(single.high - single.low, rel=0.25)
+
+
+@pytest.mark.parametrize("readable", [True, False])
+def test_a_commands_labels_are_used_only_if_they_are_classes(monkeypatch, tmp_path, readable):
+    monkeypatch.chdir(tmp_path)
+    rows = shifted(7, 300, PRIORS)
+    body = """
+rows = list(csv.DictReader(open(sys.argv[-1])))
+open("log", "a").write("asked\\n")
+print(sum(float(row["decision_p_" + row["label"][:3]]) for row in rows))
+"""
+    oracle = rows if readable else rows.assign(label=rows.label + "s")
+    fit = postshift(rows, oracle=oracle, score="p_*", oracle_command=script(body), max_queries=50)
+    tried = [record["candidate"] for record in fit.report.table("candidates").records()]
+    assert ("weights on recalibrated scores" in tried) == readable
+    assert len(Path("log").read_text().split()) <= 50
 
 
 def test_a_lottery_needs_a_key(adult, decided):

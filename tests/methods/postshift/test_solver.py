@@ -1,19 +1,24 @@
 """The optimizer against oracles whose best answer is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linprog
+from sklearn.linear_model import LogisticRegression
 
+from fairpost.methods.postshift.solver import choose
 from fairpost.methods.postshift.solver.basis import soft_clusters
 from fairpost.methods.postshift.solver.choose import BLOCKS, choose_held_out, choose_in_sample
 from fairpost.methods.postshift.solver.elicit import DiagonalWeights, FullWeights
-from fairpost.methods.postshift.solver.oracle import Oracle
+from fairpost.methods.postshift.solver.oracle import CellMetric, Oracle
 from fairpost.methods.postshift.solver.probes import LARGE, SMALL, choose_probes
-from fairpost.methods.postshift.solver.rows import ScoredRows
-from fairpost.methods.postshift.solver.search import Elicitation, fewest_queries
+from fairpost.methods.postshift.solver.recalibrate import recalibrate
+from fairpost.methods.postshift.solver.rows import RuleMixture, ScoredRows
+from fairpost.methods.postshift.solver.search import Elicitation, fewest_queries, search
 from fairpost.policies.lowered.evaluation import evaluate_all
 from fairpost.tables.batch import Batch, Reading
 from fairpost.tables.features import Feature
@@ -50,12 +55,22 @@ def accuracy(labels, chances, mass=None):
     return float(np.average(chances[labels, np.arange(len(labels))], weights=mass))
 
 
-def held_out_fit(metric, rows, labels, lottery=True):
-    def weighted(mass, chances):
-        return metric(labels, chances, mass)
+def by_cell(metric, rows, labels):
+    """The metric as one of the confusion matrix, each entry of which is a row with a weight."""
+    classes = len(rows.scores)
+    label, decision = np.divmod(np.arange(classes**2), classes)
+    decided, of_label = np.eye(classes)[:, decision], np.eye(classes)[:, labels]
 
+    def values(masses):
+        return np.apply_along_axis(lambda mass: metric(label, decided, mass), 0, masses)
+
+    return CellMetric(lambda mass, h: (of_label * mass @ h.T).ravel(), values, rows.mass)
+
+
+def held_out_fit(metric, rows, labels, lottery=True, shown=True):
     blocks = np.arange(len(labels)) % BLOCKS
-    return choose_held_out(weighted, problem_of(rows, labels), blocks, lottery=lottery)
+    problem = replace(problem_of(rows, labels), labels=labels if shown else None)
+    return choose_held_out(by_cell(metric, rows, labels), problem, blocks, lottery=lottery)
 
 
 def by_group(weights):
@@ -119,7 +134,10 @@ def test_any_oracle_stays_in_budget_and_is_never_made_worse(seed, classes, spare
         assert chances.min() >= 0
         return metric(chances)
 
-    fit = choose_in_sample(counted, problem_of(rows, labels, weights, budget), lottery=True)
+    problem = replace(
+        problem_of(rows, labels, weights, budget), labels=labels if seed % 2 else None
+    )
+    fit = choose_in_sample(counted, problem, lottery=True)
     assert len(set(asked)) == len(asked) == fit.search.queries <= budget
     assert metric(fit.mixture.chances(rows)) >= metric(rows.plug_in(rows.own_weights()))
     assert len(fit.mixture.shares) <= 3
@@ -182,6 +200,47 @@ def test_a_hundred_rows_cost_a_perfect_model_little_and_are_reported_honestly():
     assert np.mean(tested) > own - 0.005
     assert np.mean(promised) < np.mean(fitted)
     assert np.mean(promised) == pytest.approx(np.mean(tested), abs=0.02)
+
+
+@pytest.mark.parametrize("shown", [True, False])
+def test_a_last_fit_that_goes_astray_is_not_returned(monkeypatch, shown):
+    fair, labels = calibrated(7, 3, 600)
+    rows = ScoredRows.of(fair.scores * np.array([[1], [1], [0.02]]), fair.basis[:1], fair.mass)
+
+    def astray(oracle, problem, probes):
+        found = search(oracle, problem, probes)
+        if problem.rows.mass.all():
+            usual, poor = next(iter(found.candidates)), rows.own_weights() * [1, 1, 2]
+            found.candidates[usual] = RuleMixture((poor,))
+            found.values[usual] = gmean(labels, rows.plug_in(poor))
+            assert found.values["own"] < found.values[usual] < 0.45
+        return found
+
+    monkeypatch.setattr(choose, "search", astray)
+    assert (
+        gmean(labels, held_out_fit(gmean, rows, labels, shown=shown).mixture.chances(rows)) > 0.55
+    )
+
+
+def test_probing_cells_gives_what_asking_about_each_probe_gives(monkeypatch):
+    monkeypatch.setattr("fairpost.methods.postshift.solver.oracle._MOST_NUMBERS", 100)
+    rows, labels = calibrated(8, 4, 200)
+    quick = Oracle(by_cell(gmean, rows, labels), 99)
+    slow = Oracle(lambda chances: gmean(labels, chances), 99)
+    probes = rows.scores, rows.scores[:3] / 10
+    np.testing.assert_allclose(quick.probe(*probes), slow.probe(*probes), rtol=1e-12)
+    assert quick.spent == slow.spent == 12
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_with_many_rows_the_recalibration_is_plain_logistic_regression(classes):
+    fair, labels = calibrated(9, classes, 20_000)
+    skewed = np.sqrt(fair.scores) * np.exp(np.arange(classes)[:, None] * fair.basis[1])
+    rows = ScoredRows.of(skewed, fair.basis, fair.mass).with_labels(labels)
+    found = rows.recalibrated(recalibrate(rows, labels >= 0, 1e-12)).scores
+    inputs = np.vstack([np.log(rows.scores), rows.basis[1]]).T
+    expected = LogisticRegression(C=1e4).fit(inputs, labels).predict_proba(inputs).T
+    assert np.abs(found - expected).mean() < 0.006 < 0.05 < np.abs(rows.scores - expected).mean()
 
 
 def test_a_class_with_one_row_leaves_nothing_to_hold_out():

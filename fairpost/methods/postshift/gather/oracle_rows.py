@@ -12,7 +12,8 @@ import numpy as np
 
 from fairpost.errors import FairpostError, quote
 from fairpost.methods.postshift.gather.sides import Side
-from fairpost.methods.postshift.solver.choose import BLOCKS, WeightedMetric
+from fairpost.methods.postshift.solver.choose import BLOCKS
+from fairpost.methods.postshift.solver.oracle import CellMetric
 from fairpost.methods.postshift.solver.rows import ScoredRows
 from fairpost.metrics.binding import bind
 from fairpost.metrics.chances import ChanceTally
@@ -99,13 +100,23 @@ class OracleRows:
     def scored(self, basis: Basis) -> ScoredRows:
         scores = self._joined(partial(single_precision, self.side.roles.scores))
         functions = self._joined(lambda batch: basis.matrix(basis.evaluate(batch)))
-        return ScoredRows.of(scores, functions, self.tallied.tally.mass[self.entry])
+        rows = ScoredRows.of(scores, functions, self.tallied.tally.mass[self.entry])
+        return replace(rows, people=np.unique(self.units, return_inverse=True)[1])
+
+    def labels(self) -> Ints | None:
+        """The class codes [rows], with one past the last for a row without; None if none has."""
+        roles = replace(self.side.roles, label=self.side.roles.label or self.side.command_label)
+        try:
+            labels = self._joined(roles.labels).astype(np.intp)
+        except FairpostError:  # a command may keep anything in that column
+            return None
+        return labels if (labels < len(roles.classes)).any() else None
 
     def blocks(self) -> Ints:
         """Each row's block [rows]. The blocks share out every class, however rare."""
         return stratified_folds(self.units, self.tallied.tally.codes(LABEL)[self.entry], BLOCKS)
 
-    def objective(self, sign: int) -> WeightedMetric:
+    def objective(self, sign: int) -> CellMetric:
         """The first expression times `sign`, which is -1 where it is to be minimized."""
         expression = self.side.expressions[0]
         formula = bind(expression, self.cells.even)
@@ -122,8 +133,11 @@ class OracleRows:
                 f"{self.side.source.name}: {quote(expression.text)} is undefined: "
                 f"{reason(formula)}. Add oracle rows, or {way_out}."
             )
-        masses = self.cells.masses_of_rows(self.cell)
-        return lambda mass, chances: sign * formula.value(masses(mass, chances))
+        return CellMetric(
+            self.cells.masses_of_rows(self.cell),
+            lambda masses: sign * formula.values(masses)[0],
+            self.tallied.tally.mass[self.entry],
+        )
 
     def decided(self, before: Floats, after: Floats, seed: int) -> LabelledTally:
         """The tally of the decisions that the lottery draws from two sets of chances."""

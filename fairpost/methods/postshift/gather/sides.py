@@ -20,6 +20,7 @@ class Side:
     roles: ClassifierRoles
     expressions: list[Expression]  # on the oracle's side, the objective first
     groups: tuple[str, ...]
+    command_label: str | None = None  # a column that only a command reads, and may hold classes
 
 
 def both_sides(
@@ -43,16 +44,20 @@ def both_sides(
         groups = group_columns(source, options, here, using)
         oracle_groups = group_columns(oracle, options, there)
     own = Side(source, roles, here, groups)
-    return own, Side(oracle, oracle_roles, there, oracle_groups), using
+    other = Side(oracle, oracle_roles, there, oracle_groups, _true_label(oracle, options))
+    return own, other, using
+
+
+def _true_label(oracle: Source, options: PostshiftOptions) -> str | None:
+    label = options.oracle_label or options.label or "label"
+    return oracle.column(label) if options.oracle_label or oracle.has(label) else None
 
 
 def _roles(
     source: Source, oracle: Source, options: PostshiftOptions
 ) -> tuple[ClassifierRoles, ClassifierRoles]:
     """Either file may lack the label; the oracle may lack the key and the weight too."""
-    label = options.label or "label"
-    true_label = oracle.column(options.oracle_label) if options.oracle_label else None
-    true_label = true_label or (oracle.column(label) if oracle.has(label) else None)
+    label, true_label = options.label or "label", _true_label(oracle, options)
     if source.has(label) or not true_label or (options.label and options.oracle_label):
         labelled, found = source, find_roles(source, options)
     else:

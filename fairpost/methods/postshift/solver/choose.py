@@ -3,28 +3,39 @@
 On a small oracle the best held-out value is mostly luck, so the usual form stays unless a rival
 beats it by a margin of standard errors. The held-out figure includes that choice: each fold is
 decided by the form that the other folds prefer.
+
+Held-out values judge a way of searching, and the search on all rows can go astray where those on
+the folds did not. So the policy that would be returned is judged too. On the rows that it was
+fitted to, it should reach what the best candidate reaches on held-out ones; if it falls short by
+more than chance explains, it is out.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from fairpost.methods.postshift.solver.climb import start
-from fairpost.methods.postshift.solver.oracle import BlackBox, Oracle
+from fairpost.methods.postshift.solver.oracle import BlackBox, CellMetric, Oracle
 from fairpost.methods.postshift.solver.probes import SMALL, choose_probes
-from fairpost.methods.postshift.solver.rows import RuleMixture
-from fairpost.methods.postshift.solver.search import MIXTURE, OWN, Elicitation, Search, search
+from fairpost.methods.postshift.solver.rows import RuleMixture, ScoredRows
+from fairpost.methods.postshift.solver.search import (
+    MIXTURE,
+    OWN,
+    RECALIBRATED,
+    Elicitation,
+    Search,
+    search,
+)
 from fairpost.tables.arrays import Floats, Ints
-
-WeightedMetric = Callable[[Floats, Floats], float]
-"""Like a `BlackBox`, but it first takes a mass for each row [rows], so rows can be held out."""
 
 FOLDS = 5
 BLOCKS = 20  # parts of the folds, whose differences give a standard error
 MARGIN = 2.0
+SHORTFALL = 1.5  # in standard errors, as is the margin
+SLIGHT = 0.02  # of a value: a smaller shortfall is no sign of a search gone astray
+LITTLE = 0.2  # of what a fit gains over the model's own decisions
 
 
 @dataclass(frozen=True)
@@ -44,25 +55,33 @@ def choose_in_sample(metric: BlackBox, problem: Elicitation, *, lottery: bool) -
     oracle = Oracle(metric, problem.budget)
     start(oracle, problem.rows)
     found = search(oracle, problem, choose_probes(oracle, problem.rows))
+    return Chosen(found, _best_fitted(found, lottery=lottery), {}, None)
+
+
+def _best_fitted(found: Search, *, lottery: bool) -> str:
     values = found.values
     chosen = max([OWN, *(name for name in values if name != MIXTURE)], key=values.__getitem__)
-    # Mixing nearly always adds a little on fitted rows, and that little does not carry over.
-    won = values[chosen] - values[OWN]
-    if lottery and values.get(MIXTURE, -math.inf) > values[chosen] + won / 5:
+    # A little more on fitted rows does not carry over. Elicited weights often gain that little
+    # over recalibrated scores, and mixing nearly always does over one rule.
+    little = (values[chosen] - values[OWN]) * LITTLE
+    if values.get(RECALIBRATED, -math.inf) > values[chosen] - little:
+        chosen = RECALIBRATED
+    if lottery and values.get(MIXTURE, -math.inf) > values[chosen] + little:
         chosen = MIXTURE
-    return Chosen(found, chosen, {}, None)
+    return chosen
 
 
 def choose_held_out(
-    weighted: WeightedMetric, problem: Elicitation, blocks: Ints, *, lottery: bool
+    metric: CellMetric, problem: Elicitation, blocks: Ints, *, lottery: bool
 ) -> Chosen:
-    """Fit to a metric that can be had for any masses [rows], given each row's block [rows]."""
-    metric = partial(weighted, problem.rows.mass)
+    """Fit to a metric that can be had for any of the rows, given each row's block [rows]."""
     found = search(Oracle(metric, problem.budget), problem, SMALL)
     names = [name for name in found.candidates if lottery or name != MIXTURE]
-    chances = _cross_validate(weighted, problem, blocks % FOLDS, found)
+    chances = _cross_validate(metric, problem, blocks % FOLDS, found)
     if chances is None:
-        return Chosen(found, _or_own(found, names[0]), {}, None)
+        return Chosen(found, _best_fitted(found, lottery=lottery), {}, None)
+    values = {name: metric(held_out) for name, held_out in chances.items()}
+    names = _sound(metric, found, names, values, problem.rows, blocks)
     usual = chances[names[0]]
     edges = np.array([_edges(metric, usual, chances[name], blocks) for name in names])
     procedure = usual.copy()
@@ -70,12 +89,36 @@ def choose_held_out(
         others = np.arange(BLOCKS) % FOLDS != fold
         preferred = chances[names[_winner(edges[:, others])]]
         procedure = np.where(blocks % FOLDS == fold, preferred, procedure)
-    values = {name: metric(held_out) for name, held_out in chances.items()}
     return Chosen(found, _or_own(found, names[_winner(edges)]), values, procedure)
 
 
+def _sound(
+    metric: BlackBox,
+    found: Search,
+    names: list[str],
+    held_out: Mapping[str, float],
+    rows: ScoredRows,
+    blocks: Ints,
+) -> list[str]:
+    """The candidates whose final policies are not clearly worse than the most trusted one.
+
+    That one is worth the lower of its fitted and held-out values, which flatters it least.
+    """
+    worth = {name: float(np.fmin(found.values[name], held_out[name])) for name in names}
+    trusted = max(names, key=worth.__getitem__)
+    decided = found.candidates[trusted].chances(rows)
+
+    def is_sound(name: str) -> bool:
+        if found.values[name] >= worth[trusted] - SLIGHT * abs(worth[trusted]):
+            return True
+        edges = _edges(metric, decided, found.candidates[name].chances(rows), blocks)
+        return bool(worth[trusted] - found.values[name] <= SHORTFALL * np.linalg.norm(edges))
+
+    return list(filter(is_sound, names))
+
+
 def _cross_validate(
-    weighted: WeightedMetric, problem: Elicitation, folds: Ints, found: Search
+    whole: CellMetric, problem: Elicitation, folds: Ints, found: Search
 ) -> dict[str, Floats] | None:
     """Each candidate's chances for rows left out of its fit; None if a fit cannot spare them."""
     rows = problem.rows
@@ -86,7 +129,7 @@ def _cross_validate(
             return None
         # Counts keep their scale, for metrics that compare them with fixed numbers.
         rest = replace(rows, mass=mass * (rows.mass.sum() / mass.sum()))
-        metric = partial(weighted, rest.mass)
+        metric = replace(whole, mass=rest.mass)
         if not math.isfinite(metric(SMALL.stirred(rows, rows.scores))):
             return None
         refit = search(Oracle(metric, problem.budget), replace(problem, rows=rest), SMALL)
@@ -109,4 +152,4 @@ def _winner(edges: Floats) -> int:
 
 
 def _or_own(found: Search, name: str) -> str:
-    return name if found.values[name] > found.values[OWN] else OWN
+    return OWN if found.candidates[name] is found.candidates[OWN] else name

@@ -9,6 +9,7 @@ are tied: see `ties`.
 import math
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from fairpost.tables.arrays import Floats
 
 MAX_ROUNDS = 20
 HALVINGS = 4
+FALLS = 4
+BALANCING = (0.5, 1)  # powers of the classes' shares
 
 
 @dataclass(frozen=True)
@@ -34,13 +37,28 @@ def start(oracle: Oracle, rows: ScoredRows) -> Round:
     return Round(weights, oracle(rows.plug_in(weights)), weights)
 
 
-def climb(oracle: Oracle, form: WeightForm, budget: int, gauge: ScoredRows) -> list[Round]:
-    """The start, and each round until the decisions settle or the budget allows no other.
+def balanced_start(oracle: Oracle, rows: ScoredRows) -> list[Round]:
+    """Round 0 and, if it does better, a rule that favors the classes with small probabilities.
+
+    Where a class is never decided, a G-mean's gradient is all about that class, and the first step
+    overshoots by more than later ones can mend.
+    """
+    first = start(oracle, rows)
+    shares = np.maximum(np.average(rows.scores, axis=1, weights=rows.mass), 1e-9)
+    rules = [rows.normalized(rows.own_weights() / shares**power) for power in BALANCING]
+    found = max((Round(w, oracle(rows.plug_in(w)), w) for w in rules), key=lambda done: done.value)
+    return [first, found] if found.value > first.value else [first]
+
+
+def climb(
+    oracle: Oracle, form: WeightForm, opening: list[Round], budget: int, gauge: ScoredRows
+) -> list[Round]:
+    """The opening, and each round until the decisions settle or the budget allows no other.
 
     They settle on the `gauge` rows: on a small oracle, a boundary can move far and pass no row.
     """
     rows, reserve = form.rows, oracle.left - budget
-    path = [start(oracle, rows)]
+    path = list(opening)
     with suppress(OutOfQueriesError):
         for number in range(MAX_ROUNDS):
             if oracle.left - reserve <= form.queries:
@@ -51,7 +69,7 @@ def climb(oracle: Oracle, form: WeightForm, budget: int, gauge: ScoredRows) -> l
             if not gradient.any():
                 break
             path.append(_step(oracle, rows, path, gradient, 2 / (number + 2)))
-            if number and _settled(gauge, path[-1].weights, gradient):
+            if _falling(path) or (number and _settled(gauge, path[-1].weights, gradient)):
                 break
     return path
 
@@ -78,6 +96,12 @@ def _step(
         if value >= floor:
             break
     return Round(weights, value, gradient)
+
+
+def _falling(path: list[Round]) -> bool:
+    """Whether each of the last few rounds lost something: these weights do not suit the metric."""
+    late = [done.value for done in path[-FALLS - 1 :]]
+    return len(late) > FALLS and all(after < before for before, after in pairwise(late))
 
 
 def _settled(rows: ScoredRows, before: Floats, after: Floats) -> bool:

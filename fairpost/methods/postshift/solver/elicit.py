@@ -13,8 +13,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairpost.methods.postshift.solver.oracle import Oracle
-from fairpost.methods.postshift.solver.probes import Probes, answers, independent, moved
+from fairpost.methods.postshift.solver.oracle import Oracle, moved
+from fairpost.methods.postshift.solver.probes import Probes, answers, independent
 from fairpost.methods.postshift.solver.rows import ScoredRows
 from fairpost.tables.arrays import Floats
 
@@ -112,7 +112,11 @@ class FullWeights(WeightForm):
     """
 
     def __init__(self, rows: ScoredRows, probes: Probes, budget: int) -> None:
-        super().__init__(rows, probes, budget, rows.features, reference=rows)
+        self.regressors = self.features(rows)
+        super().__init__(rows, probes, budget, self.regressors, reference=rows)
+
+    def features(self, rows: ScoredRows) -> Floats:
+        return rows.features(rows.scores)
 
     def focus(self, current: Floats) -> Floats | float:
         """Probes most where the decision is close, and the more narrowly the more rows there are.
@@ -127,12 +131,14 @@ class FullWeights(WeightForm):
         return 1 / (1 + np.square((first - second) / width)) if width else 1.0
 
     def system(self, current: Floats, shares: Floats, precision: Floats, changes: Floats) -> System:
-        design = (shares * self.rows.effective_mass) @ self.rows.features.T
+        design = (shares * self.rows.effective_mass) @ self.regressors.T
         contrasts = changes - changes.mean(axis=1, keepdims=True)
         ridge = np.full(design.shape[1], FULL_RIDGE / self.classes)
         ridge[: self.classes] = SHARED_RIDGE
         # A class whose probabilities are all small needs large weights.
-        sizes = np.average(np.square(self.rows.scores), axis=1, weights=self.rows.mass)
+        sizes = np.average(
+            np.square(self.regressors[: self.classes]), axis=1, weights=self.rows.mass
+        )
         ridge *= np.resize(np.minimum(1, 5 * self.classes * sizes), len(ridge))
         # Drawn probes leave some rows out, and the ridge is to count in the rows that they use.
         ridge *= self.probes.size if self.probes.drawn else 1
@@ -141,6 +147,19 @@ class FullWeights(WeightForm):
 
     def as_weights(self, solution: Floats) -> Floats:
         return solution.reshape(-1, self.classes, self.classes)
+
+
+class LabelWeights(FullWeights):
+    """The metric's own gradient: what each decision is worth on the rows with each label.
+
+    These are the best weights for probabilities that are calibrated on the oracle.
+    """
+
+    def features(self, rows: ScoredRows) -> Floats:
+        return rows.features(rows.outcomes)
+
+    def focus(self, current: Floats) -> Floats | float:
+        return 1.0
 
 
 class DiagonalWeights(WeightForm):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairpost.methods.postshift.solver.oracle import Oracle
+from fairpost.methods.postshift.solver.oracle import Oracle, moved
 from fairpost.methods.postshift.solver.rows import ScoredRows, likeliest
 from fairpost.tables.arrays import Floats
 
@@ -56,17 +56,11 @@ def choose_probes(oracle: Oracle, rows: ScoredRows) -> Probes:
     return SMALL if smooth else LARGE
 
 
-def moved(chances: Floats, shares: Floats, target: int) -> Floats:
-    """Move a share [rows] of each row's chances [classes, rows] to the target class."""
-    result = chances * (1 - shares)
-    result[target] += shares
-    return result
-
-
 def answers(oracle: Oracle, centre: Floats, shares: Floats) -> Floats:
     """How each probe toward each class changes the oracle's value: [directions, classes]."""
-    value, targets = oracle(centre), range(len(centre))
-    changes = np.array([[oracle(moved(centre, m, j)) - value for j in targets] for m in shares])
+    value = oracle(centre)
+    with np.errstate(invalid="ignore"):
+        changes = oracle.probe(centre, shares) - value
     # A probe on which the metric is undefined says nothing about its slope.
     return np.where(np.isfinite(changes), changes, 0.0)
 

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from fairpost.policies.kinds.plug_in import PlugInMember
+from fairpost.policies.recalibration import Recalibration
 from fairpost.tables.arrays import Floats, Ints
 
 
@@ -19,6 +20,7 @@ class ScoredRows:
     basis: Floats  # [basis functions, rows], within [0, 1]; the first is 1 everywhere
     mass: Floats  # [rows]
     outcomes: Floats  # [classes, rows]: 1 for a row's label, or its scores where none is known
+    people: Ints | None = None  # [rows]: numbers that the rows of one key share
 
     @classmethod
     def of(cls, scores: Floats, basis: Floats, mass: Floats) -> ScoredRows:
@@ -33,15 +35,20 @@ class ScoredRows:
             self, outcomes=np.where(labels < len(classes), labels == classes, self.scores)
         )
 
-    @cached_property
-    def features(self) -> Floats:
-        """Each basis function times each class probability: [basis functions * classes, rows]."""
-        return (self.basis[:, None] * self.scores).reshape(-1, len(self.mass))
+    def features(self, outcomes: Floats) -> Floats:
+        """Each basis function times each outcome's chance: [basis functions * classes, rows]."""
+        return (self.basis[:, None] * outcomes).reshape(-1, len(self.mass))
 
     @cached_property
     def effective_mass(self) -> Floats:
-        """The masses, scaled to add up to the effective number of rows: [rows]."""
-        return self.mass * float(self.mass.sum() / (self.mass @ self.mass))
+        """The masses, scaled to add up to the effective number of people: [rows]."""
+        each = self.mass if self.people is None else np.bincount(self.people, self.mass)
+        return self.mass * float(each.sum() / (each @ each))
+
+    def recalibrated(self, by: Recalibration) -> ScoredRows:
+        logs, design = regressors(self.scores, self.basis, by.smoothing)
+        table = np.array([*by.offsets, *by.logs, *by.linear])
+        return replace(self, scores=softmax(by.power * logs + table.T @ design))
 
     def own_weights(self) -> Floats:
         """The weights whose plug-in rule is the model's own decision."""
@@ -75,9 +82,12 @@ class RuleMixture:
 
     weights: tuple[Floats, ...]  # each [basis functions, classes, classes]
     shares: tuple[float, ...] = (1.0,)
+    recalibration: Recalibration | None = None  # of the scores that the rules read
 
     def chances(self, rows: ScoredRows) -> Floats:
         """The chance of each decision on each row [classes, rows]."""
+        if self.recalibration:
+            rows = rows.recalibrated(self.recalibration)
         members = [rows.plug_in(weights) for weights in self.weights]
         return np.average(members, axis=0, weights=self.shares)
 
@@ -89,6 +99,17 @@ class RuleMixture:
             matrices = tuple(tuple(map(tuple, matrix)) for matrix in rounded.tolist())
             members.append(PlugInMember(round(share, 9), matrices))
         return tuple(members)
+
+
+def regressors(scores: Floats, basis: Floats, smoothing: float) -> tuple[Floats, Floats]:
+    """What a recalibration reads: the logs [classes, rows], and a row for each of its tables'."""
+    logs = np.log(scores + smoothing)
+    return logs, np.vstack([basis, logs, scores]) if len(scores) > 2 else basis
+
+
+def softmax(margins: Floats) -> Floats:
+    odds = np.exp(margins - margins.max(axis=0))
+    return np.asarray(odds / odds.sum(axis=0))
 
 
 def likeliest(values: Floats) -> Floats:
