@@ -229,11 +229,19 @@ def _paper_targets() -> Iterator[Case]:
     )
     yield Case(
         "target/postshift/ten-classes",
-        Input(MILLION, "multiclass"),
+        Input(MILLION, "multiclass", classes=10),
         f"{postshift} accuracy --score 'p_*'",
         checks.more_accurate,
         target=Target(megabytes=1000),
-        oracle=replace(ORACLE, kind="multiclass"),
+        oracle=replace(ORACLE, kind="multiclass", classes=10),
+    )
+    yield Case(
+        "target/postshift/thirty-classes",
+        Input(100_000, "multiclass", classes=30),
+        f"{postshift} macro_f1 --score 'p_*'",
+        checks.more_accurate,
+        target=Target(beside=("target/postshift/ten-classes", 6, None)),
+        oracle=replace(ORACLE, rows=5000, kind="multiclass", classes=30),
     )
     yield Case(
         "target/prepend/brute-force",

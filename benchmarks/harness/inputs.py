@@ -14,7 +14,6 @@ import pyarrow.parquet as pq
 SAMPLE_DATA = Path(__file__).parents[2] / "sample_data"
 BATCH_ROWS = 2**20
 RACES = ["White", "Black", "Asian", "Hispanic", "Other"]
-CLASSES = 10
 CANDIDATES = 20
 GROUP_VALUES = (10, 12, 14, 16)
 
@@ -30,7 +29,7 @@ class Input:
     features: int = 0
     suffix: str = "parquet"
     seed: int = 0
-    classes: int = 6  # of the kind "occupations"
+    classes: int = 6  # of the kinds "multiclass" and "occupations"
 
     def path(self, cache: Path) -> Path:
         """The file, made if the cache lacks it. Editing this module makes every file anew."""
@@ -122,13 +121,13 @@ def _outcomes(random: np.random.Generator, shift: np.ndarray) -> Columns:
 
 def _multiclass(shape: Input, random: np.random.Generator, rows: int) -> Columns:
     """The model mistakes class 0 for class 1 more often than not."""
-    label = random.integers(CLASSES, size=rows)
-    odds = np.exp(random.standard_normal((CLASSES, rows)))
+    label = random.integers(shape.classes, size=rows)
+    odds = np.exp(random.standard_normal((shape.classes, rows)))
     odds[label, np.arange(rows)] *= 50
     odds[1] += 0.6 * odds[0]
     odds[0] *= 0.4
     chances = (odds / odds.sum(axis=0)).astype(np.float32)
-    return {f"p_{name}": chances[name] for name in range(CLASSES)} | {"label": label}
+    return {f"p_{name}": chances[name] for name in range(shape.classes)} | {"label": label}
 
 
 def _occupations(shape: Input, random: np.random.Generator, rows: int) -> Columns:

@@ -59,7 +59,8 @@ class PostshiftOptions(ObjectiveOptions, UsingOptions, FeatureOptions, ClassOpti
         least=1,
     )
     weights: Choice[Literal["auto", "full", "diagonal"]] = Choice(
-        "A weight for every pair of classes, or the paper's one for each class.",
+        "A weight for every pair of classes, or the paper's one for each class; auto also tries "
+        "recalibrated scores.",
         default="auto",
         otherwise="auto: chosen on held-out oracle rows",
     )

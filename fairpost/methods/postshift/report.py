@@ -17,6 +17,7 @@ from fairpost.reports.audit import Audit
 from fairpost.reports.cells import cell_text, number, plural
 from fairpost.reports.model import Account, Bars, Cell, Chart, Fact, Section, Series, Table
 from fairpost.reports.proxies import proxy_findings, proxy_tables
+from fairpost.reports.words import named
 
 _BARS = 40
 _NAMES = {
@@ -82,11 +83,14 @@ def _measure(fit: PostshiftFit) -> tuple[Audit, dict[str, _OracleFigures]]:
 
 def _outcome(fit: PostshiftFit, goal: _OracleFigures) -> Iterator[str]:
     chosen, before = fit.chosen, cell_text(goal.before)
-    change = f"On the oracle, {goal.text} goes from {before} to"
+    side, name = fit.oracle.side, goal.text
+    if not fit.options.oracle_command:
+        name = named(side.expressions[0], side.roles.classes)
+    change = f"On the oracle, {name} goes from {before} to"
     fitted = f"{cell_text(replace(goal.fitted, low=None, high=None))} as fitted"
     if chosen.name == OWN:
         yield (
-            f"The policy keeps the model's own decisions, for which {goal.text} is {before} "
+            f"The policy keeps the model's own decisions, for which {name} is {before} "
             "on the oracle: no weights clearly do better."
         )
     elif goal.held_out is None:
@@ -190,7 +194,7 @@ def _rounds(fit: PostshiftFit, goal: str) -> list[Section]:
     rows: list[list[Cell]] = [[n, *row] for n, row in enumerate(zip_longest(*values.values()))]
     return [
         Chart("Progress on the oracle (fitted)", "round", goal, series),
-        Table("rounds", "The value after each round", ["round", *values], rows),
+        Table("rounds", "The value after each round", ["round", *values], rows, detail=2),
     ]
 
 
@@ -224,5 +228,5 @@ def _weights(fit: PostshiftFit) -> list[Section]:
         bars, series = names, dict(zip(classes, advantage.T[:, :_BARS].tolist(), strict=True))
     return [
         Bars("The weight of a right decision", "weight", bars[:_BARS], series),
-        Table("weights", "Elicited weights", columns, rows, [note], labels=2),
+        Table("weights", "Elicited weights", columns, rows, [note], labels=2, detail=2),
     ]
