@@ -53,6 +53,7 @@ class Chart:
     x_label: str
     y_label: str
     series: Sequence[Series]
+    x_ticks: Sequence[tuple[float, str]] = ()  # where x counts days: some of them, with their names
 
 
 @dataclass(frozen=True)

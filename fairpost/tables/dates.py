@@ -122,6 +122,14 @@ def is_on_calendar(clock: Ints) -> Mask:
     return (clock == NONE) | ((first <= clock) & (clock <= last))
 
 
+def first_day(period: str) -> date:
+    """Of a period, from its name in `PERIODS`."""
+    year, _, rest = period.partition("-")
+    if rest.startswith("Q"):
+        return date(int(year), 3 * int(rest[1]) - 2, 1)
+    return date.fromisoformat(f"{period}-1" if rest.startswith("W") else f"{period}-01-01"[:10])
+
+
 def periods(clock: Ints, period: str) -> Categories:
     """Each time's period, by a name that sorts as time runs."""
     known = clock != NONE

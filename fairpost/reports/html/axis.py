@@ -1,7 +1,7 @@
 """A linear axis with round ticks. Places are percentages, so that a plot fits any width."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 _FULL_DIGITS = 7
@@ -14,6 +14,7 @@ class Axis:
     first: int
     last: int
     step: float
+    named: Sequence[tuple[float, str]] = ()  # ticks to show instead, by value
 
     @classmethod
     def covering(cls, values: Iterable[float | None], steps: int = 5) -> "Axis":
@@ -30,11 +31,18 @@ class Axis:
         step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= least * 0.999)
         return cls(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9), step)
 
+    @classmethod
+    def of_days(cls, days: Sequence[float], named: Sequence[tuple[float, str]]) -> "Axis":
+        margin = max((max(days) - min(days)) // 20, 1)
+        return cls(int(min(days) - margin), int(max(days) + margin), 1, named)
+
     def place(self, value: float) -> float:
         share = (value / self.step - self.first) / (self.last - self.first)
         return round(100 * min(max(share, 0.0), 1.0), 2)
 
     def ticks(self) -> list[tuple[float, str]]:
+        if self.named:
+            return [(self.place(value), name) for value, name in self.named]
         values = (tick * self.step for tick in range(self.first, self.last + 1))
         return [(self.place(value), _label(value)) for value in values]
 

@@ -32,7 +32,8 @@ class Plot:
 
 
 def plot(chart: Chart) -> Plot:
-    x = Axis.covering(value for series in chart.series for value in series.x)
+    across = [value for series in chart.series for value in series.x]
+    x = Axis.of_days(across, chart.x_ticks) if chart.x_ticks else Axis.covering(across)
     y = Axis.covering(value for series in chart.series for value in series.y)
     names = list(dict.fromkeys(series.name for series in chart.series))
     colours = {name: index if len(names) <= COLOURS else 0 for index, name in enumerate(names)}
