@@ -76,7 +76,7 @@ def find_roles(
     if asked or source.has(options.label or "label"):
         label = role_column(source, options.label or "label", "--label")
     named = options.part(ClassOptions)
-    naming = Naming(named.task or task, named.positive, named.class_names())
+    naming = Naming(named.task or task, named.positive, named.class_names(), actions)
     specs = options.score or ([source.column("score")] if source.has("score") else [])
     found = find_scores(source, specs, naming.classes) if specs else {}
     columns = [*([label] if label else []), *(() if actions else outcomes)]

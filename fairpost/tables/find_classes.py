@@ -30,6 +30,7 @@ class Naming:
     task: str | None = None
     positive: str | None = None
     classes: Sequence[str] = ()
+    actions: Sequence[str] = ()
 
 
 def find_classes(
@@ -55,7 +56,8 @@ def find_classes(
     if len(seen) != 2 or naming.task == "multiclass" or not (naming.positive or _sides(seen)):
         counts = scan(source, partial(_count, outcomes))
         seen = _class_names(counts[0])
-        if len(seen) > 2 and naming.task != "multiclass":
+        among_actions = set(map(canonical, seen)) <= set(map(canonical, naming.actions))
+        if len(seen) > 2 and naming.task != "multiclass" and not among_actions:
             decided = _class_names(sum(counts[1:], Counter[str]()))
             if naming.task or named or _is_binary(seen, decided, naming):
                 return _arrange(_likeliest_two(seen), naming)

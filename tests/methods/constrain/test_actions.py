@@ -229,3 +229,10 @@ def test_fit_gate_and_apply_from_the_command_line(fairpost, tmp_path):
     assert "--actions" in fairpost("check", "out.csv", *cap, status=2).stderr
     fairpost("apply", "policy.json", "new.parquet", "-o", "new.csv", status=1)
     assert not (tmp_path / "new.csv").exists()
+
+
+def test_actions_that_name_numbered_labels_make_them_classes():
+    rows = pa.table({"label": [0, 1, 2, 2] * 5, "decision": ["0", "1", "review", "1"] * 5})
+    figure = 'accuracy[decision != "review"]'
+    report = fairpost.report(rows, actions="0,1,2,review", metric=figure)
+    assert report.metrics[figure].value == pytest.approx(2 / 3)
