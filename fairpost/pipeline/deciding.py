@@ -16,7 +16,7 @@ from fairpost.metrics.plan import Counted, TallyPlan
 from fairpost.options.shared import RowOptions, RunOptions
 from fairpost.pipeline.run import Run
 from fairpost.policies.complete import Complete
-from fairpost.policies.outputs import remember_outputs
+from fairpost.policies.outputs import counted_decisions, remember_outputs
 from fairpost.policies.policy import Decided, PolicyDefinition
 from fairpost.policies.profile import histogram
 from fairpost.tables.arrays import Ints
@@ -93,7 +93,8 @@ def _count(
     plan: TallyPlan, before: Callable[[Batch], Any] | None, batch: Batch, decided: Decided
 ) -> tuple[Counted, None]:
     earlier = {BEFORE: before(batch)} if before else {}
-    return plan.count(batch, {DECISION: decided.decisions, **earlier}), None
+    decisions = counted_decisions(plan.roles, decided.decisions)
+    return plan.count(batch, {DECISION: decisions, **earlier}), None
 
 
 @dataclass(frozen=True)

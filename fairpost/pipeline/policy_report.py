@@ -19,11 +19,13 @@ class ProbabilityAudit(Audit):
 
     @cached_property
     def main(self) -> list[Expression]:
+        if self.tallied.classes is None:  # they are judged as amounts
+            return super().main
         return list(map(parse_expression, OF_PROBABILITIES if self.tallied.labelled.any() else ()))
 
 
 def audit_for(policy: PolicyDefinition) -> type[Audit]:
-    return ProbabilityAudit if policy.writes_probabilities else Audit
+    return ProbabilityAudit if policy.writes_probabilities or policy.indicator else Audit
 
 
 def policy_facts(policy: PolicyDefinition, groups: Sequence[str]) -> list[Fact]:

@@ -8,12 +8,13 @@ from fairpost.commands.apply.options import ApplyOptions
 from fairpost.commands.options import GateOptions
 from fairpost.errors import FairpostError, quote
 from fairpost.metrics.labelled_tally import DECISION
+from fairpost.metrics.language import Expression
 from fairpost.metrics.plan import Counted, TallyPlan
 from fairpost.metrics.verdicts import Figure, Verdict
 from fairpost.names import canonical
 from fairpost.pipeline.deciding import Outcome
 from fairpost.pipeline.inputs import refuse_other_classes
-from fairpost.policies.outputs import measuring_outputs
+from fairpost.policies.outputs import counted_decisions, measuring_outputs
 from fairpost.policies.policy import Decided, PolicyDefinition
 from fairpost.tables.arrays import Floats
 from fairpost.tables.batch import Batch
@@ -41,7 +42,9 @@ class Applied:
         return all(verdict.outcome == "pass" for verdict in self.gates)
 
 
-def measured_roles(policy: PolicyDefinition, source: Source, options: ApplyOptions) -> Roles:
+def measured_roles(
+    policy: PolicyDefinition, source: Source, options: ApplyOptions, asked: Sequence[Expression]
+) -> Roles:
     """A stored or spec's column may be absent, unless a requirement would then mean less."""
 
     def column(option: str, stored: str | None) -> str | None:
@@ -62,7 +65,7 @@ def measured_roles(policy: PolicyDefinition, source: Source, options: ApplyOptio
     needed = options.key and not options.from_spec("key")
     key = source.columns(key) if needed or all(map(source.has, key)) else ()
     roles = Roles(policy.scores, label, weight, key, classes, policy.indicator)
-    return measuring_outputs(roles, policy)
+    return measuring_outputs(roles, policy, asked)
 
 
 def _refuse_other_task(policy: PolicyDefinition, options: GateOptions) -> None:
@@ -99,5 +102,6 @@ class CountingNewRows:
 
     def __call__(self, batch: Batch, decided: Decided) -> tuple[Counted, Floats]:
         measured = replace(batch, reading=replace(batch.reading, empty=self.empty))
-        counted = self.plan.count(measured, {DECISION: decided.decisions})
+        decisions = counted_decisions(self.plan.roles, decided.decisions)
+        counted = self.plan.count(measured, {DECISION: decisions})
         return counted, feature_sums(self.features, batch)

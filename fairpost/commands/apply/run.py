@@ -29,7 +29,7 @@ from fairpost.pipeline.delivery import Finished, start
 from fairpost.pipeline.inputs import group_columns
 from fairpost.pipeline.policy_report import audit_for
 from fairpost.pipeline.run import Run
-from fairpost.policies.outputs import OF_PROBABILITIES
+from fairpost.policies.outputs import OF_PROBABILITIES, PolicyScores
 from fairpost.policies.policy import PolicyDefinition
 from fairpost.reports.assembly import Measured, assemble
 from fairpost.tables.roles import Roles
@@ -53,7 +53,7 @@ def apply(
     with start(data, options, policy=saved, policy_path=path, streams=not demanded) as run:
         source = run.source
         policy = _renamed(saved, source, options)
-        roles = measured_roles(policy, source, options)
+        roles = measured_roles(policy, source, options, [*extra, *(r.difference for r in demanded)])
         stored = parse_requirements(policy.requirements)
         restated = {budget.text: budget for budget in budgets_in(stored)}
         stored = [
@@ -61,7 +61,7 @@ def apply(
         ]
         known = [r for r in stored if _is_computable(r, source, roles)]
         asked = [*extra, *(r.difference for r in [*known, *demanded])]
-        if policy.writes_probabilities and roles.label:
+        if isinstance(roles.scores, PolicyScores) and roles.label:
             asked += map(parse_expression, OF_PROBABILITIES)
         using = policy.using if len(policy.using) <= _DEFAULT_GROUPS else ()
         groups = group_columns(source, options, asked, using)

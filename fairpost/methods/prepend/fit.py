@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from fairpost.errors import FairpostError
+from fairpost.methods.prepend.gather.lines import with_fitted
 from fairpost.methods.prepend.gather.losses import Gathered, GroupFamilies, gather_losses
 from fairpost.methods.prepend.gather.seen import with_seen
 from fairpost.methods.prepend.gather.task import (
@@ -38,6 +39,7 @@ from fairpost.policies.candidates import Candidate
 from fairpost.policies.kinds.decision_list import DecisionList, Rule
 from fairpost.policies.kinds.experts import MAX_EXPERTS, Experts, Voter
 from fairpost.policies.multigroup import Multigroup
+from fairpost.policies.outputs import OF_PROBABILITIES, judged_as_chances, measuring_outputs
 from fairpost.tables.arrays import Floats
 
 # With more combinations than this, tables by the --using columns are made only on request.
@@ -84,9 +86,11 @@ def fit(run: Run[PrependOptions]) -> PrependFit:
     if task.loss != "zero-one":
         roles = replace(roles, classes=None, indicator=roles.classes)
     groups = group_columns(source, options, expressions)
-    plan = TallyPlan.of(source, roles, expressions, groups, GroupMinimum.of(options))
+    minimum, as_chances = GroupMinimum.of(options), judged_as_chances(task.candidates, expressions)
+    plan = TallyPlan.of(source, roles, [] if as_chances else expressions, groups, minimum)
 
     families = GroupFamilies(using, subgroups, min(options.depth, len(using)))
+    task = with_fitted(source, task, families)
     gathered = gather_losses(source, task, families)
     losses, lottery = gathered.losses, options.method == "experts"
     learned = _learn_experts(gathered) if lottery else _learn_list(gathered, options.epsilon)
@@ -108,7 +112,10 @@ def fit(run: Run[PrependOptions]) -> PrependFit:
         settings={**settings, **learned.settings},
     )
     before = partial(task.candidates[baseline].predict, policy=task.frame)
-    outcome = decide_rows(run, policy, plan, before=before, last=True)
+    if as_chances:
+        asked = [*map(parse_expression, OF_PROBABILITIES), *expressions]
+        plan = TallyPlan.of(source, measuring_outputs(roles, policy, asked), asked, groups, minimum)
+    outcome = decide_rows(run, policy, plan, before=None if as_chances else before, last=True)
     return PrependFit(
         policy=policy,
         tallied=outcome.tallied,

@@ -136,7 +136,7 @@ def _list(fit: PrependFit) -> Iterator[Section]:
 def _recall_by_class(fit: PrependFit) -> tuple[list[str], list[Table]]:
     """Zero-one loss can give up a rare class, so each class's recall is shown."""
     classes = fit.tallied.classes
-    if classes is None:
+    if classes is None or fit.task.loss != "zero-one":
         return [], []
     audit = Audit(fit.tallied, (), Intervals(fit.level), before=True)
     recalls = [Expression(name, Metric("tpr", name)) for name in classes.names]

@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 
+from fairpost.methods.prepend.solver.lines import short
 from fairpost.names import canonical
 from fairpost.policies.candidates import (
     MAX_CANDIDATES,
@@ -34,8 +35,6 @@ _BOOSTS = (2.0, 0.5, 5.0, 0.2)
 _SCALES = (0.9, 1.1, 0.8, 1.25, 0.67, 1.5, 0.5, 2.0)
 # In units of the model's root mean squared error. Steps of √2 leave at most 3% of a squared bias.
 _SHIFTS = tuple(sign * 2 ** (step / 2) for step in range(-6, 7) for sign in (1, -1))
-_LOG_ODDS_SCALES = (1.0, 0.7, 1.5, 0.4, 2.5)
-_LOG_ODDS_SHIFTS = (0.0, *(sign * size for size in (0.3, 0.6, 1.0, 1.5, 2.2) for sign in (1, -1)))
 
 
 def first_values(head: Batch, column: str) -> set[str]:
@@ -76,22 +75,25 @@ def _names_classes(values: set[str], classes: Classes) -> bool:
 
 def from_score(
     source: Source, roles: ScoredRoles, loss: str, threshold: float | None
-) -> tuple[list[Candidate], bool]:
-    """Variants of the model, mildest first so as to win ties, and whether the first is itself."""
+) -> tuple[list[Candidate], bool, bool]:
+    """Variants of the model, mildest first so as to win ties, before any is fitted.
+
+    Then whether the first is the model itself, and whether a line can be fitted to the score.
+    """
     score, classes = roles.scores, roles.classes
     if classes is None:
-        return _rescalings(source, roles, score.columns[0]), True
+        return _rescalings(source, roles, score.columns[0]), True, True
     if len(classes) > 2:
         boosts = product(_BOOSTS[: (MAX_CANDIDATES - 1) // len(classes)], classes.names)
-        return [Likeliest(), *(Likeliest(boosted=name, factor=f) for f, name in boosts)], True
+        return [Likeliest(), *(Likeliest(boosted=name, factor=f) for f, name in boosts)], True, True
     if loss != "zero-one":
-        lines = product(_LOG_ODDS_SCALES, _LOG_ODDS_SHIFTS)
-        return [Probability(scale=scale, shift=shift) for scale, shift in lines], True
+        return [Probability()], True, True
     seen = scan(source, partial(_distinct, score))
-    if threshold is None and (score.logits or (seen.low >= 0 and seen.high <= 1)):
+    has_odds = score.logits or (seen.low >= 0 and seen.high <= 1)
+    if threshold is None and has_odds:
         threshold = score.even
     cuts = _thresholds(seen, threshold, score.lower_is_positive) if len(seen.values) else [0.5]
-    return [Above(threshold=cut) for cut in cuts], threshold is not None
+    return [Above(threshold=cut) for cut in cuts], threshold is not None, has_odds
 
 
 def _thresholds(seen: Distinct, own: float | None, lower_is_positive: bool) -> list[float]:
@@ -101,9 +103,9 @@ def _thresholds(seen: Distinct, own: float | None, lower_is_positive: bool) -> l
     quantiles = np.quantile(seen.values, np.linspace(0, 1, _QUANTILES + 1))
     gaps = np.diff(quantiles)
     crowded = (gaps > 0) & (gaps < step)
-    cuts = {_short(cut, step) for cut in np.linspace(low, high, 21)}
-    cuts |= set(map(_short, quantiles[1:][crowded], gaps[crowded]))
-    middle = _short(quantiles[_QUANTILES // 2], step) if own is None else own
+    cuts = {short(cut, step) for cut in np.linspace(low, high, 21)}
+    cuts |= set(map(short, quantiles[1:][crowded], gaps[crowded]))
+    middle = short(quantiles[_QUANTILES // 2], step) if own is None else own
     ordered = sorted(cuts | {middle}, key=lambda cut: (abs(cut - middle), cut))
     if not seen.complete:
         return ordered
@@ -125,7 +127,7 @@ def _rescalings(source: Source, roles: Roles, column: str) -> list[Candidate]:
     mean, error = total / weight, np.sqrt(squared_error / weight)
     lines = [(1.0, 0.0), *((1.0, shift * error) for shift in _SHIFTS)]
     lines += [(scale, shift) for scale in _SCALES for shift in (0.0, (1 - scale) * mean)]
-    rounded = (Amount(scale=scale, shift=_short(shift, error / 8)) for scale, shift in lines)
+    rounded = (Amount(scale=scale, shift=short(shift, error / 8)) for scale, shift in lines)
     return list(dict.fromkeys(rounded))
 
 
@@ -135,8 +137,3 @@ def _score_sums(roles: Roles, column: str, batch: Batch) -> Floats:
     with np.errstate(over="ignore"):
         errors = np.nansum(weight * (score - label) ** 2)
     return np.array([weight.sum(), (weight * score).sum(), errors])
-
-
-def _short(value: float, step: float) -> float:
-    """The value, to a tenth of the step or finer."""
-    return round(float(value), 1 - int(np.floor(np.log10(step or 1)))) + 0.0

@@ -98,7 +98,7 @@ def gather_losses(source: Source, task: PredictionTask, families: GroupFamilies)
     sample = sample.spread()
     rows = _placed(sample, cells, len(task.candidates))
     by_cell.table[2] *= rows.design_effect
-    losses = GroupLosses.of(groups, by_cell, rows)
+    losses = replace(GroupLosses.of(groups, by_cell, rows), own=task.own, grain=task.grain)
     return Gathered(losses, families, axes, sample.folds(FOLDS), summed.largest)
 
 

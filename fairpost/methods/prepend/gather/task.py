@@ -30,6 +30,7 @@ class PredictionTask:
     loss: str
     candidates: Sequence[Candidate]
     own: int | None  # the candidate that is the user's one model, unchanged
+    fits_lines: bool = False  # more candidates are to be fitted to the score
 
     @cached_property
     def frame(self) -> Frame:
@@ -49,6 +50,11 @@ class PredictionTask:
     @cached_property
     def names(self) -> list[str]:
         return [candidate.name(self.frame) for candidate in self.candidates]
+
+    @property
+    def grain(self) -> float:
+        """A right model loses t times this, in all, to another with a chance of at most e^-t."""
+        return {"log": 1.0, "squared": 0.5}.get(self.loss, 0.0) if self.roles.classes else 0.0
 
     def labels(self, batch: Batch) -> tuple[Any, Mask]:
         """Each row's class or amount, and whether it has one: [rows] each."""
@@ -93,8 +99,8 @@ def _of_score(source: Source, options: PrependOptions, task: str | None) -> Pred
     roles = require_score(source, found)
     loss = _loss(options, roles.classes)
     require_right_way(source, roles)
-    candidates, first_is_own = from_score(source, roles, loss, options.threshold)
-    return PredictionTask(roles, loss, candidates, 0 if first_is_own else None)
+    candidates, first_is_own, fits_lines = from_score(source, roles, loss, options.threshold)
+    return PredictionTask(roles, loss, candidates, 0 if first_is_own else None, fits_lines)
 
 
 def _of_columns(

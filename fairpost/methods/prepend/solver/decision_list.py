@@ -1,6 +1,6 @@
 """Prepend (Tosh and Hsu, first algorithm).
 
-    f = the best candidate overall
+    f = the best candidate overall, or the user's one model unless that is beaten beyond luck
     while some (g, h) has excess = loss(f | g) - loss(h | g) - epsilon(g) >= 0 and a positive gain:
         f = "if g then h, else f" for the pair with the largest excess
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from fairpost.methods.prepend.solver.groups import EVERYONE
 from fairpost.methods.prepend.solver.losses import GroupLosses, SampledRows, divide
-from fairpost.methods.prepend.solver.tolerance import Spread
+from fairpost.methods.prepend.solver.tolerance import Spread, model_stands
 from fairpost.tables.arrays import Floats, Ints
 
 
@@ -53,7 +53,7 @@ def prepend(losses: GroupLosses, epsilon: Floats | float, spread: Spread | None 
     cell_loss, weight = losses.by_cell.loss, losses.by_group.weight
     current = cell_loss[losses.start].copy()
     loss = losses.by_group.loss[losses.start].copy()
-    added = [EVERYONE]
+    added, start = [EVERYONE], losses.start
     fired = np.zeros(len(current), np.intp)
     while (group := _furthest_behind(losses, divide(loss, weight), epsilon, spread)) is not None:
         candidate = int(losses.best[group])
@@ -61,6 +61,8 @@ def prepend(losses: GroupLosses, epsilon: Floats | float, spread: Spread | None 
         change = cell_loss[candidate, cells] - current[cells]
         loss += losses.groups.total(change[None], cells)[0]
         current[cells] = cell_loss[candidate, cells]
+        if group == EVERYONE:  # the user's model was kept at the start, and `epsilon` is tighter
+            added, start = [], candidate
         fired[cells] = len(added)
         added.append(group)
         spread = spread and spread.after(group, candidate)
@@ -68,11 +70,14 @@ def prepend(losses: GroupLosses, epsilon: Floats | float, spread: Spread | None 
     alive = np.bincount(fired, minlength=len(added)) > 0
     alive[0] = True
     groups = np.array(added)[alive][::-1]
-    return RuleList(groups, losses.best[groups], (len(groups) - np.cumsum(alive))[fired])
+    candidates = np.append(losses.best[groups[:-1]], start)
+    return RuleList(groups, candidates, (len(groups) - np.cumsum(alive))[fired])
 
 
 def adaptive_lists(losses: GroupLosses, constants: Sequence[float]) -> list[RuleList]:
-    """One list for each multiple of the luck."""
+    """One list for each multiple of the luck. None of them touches a model that stands."""
+    if model_stands(losses):
+        return [prepend(losses, np.inf)] * len(constants)
     spread = Spread.of(losses, losses.sample.loss[losses.start])
     return [prepend(losses, constant, spread) for constant in constants]
 

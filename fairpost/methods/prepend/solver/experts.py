@@ -19,7 +19,7 @@ import numpy as np
 
 from fairpost.methods.prepend.solver.groups import EVERYONE, OverlappingGroups
 from fairpost.methods.prepend.solver.losses import GroupLosses, LossSums, SampledRows, divide
-from fairpost.methods.prepend.solver.tolerance import Spread
+from fairpost.methods.prepend.solver.tolerance import Spread, model_stands
 from fairpost.policies.kinds.experts import STAGES, mixed_chances
 from fairpost.tables.arrays import Floats, Ints
 
@@ -50,6 +50,10 @@ class ExpertMixture:
 def hedge(losses: GroupLosses) -> ExpertMixture:
     """Run multiplicative weights once over the rows."""
     groups, by_group = losses.groups, losses.by_group
+    if model_stands(losses):
+        alone = np.zeros((STAGES, groups.count + 1, len(losses.mean_loss)))
+        alone[:, EVERYONE, losses.start] = 1
+        return ExpertMixture(groups, alone)
     pieces = _pieces(losses.by_cell)
     rate = _learning_rates(losses, pieces)
     pay = np.append(rate * divide(by_group.size, by_group.weight), 0)[:, None]

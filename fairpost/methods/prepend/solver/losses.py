@@ -4,7 +4,7 @@ Mean losses are exact: they come from sums over every row. How widely the differ
 losses spreads comes from a bounded sample, which in a small file is every row too.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from fairpost.methods.prepend.solver.groups import EVERYONE, OverlappingGroups
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.features import MIN_ROWS
 
+RISK = 0.05  # the chance that a stated guarantee fails
 ROUNDING = 1e-11  # losses closer than this share of their size are equal
 
 
@@ -68,6 +69,8 @@ class GroupLosses:
     by_cell: LossSums
     by_group: LossSums
     sample: SampledRows
+    own: int | None = None  # the candidate that is the user's one model
+    grain: float = 0.0  # the multiple of L / n that the likelihood ratio allows; see tolerance.py
 
     @classmethod
     def of(cls, groups: OverlappingGroups, by_cell: LossSums, sample: SampledRows) -> "GroupLosses":
@@ -81,9 +84,8 @@ class GroupLosses:
         for total, term in zip(by_cell, terms, strict=True):
             np.subtract.at(total, out.cell, term)
         by_group = self.by_group.table - self.groups.total(terms, out.cell)
-        return GroupLosses(
-            self.groups, LossSums(by_cell), LossSums(by_group), self.sample.take(~held)
-        )
+        rest = self.sample.take(~held)
+        return replace(self, by_cell=LossSums(by_cell), by_group=LossSums(by_group), sample=rest)
 
     @cached_property
     def mean_loss(self) -> Floats:
@@ -101,10 +103,32 @@ class GroupLosses:
         """The loss of each group's best candidate: [groups]."""
         return self.mean_loss[self.best, np.arange(self.groups.count)]
 
-    @property
+    @cached_property
     def start(self) -> int:
-        """The best candidate overall."""
-        return int(self.best[EVERYONE])
+        """The best candidate overall, or the user's one model unless that is beaten beyond luck."""
+        best, own, sample = int(self.best[EVERYONE]), self.own, self.sample
+        if own is None or own == best:
+            return best
+        size = np.abs(sample.loss[own] - sample.loss[best])
+        first, second = (np.array([sample.weight @ x]) for x in (size, size * size))
+        luck = self.refuting(
+            divide(second, sample.weight.sum(keepdims=True)), divide(second, first)
+        )
+        gain = self.mean_loss[own, EVERYONE] - self.least_loss[EVERYONE]
+        return best if gain > luck[EVERYONE] else own
+
+    def luck(self, variance: Floats, usual: Floats) -> Floats:
+        """How far ahead chance can put a group's best candidate (see tolerance.py): [groups]."""
+        price = self.log_pairs / self.by_group.size
+        return np.maximum(np.sqrt(2 * variance * price) + usual * price / 3, self._ratio_bound)
+
+    def refuting(self, variance: Floats, usual: Floats) -> Floats:
+        """The gain that shows the user's model to be wrong on a group: [groups]."""
+        return self._ratio_bound if self.grain else self.luck(variance, usual)
+
+    @cached_property
+    def _ratio_bound(self) -> Floats:
+        return self.grain * (self.log_pairs - np.log(RISK)) / self.by_group.size
 
     @cached_property
     def rounding(self) -> Floats:

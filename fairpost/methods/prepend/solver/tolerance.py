@@ -6,6 +6,10 @@ can put the best of all pairs of group and candidate ahead is
     luck = sqrt(2 E[d^2] L / n) + b L / 3n,
 
 where L = log(|G||H|) and b is the usual size of d. E[d^2] is d's variance if neither is better.
+
+The rows understate both where a group happens to lack the rare label: a surer probability then
+gains a little on every row. So luck is at least (L + log 20) / n under log loss, as the likelihood
+ratio gives, and half of that under squared loss.
 """
 
 from dataclasses import dataclass
@@ -13,10 +17,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairpost.methods.prepend.solver.groups import EVERYONE
-from fairpost.methods.prepend.solver.losses import GroupLosses, divide
+from fairpost.methods.prepend.solver.losses import RISK, GroupLosses, divide
 from fairpost.tables.arrays import Floats, Ints
-
-RISK = 0.05  # the chance that the guarantee of `theoretical` fails
 
 
 def theoretical(losses: GroupLosses, largest_loss: float) -> Floats:
@@ -69,9 +71,16 @@ class Spread:
 
     def luck(self) -> Floats:
         """Bernstein's bound: [groups]."""
-        variance, usual = self.moments()
-        price = self.losses.log_pairs / self.losses.by_group.size
-        return np.sqrt(2 * variance * price) + usual * price / 3
+        return self.losses.luck(*self.moments())
+
+
+def model_stands(losses: GroupLosses) -> bool:
+    """Whether the user has one model, which no candidate beats beyond luck on any group."""
+    if losses.own is None or losses.start != losses.own:
+        return False
+    luck = losses.refuting(*Spread.of(losses, losses.sample.loss[losses.own]).moments())
+    gain = losses.mean_loss[losses.own] - losses.least_loss
+    return not (losses.large & (gain > np.maximum(luck, losses.rounding))).any()
 
 
 def _moments(losses: GroupLosses, rows: Ints, loss: Floats, former: Floats | None) -> Floats:
