@@ -1,5 +1,6 @@
 """The report for a terminal: the finding first, aligned, within 100 columns."""
 
+import re
 import textwrap
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -7,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from fairpost.errors import printable
 from fairpost.reports.cells import cell_text, is_numeric, notes
 from fairpost.reports.model import ReportData, Table, Text
+from fairpost.reports.words import NAMES
 
 WIDTH = 100
 _LABEL_WIDTH = 46
@@ -20,7 +22,10 @@ def render(report: ReportData) -> str:
         _wrapped([fact.text for fact in report.facts if fact.text]),
     ]
     blocks += [block(section) for section in report.sections if isinstance(section, Table | Text)]
-    return "\n\n".join("\n".join(lines) for lines in blocks if lines) + "\n"
+    text = "\n\n".join("\n".join(lines) for lines in blocks if lines)
+    short = [n for n in report.formulas if n in NAMES and re.search(rf"  {n}\b", text)]
+    key = _wrapped(["; ".join(f"{name} = {NAMES[name]}" for name in short)])
+    return "\n".join([text, "", *key] if key else [text]) + "\n"
 
 
 def block(section: Table | Text) -> list[str]:

@@ -47,7 +47,7 @@ NAMES = {
     "bias": "mean error",
     "r2": "share of variance explained",
     "sum": "total",
-    "std": "standard deviation of",
+    "std": "standard deviation",
 }
 _ACROSS = {
     "gap": "gap in",
@@ -60,6 +60,10 @@ _ACROSS = {
 _SIGNS = {"<": "under", "<=": "at most", ">": "over", ">=": "at least", "==": "exactly"}
 _WORD = re.compile(r"(?!(yes|no|true|false)$)[^\W\d_]{2}[^=]*", re.IGNORECASE)
 _NOISE = 1e-10
+
+
+def plain_name(metric: str) -> str:
+    return NAMES.get(metric, metric.replace("_", " "))
 
 
 def named(expression: Expression, classes: Classes | None) -> str:
@@ -172,6 +176,8 @@ def _name(node: Node, classes: Classes | None) -> str | None:
         case ByGroup(operator, inner, columns, _, within) if name := _name(inner, classes):
             strata = f" within {column_words(within)}" if within else ""
             return f"{_ACROSS[operator]} {name} by {column_words(columns)}{strata}"
+        case Operation("before", (inner,)) if name := _name(inner, classes):
+            return f"earlier {name}"
         case Operation("/" | "-" | "max" | "min" as operator, operands):
             names = [_name(operand, classes) for operand in operands]
             simple = not any(isinstance(operand, Operation) for operand in operands)
@@ -186,9 +192,9 @@ def _name(node: Node, classes: Classes | None) -> str | None:
 
 
 def _metric_name(metric: Metric, classes: Classes | None) -> str:
-    name, of_class = NAMES.get(metric.name, metric.name.replace("_", " ")), metric.of_class
+    name, of_class = plain_name(metric.name), metric.of_class
     if metric.amount:
-        return f"{name} {metric.amount.text}"
+        return f"{name}{' of' if metric.name == 'std' else ''} {metric.amount.text}"
     if metric.name == "selection_rate":
         # To be selected sounds good, so a decision that is not favorable goes by its name.
         if (
@@ -215,6 +221,8 @@ def _unit(node: Node) -> str:
             return _unit(inner)
         case Operation("-", (first, second)) if _unit(first) and _unit(first) == _unit(second):
             return " points"
-        case Operation("min" | "max" | "abs", operands) if len(set(map(_unit, operands))) == 1:
+        case Operation("min" | "max" | "abs" | "before", operands) if (
+            len(set(map(_unit, operands))) == 1
+        ):
             return _unit(operands[0])
     return ""

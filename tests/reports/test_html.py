@@ -14,6 +14,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fairpost.errors import FairpostError
 from fairpost.metrics.verdicts import Figure
 from fairpost.reports.html import curves, render, strips
 from fairpost.reports.html.axis import Axis
@@ -37,6 +38,7 @@ const survey = frame => {
   };
   return {
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+    clipped: all(".scroll").filter(box => box.scrollWidth > box.clientWidth + 1).length,
     collisions: ticks.filter(a => ticks.some(b => a !== b && meet(a, b))).length,
     squashed: all("svg[role=img]").map(box).filter(b => b.width < 50 || b.height < 15).length,
     plots: all("figure").length,
@@ -148,6 +150,23 @@ def test_empty_sections_render():
     assert re.findall("<h2>(.*)</h2>", page) == ["No rows", "No lines", "No bars"]
 
 
+def test_a_page_has_a_title_and_the_date_of_the_run(monkeypatch):
+    report = Report("report", ["A finding."], [Fact("input", "in/hires.csv")], [])
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "1700000000")
+    assert "<h1>Audit of decisions: hires.csv</h1>" in render(report)
+    assert "<time>2023-11-14</time>" in render(report)
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "yesterday")
+    with pytest.raises(FairpostError, match="SOURCE_DATE_EPOCH"):
+        render(report)
+
+
+def test_a_wide_table_is_split_and_not_clipped(browse):
+    columns = ["group", *(f"figure {index}" for index in range(30))]
+    table = Table("t", "T", columns, [["Native American", *[Figure(0.5, 0.25, 0.75)] * 30]])
+    _, desk = browse(render(report_of(table)))
+    assert not desk["clipped"] and desk["text"].count("0.5000") == 30
+
+
 def test_points_stand_at_their_values_and_markup_stays_text(browse):
     odd = '"><img src=x><i>{{ 1 }}</title></svg>\x1b[31m' + "long" * 30
     rows = [[odd, Figure(0.25, 0.0, 0.5)], ["b", Figure(0.75, 0.5, 1.0)]]
@@ -164,7 +183,7 @@ def test_points_stand_at_their_values_and_markup_stays_text(browse):
         assert_tidy(seen)
         assert seen["points"] == pytest.approx([0.25, 0.75], abs=0.01)
         assert not {"img", "i", "script"} & set(seen["tags"])
-        assert seen["text"].split("\n")[2].startswith('"><img src=x><i>{{ 1 }}')
+        assert seen["text"].split("\n\n")[2].startswith('"><img src=x><i>{{ 1 }}')
 
 
 @pytest.mark.parametrize("groups", [2, 60])
@@ -185,7 +204,9 @@ def test_every_command_gives_a_tidy_page_on_a_phone_and_a_desk(fairpost, sample,
     for command in commands:
         fairpost(*command, "rows.parquet", "--group", "region", "--report", f"{command[0]}.html")
     pages = [Path(f"{command[0]}.html").read_text("utf-8") for command in commands]
-    for seen in browse(*pages):
+    surveys = browse(*pages)
+    assert not any(seen["clipped"] for seen in surveys[1::2])
+    for seen in surveys:
         assert_tidy(seen)
         assert seen["plots"] >= 1
         assert f"Region {groups - 1}" in seen["text"]

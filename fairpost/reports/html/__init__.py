@@ -8,10 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from fairpost.errors import printable
 from fairpost.metrics.verdicts import Figure
 from fairpost.reports import cells
-from fairpost.reports.html import curves, strips
+from fairpost.reports.html import curves, heading, strips, tables
 from fairpost.reports.model import Bars, Chart, ReportData, Section, Table, Text
-
-_SHORT_TEXT = 18  # characters; a column with longer text is kept from folding into a sliver
 
 
 def render(report: ReportData) -> str:
@@ -27,16 +25,6 @@ def _pictures_first(sections: Sequence[Section]) -> list[Section]:
     return [*first, *(s for s in sections if not any(s is moved for moved in first))]
 
 
-def _column_classes(table: Table) -> list[str]:
-    def classes(column: int) -> str:
-        if column >= table.labels and cells.is_numeric(table, column):
-            return "number"
-        lengthy = any(len(cells.cell_text(row[column])) > _SHORT_TEXT for row in table.rows)
-        return ("name" if column < table.labels else "words") + (" lengthy" if lengthy else "")
-
-    return [classes(column) for column in range(len(table.columns))]
-
-
 @cache
 def _page() -> Template:
     environment = Environment(
@@ -47,9 +35,9 @@ def _page() -> Template:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals.update(cells=cells, curves=curves, strips=strips)
-    environment.filters.update(
-        printable=printable, column_classes=_column_classes, kind=lambda value: type(value).__name__
+    environment.globals.update(
+        cells=cells, curves=curves, heading=heading, strips=strips, tables=tables
     )
+    environment.filters.update(printable=printable, kind=lambda value: type(value).__name__)
     environment.tests.update(figure=lambda cell: isinstance(cell, Figure))
     return environment.get_template("page.html")

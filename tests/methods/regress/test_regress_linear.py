@@ -165,7 +165,8 @@ def test_the_first_line_says_who_pays_and_apply_repeats_the_fit(fairpost, sample
     fit = ("regress", crime, "--using", "group", "--policy", "p.json", "-o", "fit.csv")
     first = fairpost(*fit, "--format=json").json()["findings"][0]
     assert first.startswith("The mean prediction shifts by") and "No group is worse off." in first
-    assert fairpost(*fit, "--require", gap).stdout.startswith("Who pays: group = fewer_black")
+    first = fairpost(*fit, "--require", gap, "--format=json").json()["findings"][0]
+    assert first.startswith("The decisions meet") and "Who pays: group = fewer_black" in first
     fairpost("check", "fit.csv", "--require", gap)
     with open("fit.csv") as written:
         assert fairpost("apply", "p.json", crime).stdout == written.read()
