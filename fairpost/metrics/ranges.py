@@ -7,6 +7,7 @@ an interval, and N cancels where it should: `fp / count` lies from 0 to 1.
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -53,8 +54,24 @@ def _range(node: Node, classes: int | None) -> Range:
             return _compared(operator, _of_some_rows(_range(inner, classes)))
         case Operation("-" | "/" as operator, (left, right)) if left == right:
             return Range(0, 0) if operator == "-" else Range(1, 1)
+        case Operation("/", (part, whole)) if _is_part(part, whole, classes):
+            return Range(0, 1)
         case Operation(operator, operands):
             return _operation(operator, [_range(operand, classes) for operand in operands])
+
+
+def _is_part(part: Node, whole: Node, classes: int | None) -> bool:
+    """As `tp` is of `tp + fp`, and `fp[sex == "F"]` of `fp`."""
+    if isinstance(part, Subset) and isinstance(whole, Metric) and part.inner == whole:
+        return CATALOGUE[whole.name].counts
+    terms = _terms(whole)
+    return _terms(part) <= terms and all(_range(term, classes).low >= 0 for term in terms)
+
+
+def _terms(node: Node) -> Counter[Node]:
+    if isinstance(node, Operation) and node.operator == "+":
+        return sum(map(_terms, node.operands), Counter())
+    return Counter([node])
 
 
 def _of_some_rows(inner: Range) -> Range:

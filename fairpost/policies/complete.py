@@ -69,6 +69,9 @@ class Complete:
         policy, form, tests = self.policy, self.policy.lowered, []
         if form.unseen is not None and policy.refuses(unseen):
             tests.append(~form.unseen)
+        for feature in policy.only_named(unseen):
+            named = feature.values or ()
+            tests.append(inputs.value_of(feature.column, named) < len(named))
         if policy.expects_probabilities and not allow_drift:
             off = inputs.score(policy.required_scores()) - 0.5
             tests += [off <= OFF_SCALE, off >= -OFF_SCALE]

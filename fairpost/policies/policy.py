@@ -21,6 +21,7 @@ from fairpost.tables.arrays import Floats, Hashes, Mask
 from fairpost.tables.batch import Batch
 from fairpost.tables.classes import Classes
 from fairpost.tables.dates import PERIODS
+from fairpost.tables.features import Feature
 from fairpost.tables.keys import fingerprints
 from fairpost.tables.numbers import number_text
 
@@ -146,11 +147,21 @@ class PolicyDefinition(Frame, frozen=True, kw_only=True, dict=True):
         """Whether a value that the fit never saw is refused, under this --unseen."""
         return unseen == "refuse" if unseen else not self.rules.falls_through
 
+    def only_named(self, unseen: str | None) -> list[Feature]:
+        """The features that must hold one of their categories, under this --unseen.
+
+        A feature keeps no trace of a rare category, so one cannot be told from an unseen one.
+        """
+        features = self.rules.inputs() if unseen == "refuse" else ()
+        return [one for one in features if one.values is not None and not one.flags]
+
     def decide(self, batch: Batch, *, unseen: str | None = None) -> Decided:
         """`unseen` is "refuse" or "pooled", for rows with values that the fit never saw.
 
         By default they are refused, unless the rules let them fall through.
         """
+        for feature in self.only_named(unseen):
+            feature.refuse_others(batch)
         choice = self._choose(batch.as_spelled(self.spelled))
         if self.refuses(unseen) and choice.unseen is not None and choice.unseen.any():
             raise FairpostError(

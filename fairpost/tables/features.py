@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote
-from fairpost.names import canonical, reading_order
+from fairpost.names import canonical, describe, reading_order
 from fairpost.tables.arrays import Floats, Mask
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories, rows_by_value
@@ -59,6 +59,17 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
         axis = shared_axis(batch, GroupColumns(self.column, "flags", (self.column,), named))
         places = Categories(np.arange(len(values)), values).lookup(axis.groups)
         return np.vstack([axis.shares, np.zeros(len(batch), bool)])[places].astype(bool, copy=False)
+
+    def refuse_others(self, batch: Batch) -> None:
+        """Refuse a category that has no column."""
+        axis = batch.categories(self.column)
+        if (others := axis.lookup(self.values or ()) < 0).any():
+            row = int(others.argmax())
+            cell = describe([self.column], [axis.levels[axis.codes[row]]])
+            raise FairpostError(
+                f"{batch.place(row)}: the fit saw {quote(cell, 200)} in under ten rows, or never. "
+                "Fix the value, fit again, or drop --unseen refuse."
+            )
 
     def encode(self, numbers: Floats) -> Floats:
         """[its columns, rows]"""

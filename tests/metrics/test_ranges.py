@@ -32,6 +32,8 @@ ROWS = pa.table(
         ("25 > selection_rate", "selection_rate < 0.25"),
         ("0.1 <= selection_rate <= 25", "selection_rate <= 0.25"),
         ("5 <= selection_rate <= 25", "selection_rate <= 0.25"),
+        ("2 * tp / (2 * tp + fp + fn) <= 80", "<= 0.8"),
+        ('fp[g == "a"] / fp <= 25', "<= 0.25"),
         ("fp / count <= 2", "fp / count <= 0.02"),
         ('abs(tpr[g == "a"] - tpr) <= 2', "<= 0.02"),
         ('tpr[g == "a"] - tpr >= -5', ">= -0.05"),
@@ -82,6 +84,9 @@ def test_only_a_gate_refuses_the_very_end(text):
         "0.8 <= impact_ratio(g) <= 1.25",
         'tpr[g == "a"] / tpr[g == "b"] <= 1.25',
         'count / count[g == "a"] <= 5',
+        "(tp + tp) / (tp + fp) <= 1.5",
+        "tp / (tp + mcc) <= 1.5",
+        'fpr[g == "a"] / fpr <= 1.25',
         "tp(of=old) <= count",
         "gap(mse, by=g) <= 5",
         "log_loss <= 2",
@@ -93,8 +98,11 @@ def test_what_can_fail_is_allowed(text):
     refuse_idle([text], gate=True)
 
 
+NEED_MORE = ("churn", "bpsn_auc", "bnsp_auc")  # a column, or a group
 NAMES = [
-    n for n, d in CATALOGUE.items() if d.family not in ("regression", "amount") and n != "churn"
+    n
+    for n, d in CATALOGUE.items()
+    if d.family not in ("regression", "amount") and n not in NEED_MORE
 ]
 EXPRESSIONS = st.recursive(
     st.sampled_from([*NAMES, "churn(old)", "count", "tp", "fp(of=old)", "2", "(-0.5)"]),
@@ -103,6 +111,7 @@ EXPRESSIONS = st.recursive(
         st.builds("({} ** {})".format, inner, st.sampled_from([-2, -1, 0.5, 2, 3])),
         st.builds("{}({}, {})".format, st.sampled_from(["min", "max"]), inner, inner),
         st.builds("{}({}, by=g)".format, st.sampled_from(["gap", "ratio", "geomean"]), inner),
+        st.builds("({0} / ({0} + {1}))".format, inner, inner),
         st.builds("abs({})".format, inner),
         st.builds("({})[score > 0.3]".format, inner),
     ),

@@ -158,3 +158,20 @@ def test_many_features_and_cells(engine):
     columns = {name: random.normal(size=50) for name in ["score", *names]}
     rows = pa.table(columns | {"zone": [f"Zone {n * 41}" for n in range(50)], "place": range(50)})
     assert_same_in_sql(engine, Example(policy, rows), rows)
+
+
+def test_refusing_unseen_values_reaches_a_features_categories(engine):
+    random = np.random.default_rng(0)
+    score, zone = random.uniform(size=600), random.choice(["a", "b"], 600)
+    rows = pa.table({"score": score, "zone": zone, "label": (random.uniform(size=600) < score) * 1})
+    policy = fp.constrain(rows, feature="zone", require="recall >= 0.5").policy
+    new = pa.table({"score": [0.99, 0.99], "zone": ["A", "c"]})
+    assert decisions(engine, policy, new) == [1, 1]
+    assert decisions(engine, policy, new, unseen="refuse") == [1, None]
+    assert policy.decide(new.to_pylist()[0], unseen="refuse") == 1
+    for refused in (
+        lambda: policy.apply(new, unseen="refuse"),
+        lambda: policy.decide(new.to_pylist()[1], unseen="refuse"),
+    ):
+        with pytest.raises(fp.FairpostError, match=r'"zone = c" in under ten rows, or never'):
+            refused()

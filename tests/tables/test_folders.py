@@ -276,3 +276,10 @@ def test_one_file_gets_types_that_hold_every_part():
     pq.write_table(first.set_column(2, "x", [[2**53 + 1]]), "in/c.parquet")
     with pytest.raises(fp.FairpostError, match=r'in/c\.parquet: column "x"'):
         decide("in", "out.parquet")
+
+
+def test_a_run_that_fails_leaves_no_new_folder():
+    put("rows.csv", ROWS + "3,oops\n")
+    with pytest.raises(fp.FairpostError, match="oops"):
+        decide("rows.csv", "out/")
+    assert not Path("out").exists()

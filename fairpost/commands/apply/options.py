@@ -28,7 +28,7 @@ class ApplyOptions(GroupingOptions, RowOptions, GateOptions):
 
     unseen: Choice[Literal["refuse", "pooled"] | None] = Choice(
         "What to do with a --using value that the fit never saw: stop, or use the rule that was "
-        "fitted on all rows.",
+        "fitted on all rows. If given, refuse also stops on a --feature's rare or new category.",
         otherwise="refuse; in a prepend policy, refuse only when such rows are many",
     )
     allow_drift: Flag = Flag(

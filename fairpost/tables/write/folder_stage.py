@@ -51,8 +51,11 @@ class FolderStage(ExitStack):
                 f"{self._name} holds files that fairpost did not write. Name a new or empty folder."
             )
         if self._local:
+            is_new = not os.path.isdir(self._root)
             os.makedirs(self._root, exist_ok=True)
             self._lock()
+            if is_new:
+                self.callback(self._remove_if_empty)
         self.callback(self._leave)
         self._mark(_CLAIM, self._token)
         self.filesystem.create_dir(self.path)
@@ -79,6 +82,10 @@ class FolderStage(ExitStack):
         with suppress(OSError):
             if self._is_ours():
                 self.filesystem.delete_file(f"{self._root}/{_CLAIM}")
+
+    def _remove_if_empty(self) -> None:
+        with suppress(OSError):
+            os.rmdir(self._root)
 
     def _is_ours(self) -> bool:
         return stores.read_text(self.filesystem, f"{self._root}/{_CLAIM}") == self._token
