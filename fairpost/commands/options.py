@@ -1,7 +1,7 @@
 """The options that say what to judge, and how."""
 
 from fairpost.errors import FairpostError
-from fairpost.options.kinds import Column, Number, Whole
+from fairpost.options.kinds import Column, Number, Rows, Whole
 from fairpost.options.repeated import Columns, Pairs
 from fairpost.options.shared import (
     MAX_EXCLUDED,
@@ -27,6 +27,9 @@ class JudgingOptions(ActionOptions, ClassOptions, RunOptions):
     key: Columns = Columns(
         "What identifies the person, where one can have several rows. Intervals then count people.",
         otherwise="each row is a person",
+    )
+    against: Rows = Rows(
+        "The rows of an earlier period, judged in the same way. before(EXPR) is the figure on them."
     )
 
     def check(self) -> None:

@@ -18,6 +18,7 @@ from fairpost.metrics.conditions import (
     outcomes,
     tests,
 )
+from fairpost.metrics.earlier import past, present
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally, other_axis
 from fairpost.metrics.membership import Scope
 from fairpost.metrics.multicalibration import denoised
@@ -30,6 +31,7 @@ from fairpost.metrics.terms import (
     Apply,
     Background,
     Constant,
+    Earlier,
     Rate,
     Term,
     Total,
@@ -53,6 +55,7 @@ class Formula:
     weighted: Term | None = None  # the weighted estimate, where groups are known by probability
     scores: frozenset[str] = frozenset()  # those that it reads; "" is the model's own
     span: tuple[float, float] = (-np.inf, np.inf)  # of the values that it can take
+    earlier: "Formula | None" = None  # all that it reads of the earlier rows, as one formula
 
     @cached_property
     def amounts(self) -> tuple[str, ...]:
@@ -151,13 +154,33 @@ def bind(
     except FairpostError as error:
         raise FairpostError(f"in {quote(expression.text)}: {error}") from None
     weighted = None
-    if tallied.least_squares and tallied.probable(binder.used):
+    if tallied.least_squares and tallied.probable(binder.used | binder.used_earlier):
         weighted = bind(expression, tallied.weighted, decision=decision, by=by, strict=False).term
+    earlier = None
+    if read := past([expression]):
+        inner = Apply("+", tuple(t.inner for t in walk(term) if isinstance(t, Earlier)))
+        axes = frozenset(binder.used_earlier)
+        earlier = Formula(inner, _earlier_rows(tallied), axes, scores=_scores(read[0]))
+    scores = _scores(present(expression))
+    span = range_of(expression.node, len(tallied.classes) if tallied.classes else None)
+    axes = frozenset(binder.used)
+    return Formula(term, tallied, axes, weighted, scores, (span.low, span.high), earlier)
+
+
+def _scores(expression: language.Expression) -> frozenset[str]:
     metrics = (n for n in language.walk(expression.node) if isinstance(n, language.Metric))
     scored = (m for m in metrics if CATALOGUE[m.name].family in ("score", "ranking"))
-    scores = frozenset(canonical(metric.of_score or "") for metric in scored)
-    span = range_of(expression.node, len(tallied.classes) if tallied.classes else None)
-    return Formula(term, tallied, frozenset(binder.used), weighted, scores, (span.low, span.high))
+    return frozenset(canonical(metric.of_score or "") for metric in scored)
+
+
+def _earlier_rows(tallied: LabelledTally) -> LabelledTally:
+    """Read as these rows are: with the same favorable class, and by the same estimate."""
+    earlier = tallied.earlier
+    if earlier is None:
+        raise FairpostError("before() needs --against FILE.")
+    if earlier.classes is not tallied.classes:
+        earlier = replace(earlier, classes=tallied.classes)
+    return earlier if tallied.least_squares else earlier.weighted
 
 
 @dataclass(frozen=True)
@@ -169,12 +192,15 @@ class _Binder:
     conditions: tuple[Condition, ...] = ()  # of the enclosing subsets
     cut: frozenset[str] = frozenset()  # the axes on which the scope has picked its entries
     around: Callable[[], Background] | None = None  # what the scope was last picked from
+    steps: tuple[language.Subset | Sequence[str], ...] = ()  # the subsets and groupings so far
+    used_earlier: set[str] = field(default_factory=set)
 
     def among(self, columns: Sequence[str], scope: Scope, owner: Ints) -> "_Binder":
         """The binder for groups of these columns, each within its `owner` among the parts."""
         axes = list(map(canonical, columns))
         self.used.update(axes)
-        return self._inside(axes, scope, lambda: ~self.tallied.unknown(axes), owner)
+        inside = self._inside(axes, scope, lambda: ~self.tallied.unknown(axes), owner)
+        return replace(inside, steps=(*self.steps, columns))
 
     def _inside(
         self, axes: Iterable[str], scope: Scope, known: Callable[[], Mask], owner: Ints
@@ -188,19 +214,59 @@ class _Binder:
         match node:
             case language.Number(value):
                 return Constant(value, len(scope))
+            case language.Operation(language.EARLIER, (inner,)):
+                return self._earlier(inner, scope)
             case language.Operation(operator, operands):
                 return Apply(operator, tuple(self.term(operand, scope) for operand in operands))
-            case language.Subset(inner, condition, text):
-                true, false = outcomes(condition, self._axis)
-                axes = (axis_of(test, self.tallied, self.decision) for test in tests(condition))
-                inside = self._inside(axes, scope, lambda: true | false, np.arange(len(scope)))
-                inside = replace(inside, conditions=(*self.conditions, condition))
-                subset = scope.where(true)
-                return inside.term(inner, subset.named([_joined(n, text) for n in scope.names]))
+            case language.Subset(inner):
+                inside, subset = self._subset(node, scope)
+                return inside.term(inner, subset)
             case language.ByGroup():
                 return self._across(node, scope)
             case language.Metric():
                 return self._metric(node, scope)
+
+    def _subset(self, node: language.Subset, scope: Scope) -> tuple["_Binder", Scope]:
+        true, false = outcomes(node.condition, self._axis)
+        axes = (axis_of(test, self.tallied, self.decision) for test in tests(node.condition))
+        inside = self._inside(axes, scope, lambda: true | false, np.arange(len(scope)))
+        conditions, steps = (*self.conditions, node.condition), (*self.steps, node)
+        subset = scope.where(true).named([_joined(name, node.text) for name in scope.names])
+        return replace(inside, conditions=conditions, steps=steps), subset
+
+    def _earlier(self, node: language.Node, scope: Scope) -> Term:
+        """The same subsets and groups of the earlier rows, matched by their values."""
+        old = _Binder(_earlier_rows(self.tallied), self.decision, False, self.used_earlier)
+        old, old_scope, old_values = old._retraced(self.steps, small=False)
+        _, own, values = _Binder(self.tallied, self.decision, False)._retraced(self.steps, True)
+        places = {value: place for place, value in enumerate(old_values)}
+        by_name = {name: places.get(v, -1) for name, v in zip(own.names, values, strict=True)}
+        place = np.array([by_name[name] for name in scope.names], np.intp)
+        inner = old.term(node, old_scope)
+        found = np.append(evaluate(inner, old.tallied.tally.mass), np.nan)
+        return Earlier(inner, place, found[place], scope.names)
+
+    def _retraced(
+        self, steps: Sequence[language.Subset | Sequence[str]], small: bool
+    ) -> tuple["_Binder", Scope, list[tuple[str, ...]]]:
+        """Where these steps lead, and each part's canonical group values."""
+        binder, scope = self, everyone(self.tallied)
+        values: list[tuple[str, ...]] = [()]
+        for step in steps:
+            if isinstance(step, language.Subset):
+                binder, scope = binder._subset(step, scope)
+                continue
+            groups = grouping(self.tallied, step, scope, binder.cut)
+            kept = ~groups.small | small
+            values = [
+                (*values[groups.owner[group]], *map(canonical, groups.values[group]))
+                for group in np.flatnonzero(kept).tolist()
+            ]
+            binder, scope = (
+                binder.among(step, scope, groups.owner[kept]),
+                groups.pieces.choose(kept),
+            )
+        return binder, scope, values
 
     def _axis(self, test: Test) -> Categories:
         self.used.add(axis_of(test, self.tallied, self.decision))

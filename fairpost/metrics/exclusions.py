@@ -51,7 +51,7 @@ def reaches(
     match node:
         case language.Metric():
             yield node, reach
-        case language.Operation(_, operands):
+        case language.Operation(operator, operands) if operator != language.EARLIER:
             for operand in operands:
                 yield from reaches(operand, tallied, reach)
         case language.Subset(inner, condition, text):

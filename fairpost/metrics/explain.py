@@ -1,7 +1,7 @@
 """Why a formula is undefined, which groups set its value, and which rows it leaves out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from fairpost.metrics.terms import (
     Across,
     Apply,
     Denoised,
+    Earlier,
     Ranked,
     Rate,
     Term,
@@ -55,6 +56,11 @@ def reasons(formula: Formula, parts: list[int], mass: Floats | None = None) -> l
                 return text
             case Denoised(inner):
                 return why(inner, part)
+            case Earlier(inner, place, _, names):
+                if place[part] < 0 or formula.earlier is None:
+                    return _where("too few earlier rows", names[part])
+                cause = reasons(replace(formula.earlier, term=inner), [int(place[part])])[0]
+                return f"in the earlier rows, {cause}"
             case Rate() | Ranked():
                 if term not in lacks:
                     lacks[term] = _lacking(term, formula)
@@ -133,6 +139,8 @@ def too_little_to_pass(formula: Formula) -> str | None:
             rows = "rows with the amount" if term.summed else "labelled rows"
             rows = "rows" if term.among.all() else rows
             return _where(f"no {rows}", term.scope.names[empty.argmax()])
+    if formula.earlier and (cause := too_little_to_pass(formula.earlier)):
+        return f"in the earlier rows, {cause}"
     return None
 
 

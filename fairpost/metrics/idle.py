@@ -15,7 +15,7 @@ _ROUNDING = 1e-15  # of a limit: the ranges are floats
 def refuse_idle(texts: Iterable[str], *, gate: bool, classes: int | None = None) -> None:
     """A `gate` also refuses a limit at the very end of the range, which a fit may loosen to."""
     for text in texts:
-        chain = parse_requirements([text])
+        chain = parse_requirements([text], earlier=True)
         working = [link for link in chain if not _is_idle(link, gate, classes)]
         for link in (link for link in chain if link not in working):
             meant = _as_percentage(link, classes)

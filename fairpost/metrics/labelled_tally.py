@@ -59,6 +59,7 @@ class LabelledTally:
     pieces: Mapping[str, Pieces] = field(default_factory=dict)  # by axis of flags or probabilities
     least_squares: bool = True  # else groups known by probability get the weighted estimate
     repeated: bool = False  # some key has several rows, so intervals go by the tally's buckets
+    earlier: "LabelledTally | None" = None  # of the rows that `before(…)` reads
 
     def __post_init__(self) -> None:
         for axis, column in self.columns.items():

@@ -15,6 +15,7 @@ from fairpost.metrics.syntax import ARITHMETIC, COMPARISONS, Syntax
 from fairpost.names import distinct
 
 ACROSS = ("gap", "ratio", "min", "max", "mean", "geomean")
+EARLIER = "before"  # the operation that takes its figure on the rows of --against
 _MAX_POWER = 100
 
 
@@ -36,7 +37,7 @@ class Metric:
 
 @dataclass(frozen=True)
 class Operation:
-    operator: str  # + - * / ** abs min max
+    operator: str  # + - * / ** abs min max, or EARLIER
     operands: tuple[Node, ...]
 
 
@@ -89,14 +90,32 @@ def walk(node: Node) -> Iterator[Node]:
         yield from walk(node.inner)
 
 
-def parse_expression(text: str) -> Expression:
+def reads_earlier(node: Node) -> bool:
+    return any(isinstance(n, Operation) and n.operator == EARLIER for n in walk(node))
+
+
+def parse_expression(text: str, *, earlier: bool = False) -> Expression:
+    """`earlier` says that the run has the rows that `before(…)` reads."""
     syntax = Syntax(text)
-    return Expression(text, _node(syntax, syntax.tree()))
+    return _allowed(Expression(text, _node(syntax, syntax.tree())), earlier)
 
 
-def parse_requirements(texts: Iterable[str]) -> list[Requirement]:
+def parse_requirements(texts: Iterable[str], *, earlier: bool = False) -> list[Requirement]:
     """A chain such as `0.1 <= selection_rate <= 0.2` gives one requirement per sign."""
-    return [requirement for text in texts for requirement in _requirements(Syntax(text))]
+    found = [requirement for text in texts for requirement in _requirements(Syntax(text))]
+    for requirement in found:
+        _allowed(requirement.difference, earlier)
+    return found
+
+
+def _allowed(expression: Expression, earlier: bool) -> Expression:
+    syntax = Syntax(expression.text)
+    if not earlier and reads_earlier(expression.node):
+        syntax.fail("before() needs the earlier rows. Give report or check --against FILE.")
+    for node in walk(expression.node):
+        if isinstance(node, ByGroup) and node.within and reads_earlier(node):
+            syntax.fail("before() cannot stand inside a comparison with within=. Put it outside.")
+    return expression
 
 
 def _requirements(syntax: Syntax) -> Iterator[Requirement]:
@@ -159,6 +178,8 @@ def _call(syntax: Syntax, typed: str, plain: list[ast.expr], named: dict[str, as
         return _metric(syntax, name, plain, named)
     if name == MULTICALIBRATION:
         return _multicalibration(syntax, plain, named)
+    if name == EARLIER:
+        return _earlier(syntax, plain, named)
     if name in SHORTHANDS:
         return _shorthand(syntax, name, plain, named)
     if name in ACROSS and len(plain) == 1 and set(named) - {"within"} == {"by"}:
@@ -168,7 +189,7 @@ def _call(syntax: Syntax, typed: str, plain: list[ast.expr], named: dict[str, as
         return Operation(name, tuple(_node(syntax, operand) for operand in plain))
     if name in (*ACROSS, "abs"):
         syntax.fail(f"write it as {name}(tpr{' - 0.5' if name == 'abs' else ', by=sex'}).")
-    known = [*CATALOGUE, *ALIASES, *SHORTHANDS, MULTICALIBRATION, *ACROSS, "abs"]
+    known = [*CATALOGUE, *ALIASES, *SHORTHANDS, MULTICALIBRATION, *ACROSS, "abs", EARLIER]
     syntax.fail(f"no metric {quote(typed)}. {suggestion(typed, known)}")
 
 
@@ -209,6 +230,13 @@ def _shorthand(
     inner = (replace(_metric(syntax, m, [], of), adapts=name in WORST_CLASS) for m in metrics)
     parts = tuple(ByGroup(operator, metric, columns, metric.name, strata) for metric in inner)
     return parts[0] if len(parts) == 1 else Operation("max", parts)
+
+
+def _earlier(syntax: Syntax, plain: list[ast.expr], named: dict[str, ast.expr]) -> Node:
+    inner = _node(syntax, plain[0]) if len(plain) == 1 and not named else None
+    if inner is None or reads_earlier(inner) or not _has_metric(Expression("", inner)):
+        syntax.fail("before takes one figure, as in before(accuracy).")
+    return Operation(EARLIER, (inner,))
 
 
 def _multicalibration(syntax: Syntax, plain: list[ast.expr], named: dict[str, ast.expr]) -> Node:

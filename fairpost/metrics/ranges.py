@@ -100,6 +100,8 @@ def _operation(operator: str, operands: Sequence[Range]) -> Range:
             return _product(first, _reciprocal(last))
         case "**":
             return _power(first, last.low)
+        case "before":  # whose N is another
+            return first.for_any_size()
         case "abs":
             return _absolute(first)
         case "-":

@@ -6,7 +6,7 @@ Every term has one value per part of its scope, so a table of a thousand groups 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
@@ -119,7 +119,17 @@ class Denoised:
     alone: Any  # [parts]: those that are above 0 beyond chance
 
 
-Term = Constant | Total | Rate | Ranked | Undefined | Apply | Across | Denoised
+@dataclass(frozen=True, eq=False)
+class Earlier:
+    """A term of another tally, that of the earlier rows. No mass of this one moves it."""
+
+    inner: Term
+    place: Ints  # [parts]: each one's among those of `inner`; -1 where it has none
+    values: Floats  # [parts]
+    names: Sequence[str]  # [parts]
+
+
+Term = Constant | Total | Rate | Ranked | Undefined | Apply | Across | Denoised | Earlier
 HIT, SCORE_BIN = " hit", " score bin"
 
 
@@ -214,7 +224,7 @@ def _evaluate(term: Term, mass: Floats, exact: bool) -> Any:
             values = total(scope, numerator) / (bottom if exact else bottom.clip(0))
         case Ranked():
             values = ranked_values(term).reshape(-1, *[1] * (mass.ndim - 1))
-        case Denoised():
+        case Denoised() | Earlier():
             values = np.multiply.outer(term.values, np.ones(mass.shape[1:]))
         case Apply(name, operands):
             values = OPERATORS[name](*(_evaluate(operand, mass, exact) for operand in operands))

@@ -24,8 +24,7 @@ def value(rows, text, **options):
 
 def sizes(rows, column, **options):
     report = fairpost.report(rows, group=[column], **options)
-    table = next(s for s in report.sections if s.key == f"by:{column}")
-    return {row[0]: row[1] for row in table.rows}
+    return {row[0]: row[1] for row in report.table(f"by:{column}").rows}
 
 
 SPELLINGS = {

@@ -1,34 +1,42 @@
 """`check`: the gate. It passes only on evidence that every requirement holds."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+from fairpost.commands.against.report import earlier_facts
+from fairpost.commands.against.rows import EarlierRows
 from fairpost.commands.check.options import CheckOptions
 from fairpost.commands.check.report import describe
 from fairpost.commands.gate import Origin, judge_gate
 from fairpost.commands.judging import Judged
 from fairpost.commands.unused import reads_decision, reads_score, refuse_idle_grouping
-from fairpost.errors import FairpostError
+from fairpost.errors import FairpostError, quote
+from fairpost.metrics.earlier import past, present
 from fairpost.metrics.idle import refuse_idle
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.language import Requirement, parse_expression, parse_requirements
 from fairpost.metrics.minimum import GroupMinimum
-from fairpost.metrics.plan import TallyPlan, group_columns_in
+from fairpost.metrics.plan import TallyPlan, group_columns_in, metrics_in
 from fairpost.metrics.verdicts import status_of
 from fairpost.names import canonical
 from fairpost.pipeline.delivery import start
 from fairpost.pipeline.inputs import group_columns
 from fairpost.reports.assembly import Measured, assemble
 from fairpost.reports.audit import Audit
+from fairpost.reports.breakouts import breakouts
 from fairpost.reports.report import Report
 
 
 def check(data: Any, options: CheckOptions) -> Report:
     """Judge requirements on a path or a table; the report's `status` is the verdict."""
-    requirements = parse_requirements(options.require)
+    has_earlier = options.against is not None
+    requirements = parse_requirements(options.require, earlier=has_earlier)
     refuse_idle(options.require, gate=True)
-    extra = [parse_expression(text) for text in options.metric]
+    extra = [parse_expression(text, earlier=has_earlier) for text in options.metric]
     expressions = [*extra, *(requirement.difference for requirement in requirements)]
+    _refuse_one_sided(options, requirements)
+    own, earlier = [*map(present, expressions)], past(expressions)
     with start(data, options, junit=options.junit) as run:
         source = run.source
         judged = Judged.find(source, options)
@@ -38,11 +46,16 @@ def check(data: Any, options: CheckOptions) -> Report:
                 "or --threshold T."
             )
         _refuse_unread(options, requirements, judged)
-        groups = group_columns(source, options, expressions)
+        groups = group_columns(source, options, own)
         minimum = GroupMinimum.of(options)
-        plan = TallyPlan.of(source, judged.roles, expressions, groups, minimum, judged.column)
+        plan = TallyPlan.of(source, judged.roles, own, groups, minimum, judged.column)
         refuse_idle_grouping(options, plan)
+        old = EarlierRows.open(options, source, judged) if earlier else None
         tallied = judged.count(source, plan, decisions=judged.is_stated)
+        if old:
+            tallied = old.beside(tallied, plan, earlier, groups if past(extra) else ())
+            if problem := old.reversal(tallied, earlier):
+                raise FairpostError(problem)
         intervals = Intervals(options.level)
         origin = Origin(
             scored=judged.roles.scores is not None,
@@ -57,8 +70,27 @@ def check(data: Any, options: CheckOptions) -> Report:
         unasked = made - set(map(canonical, group_columns_in(expressions)))
         by_group = judged.is_stated and bool(options.group or unasked or "html" in run.formats)
         account = describe(measured, by_interval=options.confidence is not None, by_group=by_group)
+        split = breakouts(audit, extra, options.bins) if options.group or unasked else ()
+        account = replace(account, sections=[*account.sections, *split])
+        if old and tallied.earlier:
+            facts = earlier_facts(old.source.name, tallied.earlier)
+            account = replace(account, facts=[*facts, *account.facts])
         found = assemble("check", account, measured)
         return run.finish(status_of(verdicts), lambda: found).report()
+
+
+def _refuse_one_sided(options: CheckOptions, requirements: Sequence[Requirement]) -> None:
+    """With --against, a pass must be about both periods."""
+    asked = [requirement.difference for requirement in requirements]
+    if not past(asked):
+        why = "no requirement reads those rows. Add one, such as 'accuracy >= before(accuracy)'"
+        options.refuse_unused("against", why)
+    for expression in asked:
+        if not metrics_in([present(expression)]):
+            raise FairpostError(
+                f"in {quote(expression.text)}: every figure is of the earlier rows, so no new rows "
+                "could fail this. Set a figure against its before(…)."
+            )
 
 
 def _refuse_unread(

@@ -46,7 +46,7 @@ class ReportOptions(GroupingOptions, JudgingOptions):
         for name in ("reference", "within"):
             if name in self.given and not self.impact:
                 raise FairpostError(f"--{name} shapes the --impact tables. Add it.")
-        for name in ("group_probs", "group_flags", "within"):
+        for name in ("group_probs", "group_flags", "within", "against"):
             if name in self.given and self.suppress:
                 raise FairpostError(
                     f"--suppress cannot tell what the figures of {self.declared()[name].flag} "

@@ -1,9 +1,11 @@
 """`report`: metrics overall and by group, with intervals."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from fairpost.commands.against.report import with_earlier
+from fairpost.commands.against.rows import EarlierRows
 from fairpost.commands.judging import Judged, JudgedScore
 from fairpost.commands.report import contrasts
 from fairpost.commands.report.finding.find import find_groups
@@ -14,32 +16,40 @@ from fairpost.commands.report.options import ReportOptions
 from fairpost.commands.report.report import describe
 from fairpost.commands.unused import reads_score, refuse_idle_grouping
 from fairpost.errors import FairpostError, Status, listing, quote
+from fairpost.metrics.earlier import past, present
 from fairpost.metrics.intervals import Intervals
-from fairpost.metrics.language import parse_expression
+from fairpost.metrics.language import parse_expression, reads_earlier
 from fairpost.metrics.minimum import GroupMinimum
-from fairpost.metrics.plan import TallyPlan
+from fairpost.metrics.plan import TallyPlan, amounts_in
 from fairpost.pipeline.delivery import start
 from fairpost.pipeline.inputs import group_columns, wrong_way
 from fairpost.reports.assembly import Measured, assemble
 from fairpost.reports.audit import Audit
+from fairpost.reports.breakouts import breakouts
+from fairpost.reports.model import Account, Section
 from fairpost.reports.report import Report
 from fairpost.tables.classes import Classes
 from fairpost.tables.source import Source
 
 
 def report(data: Any, options: ReportOptions) -> Report:
-    expressions = [parse_expression(text) for text in options.metric]
+    has_earlier = options.against is not None
+    asked = [parse_expression(text, earlier=has_earlier) for text in options.metric]
+    expressions = [*map(present, asked)]
+    alone = [expression for expression in asked if not reads_earlier(expression.node)]
     with start(data, options) as run:
         source = run.source
         judged = _judged(source, options)
         scores = judged.roles.scores
+        old = EarlierRows.open(options, source, judged, _judged) if has_earlier else None
+        marks = old.score_bins(judged) if old else {}
         score = contrasts.score_amount(source, scores) if options.impact else None
         # Several score columns also name the classes.
         if (
             judged.column
             and scores
             and scores.width == 1
-            and not (score or reads_score(expressions))
+            and not (score or marks or reads_score(asked))
         ):
             judged.refuse_unread_score(options, "--metric")
         groups = group_columns(source, options, expressions)
@@ -53,17 +63,33 @@ def report(data: Any, options: ReportOptions) -> Report:
         searched = SearchedColumns.find(source, options.find_groups, judged)
         refuse_idle_grouping(options, plan, list(searched.numeric) if searched else ())
         warning = None if judged.column else wrong_way(source, judged.roles)
-        found = searched and find_groups(source, judged, searched, expressions, options)
-        tallied = judged.count(source, plan)
+        found = searched and find_groups(source, judged, searched, alone, options)
+        tallied = judged.count(source, replace(plan, marks={**plan.marks, **marks}))
+        if old:
+            # A tally of classes has all that the main figures need, and one of numbers may not.
+            main = Audit(tallied, groups, Intervals(options.level)).main
+            both = [*(e for e in main if amounts_in([e])), *alone]
+            tallied = old.beside(tallied, plan, [*both, *past(asked)], groups, marks)
         if options.suppress:
             from fairpost.commands.report.suppression import suppressed  # imports SciPy
 
             tallied = suppressed(tallied, groups, expressions, options.suppress)
         audit = Audit(tallied, groups, Intervals(options.level), suppress=options.suppress)
-        measured = Measured(source.name, audit, expressions, decisions=judged.fact())
+        measured = Measured(source.name, audit, asked, decisions=judged.fact())
         account = describe(measured, judged, options, warning, strata, score)
+        if options.group or options.group_probs or options.group_flags:
+            account = _with_breakouts(account, breakouts(audit, asked, options.bins))
+        if old:
+            reversal = old.reversal(tallied, [*main, *both])
+            account = with_earlier(account, audit, asked, old.source.name, reversal)
         whole = assemble("report", with_found(account, found) if found else account, measured)
         return run.finish(Status.OK, lambda: whole).report()
+
+
+def _with_breakouts(account: Account, split: Iterable[Section]) -> Account:
+    """What the user asked for comes straight after the first table."""
+    first, *rest = account.sections
+    return replace(account, sections=[first, *split, *rest])
 
 
 def _strata(source: Source, options: ReportOptions, groups: Sequence[str]) -> tuple[str, ...]:

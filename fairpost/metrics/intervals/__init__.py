@@ -5,6 +5,8 @@ per draw (`ends`), through `arithmetic`, `comparisons` of groups and `ranking` m
 are their quantiles.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from fairpost.metrics.binding import Formula
@@ -20,6 +22,7 @@ class Intervals:
     def __init__(self, confidence: float) -> None:
         self.confidence = confidence
         self._latest: tuple[object, Draws | None] | None = None
+        self._of_earlier: Intervals | None = None
 
     def of(self, formula: Formula) -> Floats:
         """[2, parts]: the lower and upper limits; NaN where there are none."""
@@ -43,4 +46,9 @@ class Intervals:
         )
         if self._latest is None or self._latest[0] != key or formula.tallied.published:
             self._latest = (key, redraw(formula, self.confidence))
-        return self._latest[1]
+        draws = self._latest[1]
+        if draws is None or formula.earlier is None:
+            return draws
+        self._of_earlier = self._of_earlier or Intervals(self.confidence)
+        earlier = self._of_earlier.draws(formula.earlier)
+        return earlier and replace(draws, earlier=earlier)

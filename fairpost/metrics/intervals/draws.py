@@ -71,6 +71,7 @@ class Draws(ABC):
     count: int
     confidence: float
     paired: bool = field(default=False, kw_only=True)  # the formula compares scores
+    earlier: Draws | None = field(default=None, kw_only=True)  # of the rows that it also reads
     _exponentials: dict[int, Floats] = field(default_factory=dict, kw_only=True)
 
     @abstractmethod

@@ -19,6 +19,7 @@ from fairpost.metrics.terms import (
     Apply,
     Constant,
     Denoised,
+    Earlier,
     Ranked,
     Rate,
     Term,
@@ -49,10 +50,20 @@ def ends_of(term: Term, draws: Draws, *, last: bool = False) -> Ends:
         case Denoised(inner, _, alone):
             low, high = ends_of(inner, draws)
             return low * alone[:, None], high
+        case Earlier() if draws.earlier:
+            return _earlier(term, draws.earlier, draws.count, last)
         case Across():
             return _across(term, draws, last)
     fixed = np.repeat(evaluate(term, draws.mass)[:, None], draws.count, axis=1)
     return fixed, fixed
+
+
+def _earlier(term: Earlier, draws: Draws, count: int, last: bool) -> Ends:
+    """Both tallies are drawn from one seed, so another order makes them independent."""
+    order = np.resize(np.random.default_rng(6).permutation(draws.count), count)
+    absent = np.full((1, draws.count), np.nan)
+    low, high = (np.vstack([end, absent]) for end in ends_of(term.inner, draws, last=last))
+    return low[term.place][:, order], high[term.place][:, order]
 
 
 def _total(term: Total, draws: Draws) -> Ends:

@@ -1,0 +1,1 @@
+"""`--against`: the rows of `report` and `check` beside those of an earlier period."""

@@ -1,0 +1,151 @@
+"""What a report says of its rows against the earlier ones."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fairpost.commands.against.stability import TENTH, Spread
+from fairpost.errors import listing
+from fairpost.metrics.binding import Grouping, bind, grouping
+from fairpost.metrics.earlier import before, change
+from fairpost.metrics.labelled_tally import LabelledTally
+from fairpost.metrics.language import ByGroup, Expression, reads_earlier
+from fairpost.metrics.verdicts import Figure, figures
+from fairpost.names import canonical, shown
+from fairpost.reports.audit import Audit
+from fairpost.reports.breakouts import can_split
+from fairpost.reports.cells import number, plural
+from fairpost.reports.model import Account, Cell, Fact, Table
+
+_SIDES = ["old", "new", "difference"]
+_SHIFTS = {0.25: "a large shift", 0.1: "a moderate shift", 0: "little shift"}
+
+
+def earlier_facts(name: str, earlier: LabelledTally) -> list[Fact]:
+    tally = earlier.tally
+    rows, skipped = earlier.rows + tally.skipped, tally.skipped
+    counts = f"{tally.rows_in(~earlier.labelled):,} with no label"
+    counts += f", {skipped:,} invalid and skipped" if skipped else ""
+    words = f"Against {plural(rows, 'earlier row')} from {name}: {counts}."
+    return [Fact("against", name, words), Fact("rows_against", rows)]
+
+
+def with_earlier(
+    account: Account, audit: Audit, asked: Sequence[Expression], name: str, reversal: str | None
+) -> Account:
+    """The account of the new rows, opened with what has changed since those of `name`."""
+    earlier = audit.tallied.earlier
+    assert earlier
+    asked = [expression for expression in asked if not reads_earlier(expression.node)]
+    expressions = list({e.text: e for e in [*asked, *audit.main]}.values())
+    gaps = [
+        Expression(f"gap({e.text}, by={c})", ByGroup("gap", e.node, (c,), e.text))
+        for c in audit.groups
+        for e in audit.main[:1]
+    ]
+    listed = {e.text: e for e in [*expressions, *gaps]}
+    changes = {text: _sides(audit, expression, None)[0] for text, expression in listed.items()}
+    level = f"{audit.intervals.confidence * 100:g}%"
+    rows: list[list[Cell]] = [[text, *sides] for text, sides in changes.items()]
+    title = f"Against {name}, with {level} intervals"
+    tables = [Table("against", title, ["metric", *_SIDES], rows)]
+    findings = [_finding(changes, name)]
+    if TENTH in earlier.tally.axes:
+        finding, table = _stability(audit, earlier)
+        findings, tables = [*findings, finding], [*tables, table]
+    else:
+        tables[0] = replace(tables[0], notes=["No stability index: both need a score column."])
+    tables += [_by_group(audit, earlier, column, expressions) for column in audit.groups]
+    if reversal:
+        findings.append(f"Warning: {reversal}")
+    return replace(
+        account,
+        findings=[*findings, *account.findings],
+        sections=[*(t for t in tables if t.rows or t is tables[0]), *account.sections],
+        facts=[*earlier_facts(name, earlier), *account.facts],
+    )
+
+
+def _sides(audit: Audit, expression: Expression, by: Grouping | None) -> list[list[Figure]]:
+    """For each part: the old figure, the new one and their difference."""
+    sides = (before(expression), expression, change(expression))
+    found = [figures(bind(e, audit.tallied, by=by), audit.intervals) for e in sides]
+    return [list(each) for each in zip(*found, strict=True)]
+
+
+def _finding(changes: dict[str, list[Figure]], name: str) -> str:
+    def clarity(text: str) -> float:
+        """How far the difference's interval is from 0, in its own widths."""
+        low, high = changes[text][2].low, changes[text][2].high
+        return 0 if low is None or high is None else max(low, -high) / (high - low + 1e-12)
+
+    defined = [text for text, sides in changes.items() if sides[2].value is not None]
+    if not defined:
+        return f"No figure is defined both here and in {name}."
+    clear = [text for text in defined if clarity(text) > 0]
+    if not clear:
+        return f"No overall figure has changed since {name} by more than sampling error."
+    text = max(clear, key=clarity)
+    old, new, _ = (side.value or 0 for side in changes[text])
+    return (
+        f"Since {name}, {len(clear)} of {plural(len(defined), 'overall figure')} changed by more "
+        f"than sampling error. Most clearly, {text} {'rose' if new > old else 'fell'} from "
+        f"{number(old)} to {number(new)}."
+    )
+
+
+def _matched(new: Grouping, old: Grouping) -> list[tuple[int, int]]:
+    """The places of each group that both periods have."""
+    places = {canonical(value): place for place, (value,) in enumerate(old.values)}
+    values = enumerate(canonical(value) for (value,) in new.values)
+    return [(place, places[value]) for place, value in values if value in places]
+
+
+def _by_group(
+    audit: Audit, earlier: LabelledTally, column: str, expressions: Sequence[Expression]
+) -> Table:
+    new, old = grouping(audit.tallied, [column]), grouping(earlier, [column])
+    pairs = _matched(new, old)
+    rows: list[list[Cell]] = []
+    for expression in (e for e in expressions if pairs and can_split(e, column)):
+        sides = _sides(audit, expression, new)
+        rows += [[expression.text, shown(new.values[at][0]), *sides[at]] for at, _ in pairs]
+    notes = []
+    for side, (words, groups) in enumerate([("new", new), ("earlier", old)]):
+        shared = {pair[side] for pair in pairs}
+        if alone := [shown(v) for at, (v,) in enumerate(groups.values) if at not in shared]:
+            notes.append(f"Only in the {words} rows: {listing(alone)}.")
+    changes = enumerate(row[-1] for row in rows)
+    moved = [at for at, c in changes if isinstance(c, Figure) and (c.low or 0) * (c.high or 0) > 0]
+    title, columns = f"Against the earlier rows, by {column}", ["metric", "group", *_SIDES]
+    return Table(f"against:{column}", title, columns, rows, notes, labels=2, notable=moved)
+
+
+def _stability(audit: Audit, earlier: LabelledTally) -> tuple[str, Table]:
+    tallied, intervals = audit.tallied, audit.intervals
+    now, then = (Spread.of(each, None, intervals) for each in (tallied, earlier))
+    overall = now.index(0, then, 0, intervals.confidence)
+    rows: list[list[Cell]] = [["all", earlier.rows, tallied.rows, overall]]
+    by_group: dict[str, Figure] = {}
+    for column in audit.groups:
+        new, old = grouping(tallied, [column]), grouping(earlier, [column])
+        now, then = Spread.of(tallied, new, intervals), Spread.of(earlier, old, intervals)
+        for at, was in _matched(new, old):
+            name = f"{column} = {shown(new.values[at][0])}"
+            by_group[name] = now.index(at, then, was, intervals.confidence)
+            rows.append([name, int(old.rows[was]), int(new.rows[at]), by_group[name]])
+    note = (
+        "On the tenths of all the earlier scores. By custom, 0.1 is a moderate shift and 0.25 a "
+        "large one. Few rows raise the index by chance: read the interval's lower end."
+    )
+    title, columns = "Population stability index of the score", ["group", "old rows", "rows", "psi"]
+    table = Table("stability", title, columns, rows, [note])
+    if overall.value is None:
+        return "The score's stability index is undefined.", table
+    words = next(words for least, words in _SHIFTS.items() if overall.value >= least)
+    if overall.value >= 0.1 and not overall.low:
+        words = "no shift that so few rows can tell from chance"
+    finding = f"The score shows {words}: its population stability index is {number(overall.value)}"
+    worst = max(by_group, key=lambda name: by_group[name].low or 0, default=None)
+    if worst and by_group[worst].low and (value := by_group[worst].value or 0) > overall.value:
+        finding += f", and {number(value)} where {worst}"
+    return f"{finding}.", table

@@ -1,0 +1,122 @@
+"""The population stability index of the score: Σ (new - old) ln(new / old) over its bins' shares.
+
+The bins are the earlier rows' tenths, and one more for rows with no score. Every group is measured
+on those same bins. The index is nearly a squared distance, so its root differs from the true one's
+by at most the root of the index of the sampling error alone. That gives the interval.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from fairpost.metrics.binding import Formula, Grouping, everyone
+from fairpost.metrics.intervals import Intervals
+from fairpost.metrics.labelled_tally import LabelledTally
+from fairpost.metrics.terms import Undefined
+from fairpost.metrics.verdicts import Figure
+from fairpost.names import canonical
+from fairpost.tables.arrays import Floats
+from fairpost.tables.batch import Batch
+from fairpost.tables.categories import Categories
+from fairpost.tables.classes import Scores
+from fairpost.tables.quantiles import Bracket, Sketch
+from fairpost.tables.roles import ScoredRoles
+from fairpost.tables.scan import scan
+from fairpost.tables.source import Source
+
+TENTH = " tenth of the earlier scores"  # the axis
+_BINS = 11
+_EXACT = 1 << 16
+_MOST_GROUPS = 500  # that get an interval
+
+
+def tenths(source: Source, roles: ScoredRoles) -> Floats:
+    """The nine cuts. It takes a second pass where there are many different scores."""
+    sketch = scan(source, partial(_sketch, roles))
+    shares = np.arange(1, 10) / 10 if sketch.mass else np.empty(0)
+    if not sketch.error:
+        return np.array([sketch.reaching(share * sketch.mass) for share in shares])
+    brackets = [sketch.bracket(share) for share in shares]
+    inside = scan(source, partial(_inside, roles, brackets))
+    return np.array([b.quantile(*found) for b, found in zip(brackets, inside, strict=True)])
+
+
+def tenth_of(scores: Scores, cuts: Floats, batch: Batch) -> Categories:
+    values = _values(scores, batch)
+    codes = sum((values > cut for cut in cuts), np.zeros(len(values), np.int8))
+    codes[np.isnan(values)] = _BINS - 1
+    return Categories.numbered(codes, _BINS)
+
+
+def _values(scores: Scores, batch: Batch) -> Floats:
+    """At single precision, so that a float32 and its spelling in a CSV fall on the same side."""
+    one = scores.width == 1
+    values = batch.numbers(scores.columns[0], optional=True) if one else scores.ranking(batch)
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32).astype(float)
+
+
+def _scored(roles: ScoredRoles, batch: Batch) -> tuple[Floats, Floats | None]:
+    values, weights = _values(roles.scores, batch), roles.weights(batch)
+    known = ~np.isnan(values)
+    return values[known], None if weights is None else weights[known]
+
+
+def _sketch(roles: ScoredRoles, batch: Batch) -> Sketch:
+    return Sketch.of(*_scored(roles, batch), _EXACT)
+
+
+def _inside(
+    roles: ScoredRoles, brackets: list[Bracket], batch: Batch
+) -> tuple[tuple[float, Sketch], ...]:
+    values, weights = _scored(roles, batch)
+    return tuple(bracket.count(values, weights) for bracket in brackets)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How the rows of one period, or each of their groups, fall into the bins."""
+
+    shares: Floats  # [parts, bins]
+    floor: Floats  # [parts, 1]: half a row, which an empty bin is given
+    errors: Floats | None  # [parts, bins, draws]
+
+    @classmethod
+    def of(cls, tallied: LabelledTally, groups: Grouping | None, intervals: Intervals) -> "Spread":
+        tally, scope = tallied.tally, groups.scope if groups else everyone(tallied)
+        inside = [1.0 * (tally.codes(TENTH) == code) for code in range(_BINS)]
+        masses = np.stack([scope.total(tally.mass * each) for each in inside], axis=1)
+        axes = frozenset([TENTH, *map(canonical, groups.columns if groups else ())])
+        draws = errors = None
+        if len(scope) <= _MOST_GROUPS:
+            draws = intervals.draws(Formula(Undefined("", len(scope)), tallied, axes))
+        with np.errstate(all="ignore"):
+            shares = masses / masses.sum(axis=1, keepdims=True)
+            if draws:
+                drawn = np.stack([draws.sums(scope, each) for each in inside], axis=1)
+                errors = drawn / drawn.sum(axis=1, keepdims=True) - shares[..., None]
+        rows = groups.rows if groups else np.array([tallied.rows])
+        return cls(shares, 0.5 / rows.clip(1)[:, None], errors)
+
+    def index(self, part: int, old: "Spread", old_part: int, confidence: float) -> Figure:
+        now, then = self.shares[part], old.shares[old_part]
+        if np.isnan(now + then).any():
+            return Figure(None, reason="no rows of weight above 0")
+        used = (now > 0) | (then > 0)
+        now = np.where(now > 0, now, self.floor[part])[used]
+        then = np.where(then > 0, then, old.floor[old_part])[used]
+        value = float(((now - then) * np.log(now / then)).sum())
+        if self.errors is None or old.errors is None:
+            return Figure(value)
+        count = min(self.errors.shape[-1], old.errors.shape[-1])
+        # In reverse, since both periods are drawn from one seed.
+        own, theirs = self.errors[part, used, :count], old.errors[old_part, used, :count][:, ::-1]
+        noise = own * own / now[:, None] + theirs * theirs / then[:, None]
+        noise -= 2 * own * theirs / np.sqrt(now * then)[:, None]
+        reach = np.sqrt(np.quantile(noise.sum(axis=0).clip(0), confidence))
+        if not np.isfinite(reach):
+            return Figure(value)
+        return Figure(
+            value, float(max(value**0.5 - reach, 0) ** 2), float((value**0.5 + reach) ** 2)
+        )

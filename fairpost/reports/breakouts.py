@@ -1,0 +1,93 @@
+"""The figures that the user asked for, in each group, and as lines over a date's periods."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from fairpost.errors import FairpostError
+from fairpost.metrics.binding import Grouping, bind, grouping
+from fairpost.metrics.catalogue import CATALOGUE
+from fairpost.metrics.language import ByGroup, Expression, Subset, walk
+from fairpost.metrics.plan import amounts_in, group_columns_in, metrics_in
+from fairpost.metrics.verdicts import Figure, figures
+from fairpost.names import canonical
+from fairpost.reports.audit import Audit, group_cells
+from fairpost.reports.model import Cell, Chart, Section, Series, Table
+from fairpost.tables.dates import first_day
+
+_MOST_RANKED = 200  # groups whose ranking metrics get intervals, which take a redrawing each
+_TICKS = 6
+
+
+def can_split(expression: Expression, column: str) -> bool:
+    """Not by a column that it compares or selects by: one group would leave it undefined."""
+    return canonical(column) not in map(canonical, group_columns_in([expression]))
+
+
+def breakouts(
+    audit: Audit, expressions: Sequence[Expression], bins: Mapping[str, object]
+) -> Iterator[Section]:
+    """`bins` are those of --bins, by canonical column; a period is a word."""
+    for column in audit.groups:
+        is_dated = isinstance(bins.get(canonical(column)), str)
+        asked = [expression for expression in expressions if can_split(expression, column)]
+        if not (asked or is_dated):
+            continue
+        groups = grouping(audit.tallied, [column])
+        found, notes = _in_groups(audit, groups, asked)
+        if asked:
+            rows: list[list[Cell]] = [
+                [*names, *cells]
+                for names, *cells in zip(group_cells(groups), *found.values(), strict=True)
+            ]
+            header = [f"{column} (group)" if column in (*found, "rows") else column, "rows", *found]
+            title = f"The figures asked for, by {column}"
+            yield Table(f"metrics:{column}", title, header, rows, notes, plot=not is_dated)
+        if is_dated and any(value for (value,) in groups.values):
+            lines = found or _in_groups(audit, groups, audit.main[:1])[0]
+            yield from (_line(text, groups, cells) for text, cells in lines.items())
+
+
+def _in_groups(
+    audit: Audit, groups: Grouping, expressions: Sequence[Expression]
+) -> tuple[dict[str, list[Figure | None]], list[str]]:
+    """Each figure for every group, and notes on those that are left out."""
+    found, notes, hidden = {}, [], audit.tallied.hidden(groups.scope)
+    for expression in expressions:
+        picks_rows = any(isinstance(node, Subset | ByGroup) for node in walk(expression.node))
+        if audit.suppress and (picks_rows or amounts_in([expression])):
+            notes.append(f"Suppressed: {expression.text}, which could stand on too few rows.")
+            continue
+        try:
+            formula = bind(expression, audit.tallied, by=groups)
+        except FairpostError as error:  # together, the groups can pass the limit
+            notes.append(f"Left out: {error}")
+            continue
+        ranks = any(CATALOGUE[m.name].family == "ranking" for m in metrics_in([expression]))
+        intervals = None if ranks and len(groups.rows) > _MOST_RANKED else audit.intervals
+        cells = zip(figures(formula, intervals), hidden, strict=True)
+        found[expression.text] = [None if is_hidden else cell for cell, is_hidden in cells]
+    return found, notes
+
+
+def _line(text: str, groups: Grouping, cells: Sequence[Figure | None]) -> Chart:
+    """Periods stand as far apart as they are in time."""
+    dated = sorted((value, place) for place, (value,) in enumerate(groups.values) if value)
+    days = [float(first_day(name).toordinal()) for name, _ in dated]
+    shown = [cells[place] or Figure(None) for _, place in dated]
+
+    def series(values: Sequence[float | None], style: str) -> Series:
+        heights = [math.nan if value is None else value for value in values]
+        return Series(text, days, heights, "dashed" if style == "dashed" else "line")
+
+    every = -(-len(dated) // _TICKS) or 1
+    return Chart(
+        f"{text} over time, with its interval",
+        groups.columns[0],
+        text,
+        [
+            series([figure.value for figure in shown], "line"),
+            series([figure.low for figure in shown], "dashed"),
+            series([figure.high for figure in shown], "dashed"),
+        ],
+        x_ticks=[(day, name) for day, (name, _) in zip(days, dated, strict=True)][::every],
+    )
