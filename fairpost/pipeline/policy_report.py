@@ -48,8 +48,8 @@ def caution(policy: PolicyDefinition, groups: Sequence[str] = ()) -> Fact:
     read = distinct([*policy.using, *policy.rules.columns()])
     both = [column for column in read if canonical(column) in measured]
     words = (
-        f"Caution: the policy decides by {column_words(both)}, which its results are also measured "
-        "by. Two people who differ in nothing else can be treated differently. In some settings, "
+        f"Caution: the policy decides by {column_words(both, ', ')}, by which it is also measured. "
+        "Two people who differ in nothing else can be treated differently. In some settings, "
         "deciding by a protected attribute is unlawful."
     )
     return Fact("decides_by_measured", both, words if both else "")

@@ -88,7 +88,7 @@ def _terms_table(splits: dict[str, Split], bound: float) -> Table:
         "discrepancy of their mean predictions given the label. Both use the same bins.",
         "Their sum is not a bound on the gap: it ignores the variance of the predictions.",
     ]
-    return Table("error_terms", "The two terms of Chi et al.", _TERMS, rows, notes)
+    return Table("error_terms", "The two terms of Chi et al.", _TERMS, rows, notes, detail=3)
 
 
 def _chart(name: str, ranked: list[ErrorProfile], whose: str) -> Chart:

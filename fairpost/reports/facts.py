@@ -54,7 +54,8 @@ def _grouping_facts(tallied: LabelledTally) -> list[Fact]:
             entries = tallied.tally.axes[axis].lookup([NO_FLAG]) == 0
             flagless[pieces.grouping.name] = tallied.tally.rows_in(entries)
     estimates = (
-        f"{' and '.join(probable)}: known only by probability, which must be calibrated. "
+        f"Each row's {' and '.join(probable)} is known only by probability, so the figures are "
+        "estimates, and the probabilities must be calibrated. "
         "Each figure is by least squares, which assumes that within a group the probabilities "
         "say nothing of the outcome. "
         "The weighted estimate beside it assumes that, given the probabilities, the group says "
@@ -94,9 +95,9 @@ def _class_facts(tallied: LabelledTally) -> list[Fact]:
     if classes.positive_decision is not None:
         words.append(f"Positive class, which selection_rate counts: {classes.positive}.")
     if classes.favorable is not None:
-        words.append(
-            f"Favorable {'action' if classes.actions else 'class'}: {classes.favorable_text}."
-        )
+        noun = "action" if classes.actions else "class"
+        assumed = " (assumed)" if classes.favorable_is_assumed else ""
+        words.append(f"Favorable {noun}: {classes.favorable_text}{assumed}.")
     return [
         Fact("task", "binary" if len(classes) == 2 else "multiclass"),
         Fact("classes", classes.names, " ".join(words)),

@@ -1,13 +1,16 @@
 """The report formats, each loaded only when it is asked for."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
+from typing import Any, cast
 
 from fairpost.errors import FairpostError
+from fairpost.metrics.verdicts import Figure
 from fairpost.names import MANY_COLUMNS, describe
 from fairpost.reports.brief import shortened
-from fairpost.reports.model import ReportData, Section, Table
+from fairpost.reports.model import Cell, ReportData, Section, Table
 
 _EXTENSIONS = {".txt": "text", ".json": "json", ".md": "markdown", ".html": "html", ".htm": "html"}
 
@@ -29,12 +32,29 @@ def _for_people(section: Section) -> Section:
     """A table gets its headings and, if many columns name its rows, one column of names."""
     if not isinstance(section, Table):
         return section
+    section = _with_limits_joined(section)
     section = replace(section, columns=[section.headings.get(c, c) for c in section.columns])
     if section.labels <= MANY_COLUMNS:
         return section
     labels, names = section.labels, section.columns[: section.labels]
     rows = [[describe(names, list(map(str, r[:labels]))), *r[labels:]] for r in section.rows]
     return replace(section, columns=["group", *section.columns[labels:]], rows=rows, labels=1)
+
+
+def _with_limits_joined(table: Table) -> Table:
+    if not table.limits:
+        return table
+    place = {name: column for column, name in enumerate(table.columns)}
+    ends = {place[name]: [place[end] for end in pair] for name, pair in table.limits.items()}
+    kept = [c for c in range(len(table.columns)) if not any(c in pair for pair in ends.values())]
+
+    def joined(row: Sequence[Any], column: int) -> Cell:
+        if column in ends and isinstance(row[column], float):
+            return Figure(row[column], *(row[end] for end in ends[column]))
+        return cast(Cell, row[column])
+
+    rows = [[joined(row, column) for column in kept] for row in table.rows]
+    return replace(table, columns=[table.columns[column] for column in kept], rows=rows)
 
 
 def format_of(path: str) -> str:

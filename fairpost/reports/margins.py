@@ -67,8 +67,8 @@ def price(
     cost = round(max((exact - reached) * (1 if maximize else -1), 0.0), 8)
     rows, other = ("held-out", "without it") if held_out else ("these", "with --confidence none")
     words = (
-        f"The margin costs {number(cost)} of {objective} on {rows} rows: {number(reached)}, "
-        f"against {number(exact)} {other}."
+        f"The margin for new rows costs {number(cost)} of {objective} on {rows} rows: "
+        f"{number(reached)}, against {number(exact)} {other}."
     )
     return Account([words], facts=[Fact("margin_cost", cost), Fact("exact_optimum", exact)])
 

@@ -22,7 +22,11 @@ class Table:
     # For a column of figures, the column that holds the same figures before the fit.
     before: Mapping[str, str] = field(default_factory=dict)
     headings: Mapping[str, str] = field(default_factory=dict)  # for people, where JSON's mislead
-    detail: int = 0  # 0 if it was asked for; a full screen leaves out the highest first
+    # For a column of numbers, the two that hold its limits. People see the three as one figure.
+    limits: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    detail: int = (
+        0  # 0 or 1 if it was asked for; a full screen leaves out the others, highest first
+    )
     notable: Sequence[int] = ()  # the rows that the screen keeps first
 
     def records(self) -> list[dict[str, Cell]]:

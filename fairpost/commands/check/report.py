@@ -11,7 +11,7 @@ def describe(measured: Measured, *, by_interval: bool, by_group: bool) -> Accoun
         sections.append(measured.audit.listed(measured.shown))
     if by_group:
         sections += measured.audit.by_group()
-    basis = "its whole interval" if by_interval else "the rows' own figure"
-    fact = Fact("by_interval", by_interval, f"A requirement passes if {basis} does.")
+    basis = "the whole interval" if by_interval else "the figure on these rows, not its interval"
+    fact = Fact("by_interval", by_interval, f"Each verdict goes by {basis}.")
     finding = requirements_finding(measured.verdicts, measured.audit.tallied.classes)
     return Account([finding], sections, [fact])

@@ -200,15 +200,22 @@ def _requirements(weighed: Sequence[Weighed]) -> Table:
 
 def _by_group(weighed: Sequence[Weighed], column: str) -> Table:
     rows: list[list[Cell]] = []
+    lowest, highest = [], []  # each model's rows that set its gap
     for each in weighed:
         groups = grouping(each.cut.decided, [column])
         rates = figures(bind(FAVORABLE_RATE, each.cut.decided, by=groups))
+        ranked = sorted(
+            (r.value or 0, len(rows) + g) for g, r in enumerate(rates) if groups.compared[g]
+        )
+        lowest += [row for _, row in ranked[:1]]
+        highest += [row for _, row in ranked[-1:]]
         rows += [
             [each.cut.model, each.cut.asked, shown(value), int(size), rate]
             for (value,), size, rate in zip(groups.values, groups.rows, rates, strict=True)
         ]
     columns = ["candidate", "asked_rate", "group", "rows", "favorable_rate"]
-    return Table(f"by:{column}", f"Favorable decisions by {column}", columns, rows, labels=3)
+    title = f"Favorable decisions by {column}"
+    return Table(f"by:{column}", title, columns, rows, labels=3, notable=[*lowest, *highest])
 
 
 def _charts(models: Sequence[Weighed], aims: Aims) -> Iterator[Chart]:

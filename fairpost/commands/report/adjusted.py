@@ -27,7 +27,8 @@ COLUMNS = ("adjusted rate", "adjusted ratio", "CMH p")
 @dataclass(frozen=True)
 class Adjusted:
     cells: list[list[Cell]]  # [groups, COLUMNS]
-    note: str
+    terms: list[str]  # what the columns mean
+    notes: list[str]
     lowest: tuple[float, str] | None  # the lowest rate over the highest, and that in words
 
 
@@ -62,18 +63,20 @@ def adjusted(
             effect = impact_effect(tallied, groups.scope, [group, reference])
             cells[group][2] = mantel_haenszel(tables[group], tables[reference], effect)
     by = column_words(strata.columns)
-    note = (
+    terms = [
         f"Adjusted rate = the mean of the group's rates in the strata of {by}, weighted by the "
-        "strata's shares of all decided rows. CMH p = two-sided Cochran-Mantel-Haenszel test "
-        "against the reference, on unweighted rows, without continuity correction. Rows left out "
-        "of the adjusted figures, in no stratum that has every compared group: "
-        f"{tallied.tally.rows_in(whole.term.unmatched):,}."
-    )
+        "strata's shares of all decided rows. Adjusted ratio = that rate / the reference group's.",
+        "CMH p = two-sided Cochran-Mantel-Haenszel test against the reference, on unweighted rows, "
+        "without continuity correction.",
+    ]
+    unmatched = tallied.tally.rows_in(whole.term.unmatched)
+    note = "Rows left out of the adjusted figures, in no stratum that has every compared group"
+    notes = [f"{note}: {unmatched:,}."] if unmatched else []
     if math.isnan(lowest := whole.value()):
-        return Adjusted(cells, note, None)
+        return Adjusted(cells, terms, notes, None)
     low, high = sorted(extremes(whole), key=lambda end: end.end != "lowest")
     words = f"Within {by} the lowest ratio is {number(lowest)}: {low.group}, against {high.group}."
-    return Adjusted(cells, note, (lowest, words))
+    return Adjusted(cells, terms, notes, (lowest, words))
 
 
 def _mapped(formula: Formula, part: Callable[[Any], Term], most: float) -> Formula:

@@ -16,24 +16,28 @@ from fairpost.metrics.language import parse_expression
 from fairpost.metrics.minimum import GroupMinimum
 from fairpost.metrics.people import impact_effect
 from fairpost.metrics.verdicts import Figure, figures
-from fairpost.names import canonical, column_words
+from fairpost.names import MANY_COLUMNS, canonical, column_words
 from fairpost.reports.audit import Audit, group_cells, listed_sets, not_compared
 from fairpost.reports.cells import number, plural
-from fairpost.reports.model import Cell, Table
+from fairpost.reports.model import Cell, Table, Text
 from fairpost.reports.words import quantity, unknown_hint
 from fairpost.tables.arrays import Mask
 from fairpost.tables.classes import Classes
 
 FOUR_FIFTHS = Fraction(4, 5)
+SCORING_RATE = "scoring rate"
 _RATE = parse_expression("favorable_rate")
 _REASONS_SHOWN = 3
+_FEW_ROWS = 30
+_LIMITS = ("ratio low", "ratio high")
 _COMPARISON = ("impact ratio", "Fisher p", "mark")
 
 
 @dataclass(frozen=True)
 class _Made:
     table: Table
-    ratios: list[tuple[Fraction, str, str]]  # each with its two groups
+    terms: list[str]  # what its columns mean
+    ratios: list[tuple[Fraction, str, str, int]]  # each with its two groups and the smaller's rows
     why: str  # there are none, if so
     adjusted: tuple[float, str] | None  # the lowest ratio within the strata, and that in words
 
@@ -47,24 +51,38 @@ class Impact:
     within: Sequence[str] = ()  # the columns of the strata
     score: Amount | None = None
 
-    def report(self) -> tuple[str, list[Table]]:
+    def report(self) -> tuple[str, list[Table | Text]]:
         if not self.audit.groups:
             raise FairpostError("--impact compares groups. Name a column with --group.")
         made = list(map(self._table, listed_sets(self.audit.groups, self.audit.tallied)))
-        ratios = [ratio for each in made for ratio in each.ratios]
-        tables = [each.table for each in made]
+        # An intersection of very many columns has groups of a row or two, and ratios of 0.
+        told = [each for each in made if each.table.labels <= MANY_COLUMNS]
+        scope = "" if len(told) == len(made) else " by one column"
+        ratios = [ratio for each in told for ratio in each.ratios]
+        terms = dict.fromkeys(term for each in made for term in each.terms)
+        tables: list[Table | Text] = [each.table for each in made]
+        tables.append(Text("impact_terms", "How to read the impact tables", list(terms)))
         if not ratios:
             reasons = list(dict.fromkeys(each.why for each in made))[:_REASONS_SHOWN]
             return f"No impact ratio is defined: {'; '.join(reasons)}.", tables
-        lowest, group, reference = min(ratios)
-        below = sum(ratio < FOUR_FIFTHS for ratio, _, _ in ratios)
-        alike = [each.adjusted for each in made if each.adjusted]
+        lowest, group, reference, fewest = min(ratios)
+        below = sum(ratio < FOUR_FIFTHS for ratio, *_ in ratios)
+        alike = [each.adjusted for each in told if each.adjusted]
         within = f" {min(alike)[1]}" if alike else ""
         share = quantity(_RATE.node, float(lowest), float(FOUR_FIFTHS))
+        fare = "get the favorable decision"
+        if self.rate == SCORING_RATE:
+            fare = "score on the favorable side of the median"
+        caveat = ""
+        if fewest < _FEW_ROWS:
+            caveat = (
+                f" One of the two has only {plural(fewest, 'row')}; --min-group-size leaves such "
+                "groups out."
+            )
         return (
-            f"Rows with {group} get the favorable decision {share} as often as those with "
-            f"{reference}. The lowest impact ratio is {number(float(lowest))}, counting the "
-            f"class {self._classes.favorable_text}. {below} of "
+            f"Rows with {group} {fare} {share} as often as those with "
+            f"{reference}.{caveat} The lowest impact ratio{scope} is {number(float(lowest))}, "
+            f"counting the class {self._classes.favorable_text} as favorable, with {below:,} of "
             f"{plural(len(ratios), 'ratio')} below four fifths.{within}"
             f"{unknown_hint(group, reference)}"
         ), tables
@@ -124,22 +142,24 @@ class Impact:
                 counts = (np.round(side[pair] / effect) for side in (favored, decided))
                 chance = None if overlap else _fisher(*counts)
                 row += [float(ratio), chance, _mark(ratio)]
-                ratios.append((ratio, groups.scope.names[group], groups.scope.names[reference]))
+                names = groups.scope.names
+                ratios.append((ratio, names[group], names[reference], int(groups.rows[pair].min())))
         header = [*groups.columns, "rows", "favorable", self.rate, *_COMPARISON]
         by = column_words(groups.columns)
-        notes = [
+        terms = [
             f"{self._name.capitalize()} = share decided {classes.favorable_text}, the favorable "
-            "class. Impact ratio = that rate / the reference group's. Fisher p = two-sided exact "
-            "test against the reference, on unweighted rows.",
-            f"Rows with an unknown group: {int(groups.rows[groups.unknown].sum()):,}.",
+            "class. Impact ratio = that rate / the reference group's.",
+            "Fisher p = two-sided exact test against the reference, on unweighted rows.",
         ]
-        added, cells, note = self._contrasts(groups, formula, compared, reference, ratios=not why)
+        notes = [f"Rows with an unknown group: {int(groups.rows[groups.unknown].sum()):,}."]
+        added, cells, meant = self._contrasts(groups, formula, compared, reference, ratios=not why)
         rows = [[*row, *more] for row, more in zip(rows, cells, strict=True)]
-        header, notes = [*header, *added], [notes[0], note, *notes[1:]]
+        header, terms = [*header, *added], [*terms, *meant]
         if overlap:
             notes.append("No test is given, since these groups share rows.")
         if formula.weighted:
             header.append("weighted ratio")
+            terms.append("Weighted ratio = the impact ratio by the weighted estimate.")
             base = None if why or reference is None else found[reference].weighted
             for row, shown, is_compared in zip(rows, found, compared, strict=True):
                 row.append((shown.weighted or 0) / base if base and is_compared else None)
@@ -150,7 +170,8 @@ class Impact:
         if self.within:
             alike = adjusted.adjusted(sized, columns, self.within, reference, self.audit.intervals)
             rows = [[*row, *cells] for row, cells in zip(rows, alike.cells, strict=True)]
-            header, notes, lowest = [*header, *adjusted.COLUMNS], [*notes, alike.note], alike.lowest
+            header, lowest = [*header, *adjusted.COLUMNS], alike.lowest
+            terms, notes = [*terms, *alike.terms], [*notes, *alike.notes]
         place = {name: group for group, name in enumerate(groups.scope.names)}
         table = Table(
             f"impact:{','.join(columns)}",
@@ -160,9 +181,11 @@ class Impact:
             [*notes, *not_compared(replace(groups, small=groups.small | thin), sized)],
             len(columns),
             headings={self.rate: self._name},
-            notable=[place[name] for ratio, name, _ in sorted(ratios) if ratio < FOUR_FIFTHS],
+            detail=3 if len(columns) > MANY_COLUMNS else 0,
+            limits={_COMPARISON[0]: _LIMITS},
+            notable=[place[name] for ratio, name, *_ in sorted(ratios) if ratio < FOUR_FIFTHS],
         )
-        return _Made(table, ratios, why, lowest)
+        return _Made(table, terms, ratios, why, lowest)
 
     def _contrasts(
         self,
@@ -172,20 +195,20 @@ class Impact:
         reference: int | None,
         *,
         ratios: bool,
-    ) -> tuple[list[str], list[list[Cell]], str]:
-        """Further columns: their names, each group's cells, and a note."""
+    ) -> tuple[list[str], list[list[Cell]], list[str]]:
+        """Further columns: their names, each group's cells, and what they mean."""
         tallied, intervals = self.audit.tallied, self.audit.intervals
-        header = ["ratio low", "ratio high"]
-        note = f"Ratio low and high = its {intervals.confidence * 100:g}% interval."
+        header = [*_LIMITS]
+        terms = [f"Square brackets hold {intervals.confidence * 100:g}% intervals."]
         if self.score:
             header.append("score difference")
-            note += (
-                f" Score difference = (mean {self.score.text} - the reference's) / its standard "
+            terms.append(
+                f"Score difference = (mean {self.score.text} - the reference's) / its standard "
                 "deviation in all rows."
             )
         cells: list[list[Cell]] = [[None] * len(header) for _ in compared]
         if reference is None:
-            return header, cells, note
+            return header, cells, terms
         others = [group for group in np.flatnonzero(compared).tolist() if group != reference]
         limits = contrasts.ratio_limits(rates, reference, intervals)
         for group in others if ratios else ():
@@ -194,7 +217,7 @@ class Impact:
             apart = contrasts.score_differences(self.score, tallied, groups, reference, intervals)
             for group in others:
                 cells[group][2] = apart[group]
-        return header, cells, note
+        return header, cells, terms
 
     def _no_ratio(
         self,

@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from fairpost.commands.judging import Judged
-from fairpost.commands.report.impact import Impact
+from fairpost.commands.report.impact import SCORING_RATE, Impact
 from fairpost.commands.report.options import ReportOptions
 from fairpost.metrics.amounts import Amount
 from fairpost.metrics.binding import grouping
-from fairpost.names import column_words
+from fairpost.names import MANY_COLUMNS, column_words
 from fairpost.pipeline.direction import against_labels
 from fairpost.reports.assembly import Measured
 from fairpost.reports.audit import Audit, Gap
 from fairpost.reports.diagnosis import diagnosis
-from fairpost.reports.model import Account, Fact, Section
+from fairpost.reports.model import Account, Fact, Section, Table
 from fairpost.reports.words import in_words, quantity, unknown_hint
 
 
@@ -30,11 +31,11 @@ def describe(
     sections: list[Section] = [audit.overall(measured.shown), *audit.by_class(), *audit.by_group()]
     findings = [_headline(audit)]
     if options.impact:
-        rate = "scoring rate" if judged.at_median else "selection rate"
+        rate = SCORING_RATE if judged.at_median else "selection rate"
         finding, tables = Impact(
             audit, rate, options.reference, options.min_group_share, within, score
         ).report()
-        findings, sections = [finding, *findings], [*tables, *sections]
+        findings, sections = [finding, *findings], [*tables, *map(_secondary, sections)]
     if tallied.classes is None and tallied.labelled.any():
         causes, splits = diagnosis(tallied, audit.groups)
         findings, sections = [*findings, *causes], [*sections, *splits]
@@ -46,6 +47,13 @@ def describe(
     return Account(findings, sections, [_suppressed(options.suppress)] if options.suppress else [])
 
 
+def _secondary(section: Section) -> Section:
+    """Beside the impact tables, the usual ones by group are printed only if there is room."""
+    if isinstance(section, Table) and section.detail:
+        return replace(section, detail=section.detail + 1)
+    return section
+
+
 def _headline(audit: Audit) -> str:
     """The gap that the rows show most surely or, with no groups, the overall figures."""
     defined = [gap for gap in audit.gaps if gap.gap.value is not None]
@@ -55,9 +63,14 @@ def _headline(audit: Audit) -> str:
             return "There are no labels to judge the predictions by."
         why = audit.gaps[0].gap.reason if audit.gaps else None
         return f"No gap is defined: {why}. Overall: {overall}." if why else f"Overall: {overall}."
+    classes = audit.tallied.classes
+    if classes and len(classes.decisions) == 2 and audit.main[0].text == "favorable_rate":
+        defined = [gap for gap in defined if gap.metric != "selection_rate"]  # the same gap
+    # Among very many groups, some two of a row each are always far apart.
+    defined = [gap for gap in defined if gap.gap.low or len(gap.columns) <= MANY_COLUMNS] or defined
     widest = max(defined, key=_clarity)
     gap, node = widest.gap, widest.expression.node
-    found = in_words(widest.expression, gap.value or 0, audit.tallied.classes, widest.ends)
+    found = in_words(widest.expression, gap.value or 0, classes, widest.ends)
     compared = grouping(audit.tallied, widest.columns).compared
     over = "all its groups" if compared.all() else f"{compared.sum():,} of its groups"
     if gap.low is not None and gap.high is not None:

@@ -73,6 +73,7 @@ def _group_table(fit: DerandomizeFit, columns: Sequence[str]) -> Table:
         [*columns, *_COLUMNS],
         _rows(fit, columns),
         labels=len(columns) + 1,
+        detail=3 if columns[1:] else 2,
     )
 
 

@@ -86,7 +86,7 @@ def _outcome(fit: PostshiftFit, goal: _OracleFigures) -> Iterator[str]:
     side, name = fit.oracle.side, goal.text
     if not fit.options.oracle_command:
         name = named(side.expressions[0], side.roles.classes)
-    change = f"On the oracle, {name} goes from {before} to"
+    change = f"On the trusted rows (the oracle), {name} goes from {before} to"
     fitted = f"{cell_text(replace(goal.fitted, low=None, high=None))} as fitted"
     if chosen.name == OWN:
         yield (

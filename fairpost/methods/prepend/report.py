@@ -126,7 +126,9 @@ def _list(fit: PrependFit) -> Iterator[Section]:
     uses = [names[h] for h in found.candidates]
     rows = list(zip(range(1, len(uses) + 1), conditions, uses, counts, gains, strict=True))
     note = f"Gain is the fall in loss from {names[fit.baseline]} on the rows that a rule decides."
-    yield Table("list", "The list", ["rule", "if", "use", "rows", "gain"], rows, [note], 3)
+    yield Table(
+        "list", "The list", ["rule", "if", "use", "rows", "gain"], rows, [note], 3, detail=2
+    )
     if len(rows) > 1:
         labels = [f"{rule}. {when}: {use}" for rule, when, use, *_ in rows[:_RULES_DRAWN]]
         drawn = {"gain": gains[:_RULES_DRAWN]}

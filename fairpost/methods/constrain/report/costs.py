@@ -34,7 +34,12 @@ def prices(fit: ConstrainFit) -> list[Table]:
         rows.append([requirement.text, step, *map(rounded, gains)])
     title = f"The price in {fit.goal.objective.text} of each binding requirement"
     columns = ["requirement", "loosened by", "gains", "dropped, gains"]
-    return [Table("prices", title, columns, rows)] if rows else []
+    headings = {
+        "loosened by": "if loosened by",
+        "gains": "gain",
+        "dropped, gains": "gain if dropped",
+    }
+    return [Table("prices", title, columns, rows, headings=headings)] if rows else []
 
 
 def _changes(tallied: LabelledTally, classes: Classes) -> tuple[str, dict[str, Mask]]:

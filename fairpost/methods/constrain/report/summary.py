@@ -51,8 +51,8 @@ def achieved(fit: ConstrainFit) -> str:
     after, before = fit.objective(fit.share), fit.objective(fit.counted.plain_share)
     name = named(fit.goal.objective, fit.counted.roles.classes)
     return (
-        f"With this policy {name} is {_shown(after)}; {plain_words(fit.counted)} gives "
-        f"{_shown(before)}."
+        f"With this policy {name} is {_shown(after)}, against {_shown(before)} before "
+        f"({plain_words(fit.counted)})."
     )
 
 
@@ -64,12 +64,11 @@ def optima(fit: ConstrainFit) -> list[Fact]:
     """The optimum with a lottery and, where it was looked for, without."""
     optimum, features = fit.optimum, fit.features
     name, mixed = fit.goal.objective.text, fit.objective(optimum.mixed.share)
-    members = f" of {plural(len(optimum.mixed.mixture.rung), 'iterate')}" if features else ""
-    how = "The best mixture" if optimum.lottery else "With --key, the best mixture"
+    how = "With a lottery" if optimum.lottery else "With --key and a lottery"
     # Bands on all the rows are searched in full; points, and bands on a sample, are not.
     sought = has_many_decisions(fit.counted.roles) and not optimum.family.exact
-    members += " that was found" if sought else ""
-    words = f"{how}{members} has an expected {name} of {_shown(mixed)}."
+    found = " that was found" if sought or features else ""
+    words = f"{how}, the best policy{found} has an expected {name} of {_shown(mixed)}."
     facts = [Fact("optimum", mixed, words + (" A better one may exist." if sought else ""))]
     if fit.bounded:
         facts = []
@@ -77,13 +76,12 @@ def optima(fit: ConstrainFit) -> list[Fact]:
         return facts
     pure = fit.lottery_free
     value = fit.objective(pure.share) if pure.feasible else None
-    what = "single iterate" if features else "policy without a lottery"
     proven = pure.exact and not sought
     found = "" if proven else " that was found"
     words = (
-        f"The best {what}{found} has {_shown(value)}."
+        f"Without a lottery, the best policy{found} has {_shown(value)}."
         if pure.feasible
-        else f"No {what} was found that meets the requirements."
+        else "No policy without a lottery was found that meets the requirements."
     )
     return [*facts, Fact("lottery_free", value, words), Fact("lottery_free_proven", proven)]
 
