@@ -1,4 +1,4 @@
-"""Every case. The first part of a name is its suite: target, method, shape or huge."""
+"""Every case. The first part of a name is its suite: target, method, shape, huge or hungry."""
 
 import shlex
 from collections.abc import Iterator
@@ -119,6 +119,21 @@ def _targets() -> Iterator[Case]:
     yield from _paper_targets()
     yield from _class_targets()
     yield from _calibrate_targets()
+    yield _finding("target/report/sliceline-tenth", "SliceLine on a tenth of the rows", 100_000)
+
+
+def _finding(name: str, title: str, peer_rows: int) -> Case:
+    """SliceLine takes about 2 GB for every 100,000 of these rows."""
+    columns = [*(f"g_{n}" for n in range(5)), "age", "hours", "x_0", "x_1", "x_2"]
+    script = f"sliceline_slices.py {{input}} {peer_rows} {' '.join(columns)}"
+    return Case(
+        name,
+        Input(MILLION, "miscalibrated", features=3),
+        "fairpost report {input} --format json " + " ".join(f"--find-groups {x}" for x in columns),
+        checks.as_sure_a_group,
+        Peer(title, script, "requirements-sliceline"),
+        Target(times_as_fast=2, megabytes=500),
+    )
 
 
 def _calibrate_targets() -> Iterator[Case]:
@@ -352,3 +367,4 @@ def _huge() -> Iterator[Case]:
 
 
 CASES = [*_targets(), *_methods(), *_python_interface(), *_shapes(), *_huge()]
+CASES.append(_finding("hungry/report/sliceline", "SliceLine", MILLION))

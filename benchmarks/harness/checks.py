@@ -177,6 +177,20 @@ def calibrated(trial: Trial) -> None:
         _expect(after <= theirs + 0.001, f"the log loss is {after:.4f} against {theirs:.4f}")
 
 
+def as_sure_a_group(trial: Trial) -> None:
+    """The first group has the rows said, and stands out from the rest as far as the peer's."""
+    rows, group = _rows(trial.input).to_table().to_pandas(), trial.printed()["tables"]["found"][0]
+    wrong, inside = (rows["score"] > 0.5) != rows["label"], rows.eval(group["where"])
+    _expect(inside.sum() == group["rows"], f"{group['where']} holds {inside.sum()} rows")
+
+    def standing(share: float, error: float) -> float:
+        return (error - wrong.mean()) * np.sqrt(share / (1 - share))
+
+    ours = standing(inside.mean(), wrong[inside].mean())
+    theirs = standing(**trial.printed("theirs"))
+    _expect(ours >= 0.9 * theirs, f"the group stands out by {ours:.4f} against {theirs:.4f}")
+
+
 def thresholded_by_policy(trial: Trial) -> None:
     _keeps_rows(trial, trial.output())
     _expect(0.01 < next(_columns(trial.output(), "decision")).mean() < 0.99, "all rows are alike")
