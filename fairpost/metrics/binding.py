@@ -244,7 +244,10 @@ class _Binder:
         place = np.array([by_name[name] for name in scope.names], np.intp)
         inner = old.term(node, old_scope)
         found = np.append(evaluate(inner, old.tallied.tally.mass), np.nan)
-        return Earlier(inner, place, found[place], scope.names)
+        sizes = old_scope.total(old.tallied.tally.mass)
+        alone = np.setdiff1d(np.flatnonzero(sizes > 0), place).tolist()
+        unmatched = {old_scope.names[part]: sizes[part] / sizes.sum() for part in alone}
+        return Earlier(inner, place, found[place], scope.names, unmatched)
 
     def _retraced(
         self, steps: Sequence[language.Subset | Sequence[str]], small: bool

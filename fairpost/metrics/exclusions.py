@@ -10,9 +10,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fairpost.metrics import language, terms
-from fairpost.metrics.binding import Grouping, bind, everyone, grouping
+from fairpost.metrics.binding import Formula, Grouping, bind, everyone, grouping
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.conditions import outcomes
+from fairpost.metrics.earlier import past
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally, other_axis
 from fairpost.metrics.membership import Scope
 from fairpost.metrics.plan import group_columns_in
@@ -128,6 +129,17 @@ def exclusions(expression: language.Expression, tallied: LabelledTally) -> Itera
             kept = tally.rows[tally.axes[axis].lookup([value]) == 0].sum()
             where = f"where {tallied.columns[axis]} = {value}"
             yield Exclusion(rows / (rows + kept), (_INVALID,), where)
+
+
+def earlier_exclusions(expression: language.Expression, formula: Formula) -> Iterator[Exclusion]:
+    """Those of the rows that its `before(…)` reads, and their groups that the new rows lack."""
+    if formula.earlier:
+        yield from exclusions(*past([expression]), formula.earlier.tallied)
+    for term in terms.walk(formula.term):
+        if isinstance(term, terms.Earlier) and term.unmatched:
+            largest = max(term.unmatched, key=term.unmatched.__getitem__)
+            cause = f"are in groups with too few new rows to compare, such as {largest}"
+            yield Exclusion(sum(term.unmatched.values()), (cause,))
 
 
 def too_many(found: Iterable[Exclusion], limit: float) -> str | None:

@@ -16,7 +16,7 @@ def refuse_idle(texts: Iterable[str], *, gate: bool, classes: int | None = None)
     """A `gate` also refuses a limit at the very end of the range, which a fit may loosen to."""
     for text in texts:
         chain = parse_requirements([text], earlier=True)
-        working = [link for link in chain if not _is_idle(link, gate, classes)]
+        working = [link for link in chain if not is_idle(link, gate, classes)]
         for link in (link for link in chain if link not in working):
             meant = _as_percentage(link, classes)
             # `0 <= a <= 0.2` and `0.8 <= ratio <= 1.25` can fail, and hide no percentage.
@@ -31,7 +31,7 @@ def _with_limit(requirement: Requirement, limit: Fraction) -> Requirement:
     )
 
 
-def _is_idle(requirement: Requirement, gate: bool, classes: int | None) -> bool:
+def is_idle(requirement: Requirement, gate: bool, classes: int | None) -> bool:
     span = range_of(requirement.difference.node, classes)
     # The furthest that the left side can go past the right.
     excess = {"<": span.high, ">": -span.low, "=": max(span.high, -span.low)}[requirement.sign[0]]
@@ -49,7 +49,7 @@ def _as_percentage(requirement: Requirement, classes: int | None) -> Requirement
     if not (limit := _limit(requirement)):
         return None
     meant = _with_limit(requirement, limit / 100)
-    return None if _is_idle(meant, True, classes) else meant
+    return None if is_idle(meant, True, classes) else meant
 
 
 def _contradict(one: Requirement, other: Requirement) -> bool:

@@ -6,7 +6,7 @@ Every term has one value per part of its scope, so a table of a thousand groups 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
@@ -127,6 +127,7 @@ class Earlier:
     place: Ints  # [parts]: each one's among those of `inner`; -1 where it has none
     values: Floats  # [parts]
     names: Sequence[str]  # [parts]
+    unmatched: Mapping[str, float]  # by name, the share of its rows in each part that has no place
 
 
 Term = Constant | Total | Rate | Ranked | Undefined | Apply | Across | Denoised | Earlier

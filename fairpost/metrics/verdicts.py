@@ -10,8 +10,7 @@ import numpy as np
 from fairpost.errors import Status
 from fairpost.metrics.binding import Formula, bind
 from fairpost.metrics.conditions import ORDERS
-from fairpost.metrics.earlier import past
-from fairpost.metrics.exclusions import exclusions, too_many
+from fairpost.metrics.exclusions import earlier_exclusions, exclusions, too_many
 from fairpost.metrics.explain import (
     Extreme,
     extremes,
@@ -119,10 +118,8 @@ def judge(
         doubt = too_little_to_pass(difference)
     if met and not doubt and max_excluded < 1:
         doubt = too_many(exclusions(requirement.difference, tallied), max_excluded)
-        if difference.earlier and not doubt:
-            (read,) = past([requirement.difference])
-            cause = too_many(exclusions(read, difference.earlier.tallied), max_excluded)
-            doubt = cause and f"in the earlier rows, {cause}"
+        earlier = too_many(earlier_exclusions(requirement.difference, difference), max_excluded)
+        doubt = doubt or (earlier and f"in the earlier rows, {earlier}")
     if met and not doubt and difference.weighted is not None:
         other = judge(
             requirement,

@@ -9,6 +9,7 @@ from fairpost.errors import FairpostError, quote
 from fairpost.metrics.binding import bind
 from fairpost.metrics.labelled_tally import DECISION, LABEL, LabelledTally, other_axis
 from fairpost.metrics.language import (
+    EARLIER,
     ByGroup,
     Metric,
     Node,
@@ -75,9 +76,10 @@ def _favorable_scopes(
             yield from _favorable_scopes(inner, (*scope, text))
         case ByGroup(_, inner):
             yield from _favorable_scopes(inner, (*scope, None))
-        case Operation(_, operands):
+        case Operation(operator, operands):
+            inside = (*scope, EARLIER) if operator == EARLIER else scope
             for operand in operands:
-                yield from _favorable_scopes(operand, scope)
+                yield from _favorable_scopes(operand, inside)
 
 
 def against_labels(

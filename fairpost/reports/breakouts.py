@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from fairpost.errors import FairpostError
 from fairpost.metrics.binding import Grouping, bind, grouping
 from fairpost.metrics.catalogue import CATALOGUE
-from fairpost.metrics.language import ByGroup, Expression, Subset, walk
+from fairpost.metrics.labelled_tally import LabelledTally
+from fairpost.metrics.language import ByGroup, Expression, Subset, reads_earlier, walk
 from fairpost.metrics.plan import amounts_in, group_columns_in, metrics_in
 from fairpost.metrics.verdicts import Figure, figures
 from fairpost.names import canonical
@@ -17,6 +19,8 @@ from fairpost.tables.dates import first_day
 _MOST_RANKED = 200  # groups whose ranking metrics get intervals, which take a redrawing each
 _TICKS = 6
 
+Periods = Mapping[str, Figure]  # by name, as 2024-03
+
 
 def can_split(expression: Expression, column: str) -> bool:
     """Not by a column that it compares or selects by: one group would leave it undefined."""
@@ -24,9 +28,15 @@ def can_split(expression: Expression, column: str) -> bool:
 
 
 def breakouts(
-    audit: Audit, expressions: Sequence[Expression], bins: Mapping[str, object]
+    audit: Audit,
+    expressions: Sequence[Expression],
+    bins: Mapping[str, object],
+    earlier: LabelledTally | None = None,
 ) -> Iterator[Section]:
-    """`bins` are those of --bins, by canonical column; a period is a word."""
+    """`bins` are those of --bins, by canonical column; a period is a word.
+
+    The lines also run over the periods of `earlier` rows, which are counted for the same figures.
+    """
     for column in audit.groups:
         is_dated = isinstance(bins.get(canonical(column)), str)
         asked = [expression for expression in expressions if can_split(expression, column)]
@@ -43,8 +53,14 @@ def breakouts(
             title = f"The figures asked for, by {column}"
             yield Table(f"metrics:{column}", title, header, rows, notes, plot=not is_dated)
         if is_dated and any(value for (value,) in groups.values):
-            lines = found or _in_groups(audit, groups, audit.main[:1])[0]
-            yield from (_line(text, groups, cells) for text, cells in lines.items())
+            drawn = asked or audit.main[:1]
+            lines = found if asked else _in_groups(audit, groups, drawn)[0]
+            old = (
+                _earlier_periods(replace(audit, tallied=earlier), column, drawn) if earlier else {}
+            )
+            for text, cells in lines.items():
+                periods = {"earlier rows": old[text]} if text in old else {}
+                yield _chart(text, column, {text: _periods(groups, cells), **periods})
 
 
 def _in_groups(
@@ -69,25 +85,31 @@ def _in_groups(
     return found, notes
 
 
-def _line(text: str, groups: Grouping, cells: Sequence[Figure | None]) -> Chart:
+def _periods(groups: Grouping, cells: Sequence[Figure | None]) -> Periods:
+    dated = zip(groups.values, cells, strict=True)
+    return {name: cell or Figure(None) for (name,), cell in dated if name}
+
+
+def _earlier_periods(
+    audit: Audit, column: str, expressions: Sequence[Expression]
+) -> dict[str, Periods]:
+    groups = grouping(audit.tallied, [column])
+    own = [expression for expression in expressions if not reads_earlier(expression.node)]
+    found, _ = _in_groups(audit, groups, own)
+    return {text: _periods(groups, cells) for text, cells in found.items()}
+
+
+def _chart(text: str, column: str, lines: Mapping[str, Periods]) -> Chart:
     """Periods stand as far apart as they are in time."""
-    dated = sorted((value, place) for place, (value,) in enumerate(groups.values) if value)
-    days = [float(first_day(name).toordinal()) for name, _ in dated]
-    shown = [cells[place] or Figure(None) for _, place in dated]
-
-    def series(values: Sequence[float | None], style: str) -> Series:
-        heights = [math.nan if value is None else value for value in values]
-        return Series(text, days, heights, "dashed" if style == "dashed" else "line")
-
-    every = -(-len(dated) // _TICKS) or 1
-    return Chart(
-        f"{text} over time, with its interval",
-        groups.columns[0],
-        text,
-        [
-            series([figure.value for figure in shown], "line"),
-            series([figure.low for figure in shown], "dashed"),
-            series([figure.high for figure in shown], "dashed"),
-        ],
-        x_ticks=[(day, name) for day, (name, _) in zip(days, dated, strict=True)][::every],
-    )
+    names = sorted({name for periods in lines.values() for name in periods})
+    days = {name: float(first_day(name).toordinal()) for name in names}
+    series = []
+    for label, periods in lines.items():
+        dated = sorted(periods)
+        for part in ("value", "low", "high"):
+            values = (getattr(periods[name], part) for name in dated)
+            heights = [math.nan if value is None else value for value in values]
+            line = Series(label, [days[name] for name in dated], heights)
+            series.append(line if part == "value" else replace(line, style="dashed"))
+    ticks = [(days[name], name) for name in names[:: math.ceil(len(names) / _TICKS)]]
+    return Chart(f"{text} over time, with its interval", column, text, series, x_ticks=ticks)

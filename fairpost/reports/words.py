@@ -178,6 +178,12 @@ def _name(node: Node, classes: Classes | None) -> str | None:
             return f"{_ACROSS[operator]} {name} by {column_words(columns)}{strata}"
         case Operation("before", (inner,)) if name := _name(inner, classes):
             return f"earlier {name}"
+        case Operation("+" | "-" as sign, (Operation("before") as first, Number(step))) if (
+            name := _name(first, classes)
+        ):
+            size = f"{float(100 * step):g} points" if _unit(first) else f"{float(step):g}"
+            words = f"{name} {'plus' if sign == '+' else 'less'} {size}"
+            return words.replace(" 1 points", " 1 point")
         case Operation("/" | "-" | "max" | "min" as operator, operands):
             names = [_name(operand, classes) for operand in operands]
             simple = not any(isinstance(operand, Operation) for operand in operands)

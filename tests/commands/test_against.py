@@ -59,7 +59,7 @@ def test_both_periods_and_their_difference():
     assert stability["all",]["psi"].value == pytest.approx(psi(NEW, OLD))
     assert stability["sex = F",]["psi"].value == pytest.approx(psi(*women))
     assert stability["sex = M",]["psi"].low == 0 < stability["sex = F",]["psi"].low
-    assert report.findings[0].startswith("Since ")
+    assert "the false positive rate rose from 21.5% to 55.6%" in report.findings[0]
 
 
 def test_two_copies_do_not_share_their_draws():
@@ -74,7 +74,17 @@ def test_new_rows_may_lack_labels_scores_and_groups():
     new = NEW.drop(columns=["label", "score"]).replace({"sex": {"M": "X"}})
     report = fp.report(new, against=OLD, group="sex")
     assert [row[:2] for row in report.table("against:sex").rows] == [["selection_rate", "F"]]
-    assert 'Only in the earlier rows: "M".' in report.table("against:sex").notes
+    assert 'Values of sex only in the earlier rows: "M".' in report.table("against:sex").notes
+    recoded = fp.report(NEW.assign(sex=NEW.sex + "2"), against=OLD, group="sex")
+    assert 'Values of sex only in the new rows: "F2", "M2".' in recoded.table("against").notes
+
+
+def test_the_first_line_allows_for_the_number_of_figures():
+    new = OLD.assign(decision=OLD.decision.where(OLD.index % 17 > 0, 1)).drop(columns="label")
+    assert fp.report(new, against=OLD).findings[0].startswith("Since")
+    report = fp.report(new, against=OLD, metric=[f"average(loan) + {n}" for n in range(9)])
+    assert records(report, "against", "metric")["selection_rate",]["difference"].low > 0
+    assert report.findings[0].startswith("No overall figure has changed")
 
 
 def test_a_regression():
@@ -95,6 +105,19 @@ def test_the_gate():
     assert status(NO_WORSE, OLD, OLD.copy(), confidence=0.95) == 3
     assert status(NO_WORSE, OLD, NEW, confidence=0.95) == 0
     assert status("demographic_parity(sex) <= before(demographic_parity(sex)) + 0.05") == 1
+
+
+def test_true_is_the_class_1():
+    assert status(NO_WORSE, OLD.astype({"label": bool, "decision": bool}), NEW) == 0
+
+
+def test_more_favorable_than_before_needs_a_direction():
+    rule = "favorable_rate >= before(favorable_rate)"
+    assert [status(rule), status(rule, favorable=1), status(rule, favorable=0)] == [3, 0, 1]
+
+
+def test_one_end_of_a_band_may_be_out_of_reach():
+    assert status("before(fnr) - 0.4 <= fnr <= before(fnr) + 0.4") == 0
 
 
 def test_before_inside_groups_and_subsets():
@@ -124,7 +147,12 @@ def test_probable_groups():
     [
         (NO_WORSE, NEW.assign(label=NEW.label.where(NEW.index % 2 == 0)), "have no label"),
         ("max(before(tpr) - tpr, by=sex) < 0.5", NEW[NEW.sex == "F"], "too few earlier rows"),
-        ('count >= before(count[sex == "X"])', NEW, "in the earlier rows, no rows"),
+        (
+            "max(before(tpr) - tpr, by=sex) < 0.5",
+            pd.concat([OLD, NEW.assign(sex="X")], ignore_index=True),
+            "40.0% of the rows are in groups with too few new rows to compare, such as sex = X",
+        ),
+        ('count - before(count[sex == "X"]) >= 10', NEW, "in the earlier rows, no rows"),
     ],
 )
 def test_thin_earlier_rows_never_pass(require, old, words):
@@ -140,6 +168,7 @@ def test_thin_earlier_rows_never_pass(require, old, words):
         ("accuracy >= 0.5", OLD, "--against would have no effect"),
         ("before(accuracy) >= 0.5", OLD, "no new rows could fail"),
         ("accuracy >= before(accuracy) - 1", OLD, "no rows could fail"),
+        ("accuracy <= 5 * before(accuracy)", OLD, "no new rows could fail this, since 5"),
         ("accuracy >= before(before(accuracy))", OLD, "takes one figure"),
         (NO_WORSE, OLD.drop(columns="decision"), 'has a column "decision" and'),
         (NO_WORSE, OLD.drop(columns="label"), "needs labels"),
@@ -179,6 +208,15 @@ def test_asked_figures_by_group_and_period(unit):
         assert ">2024-03</span>" in render(report, "html")
 
 
+def test_the_line_runs_over_both_periods():
+    old = OLD.assign(day=OLD.day - pd.Timedelta(days=366))
+    report = fp.report(NEW, against=old, group="day", bins="day=quarter", metric="accuracy")
+    (chart,) = (section for section in report.sections if isinstance(section, Chart))
+    lines = {series.name: series.y for series in chart.series if series.style == "line"}
+    quarters = old.groupby(old.day.dt.to_period("Q"))
+    assert lines["earlier rows"] == pytest.approx([accuracy(rows) for _, rows in quarters])
+
+
 def test_suppressed_groups_stay_hidden():
     rows = NEW.assign(sex=NEW.sex.where(NEW.index > 4, "X"))
     asked = ["f1", "f1[loan > 20]"]
@@ -196,3 +234,5 @@ def test_the_program(tmp_path):
 
     assert run("--require", NO_WORSE).returncode == 1
     assert "would write over" in run("--require", NO_WORSE, "--junit", "old.csv").stderr
+    with pytest.raises(fp.FairpostError, match="is the input itself"):
+        status(NO_WORSE, tmp_path / "old.csv", f"{tmp_path}/./old.csv")

@@ -214,3 +214,10 @@ def test_the_program(tmp_path):
     assert len(records) == 8
     assert records[0]["favorable_rate"] == 0.7
     assert records[0]["auc"]["value"] == pytest.approx(roc_auc_score(ROWS.label, ROWS.score))
+
+
+def test_a_reversed_candidate_is_no_alternative():
+    rows = ROWS.assign(m_fair=1 - ROWS.m_fair)
+    report = run(rows, candidate="m_fair", group="race", require="impact_ratio(race) >= 0.9")
+    assert by_name(report)["m_fair"]["meets"] == "unsure"
+    assert "no candidate is clearly fairer" in report.findings[0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import NormalDist
 
 from fairpost.commands.against.stability import TENTH, Spread
 from fairpost.errors import listing
@@ -15,6 +16,7 @@ from fairpost.reports.audit import Audit
 from fairpost.reports.breakouts import can_split
 from fairpost.reports.cells import number, plural
 from fairpost.reports.model import Account, Cell, Fact, Table
+from fairpost.reports.words import named, quantity
 
 _SIDES = ["old", "new", "difference"]
 _SHIFTS = {0.25: "a large shift", 0.1: "a moderate shift", 0: "little shift"}
@@ -48,13 +50,15 @@ def with_earlier(
     rows: list[list[Cell]] = [[text, *sides] for text, sides in changes.items()]
     title = f"Against {name}, with {level} intervals"
     tables = [Table("against", title, ["metric", *_SIDES], rows)]
-    findings = [_finding(changes, name)]
+    findings = [_finding(changes, listed, name, audit)]
     if TENTH in earlier.tally.axes:
         finding, table = _stability(audit, earlier)
         findings, tables = [*findings, finding], [*tables, table]
     else:
         tables[0] = replace(tables[0], notes=["No stability index: both need a score column."])
     tables += [_by_group(audit, earlier, column, expressions) for column in audit.groups]
+    unmatched = [note for table in tables if not table.rows for note in table.notes]
+    tables[0] = replace(tables[0], notes=[*tables[0].notes, *unmatched])
     if reversal:
         findings.append(f"Warning: {reversal}")
     return replace(
@@ -66,30 +70,39 @@ def with_earlier(
 
 
 def _sides(audit: Audit, expression: Expression, by: Grouping | None) -> list[list[Figure]]:
-    """For each part: the old figure, the new one and their difference."""
-    sides = (before(expression), expression, change(expression))
-    found = [figures(bind(e, audit.tallied, by=by), audit.intervals) for e in sides]
+    """For each part: the old figure, the new one, and their difference with its interval."""
+    sides = [(before(expression), None), (expression, None), (change(expression), audit.intervals)]
+    found = [figures(bind(e, audit.tallied, by=by), intervals) for e, intervals in sides]
     return [list(each) for each in zip(*found, strict=True)]
 
 
-def _finding(changes: dict[str, list[Figure]], name: str) -> str:
+def _finding(
+    changes: dict[str, list[Figure]], listed: dict[str, Expression], name: str, audit: Audit
+) -> str:
+    """It allows for the number of figures, one of which would often seem to change by chance."""
+    tail, quantile = (1 - audit.intervals.confidence) / 2, NormalDist().inv_cdf
+
     def clarity(text: str) -> float:
-        """How far the difference's interval is from 0, in its own widths."""
-        low, high = changes[text][2].low, changes[text][2].high
-        return 0 if low is None or high is None else max(low, -high) / (high - low + 1e-12)
+        """The difference in standard errors, by the end of its interval that faces 0."""
+        value, low, high = (getattr(changes[text][2], part) for part in ("value", "low", "high"))
+        if low is None or high is None or low <= 0 <= high:
+            return 0
+        return float(-quantile(tail) * abs(value) / (abs(value - min(low, high, key=abs)) + 1e-12))
 
     defined = [text for text, sides in changes.items() if sides[2].value is not None]
     if not defined:
         return f"No figure is defined both here and in {name}."
-    clear = [text for text in defined if clarity(text) > 0]
+    clear = [text for text in defined if clarity(text) > -quantile(tail / len(defined))]
     if not clear:
         return f"No overall figure has changed since {name} by more than sampling error."
     text = max(clear, key=clarity)
     old, new, _ = (side.value or 0 for side in changes[text])
+    expression, classes = listed[text], audit.tallied.classes
+    was, now = quantity(expression.node, old, new), quantity(expression.node, new, old)
     return (
         f"Since {name}, {len(clear)} of {plural(len(defined), 'overall figure')} changed by more "
-        f"than sampling error. Most clearly, {text} {'rose' if new > old else 'fell'} from "
-        f"{number(old)} to {number(new)}."
+        f"than sampling error. Most clearly, {named(expression, classes)} "
+        f"{'rose' if new > old else 'fell'} from {was} to {now}."
     )
 
 
@@ -113,7 +126,7 @@ def _by_group(
     for side, (words, groups) in enumerate([("new", new), ("earlier", old)]):
         shared = {pair[side] for pair in pairs}
         if alone := [shown(v) for at, (v,) in enumerate(groups.values) if at not in shared]:
-            notes.append(f"Only in the {words} rows: {listing(alone)}.")
+            notes.append(f"Values of {column} only in the {words} rows: {listing(alone)}.")
     changes = enumerate(row[-1] for row in rows)
     moved = [at for at, c in changes if isinstance(c, Figure) and (c.low or 0) * (c.high or 0) > 0]
     title, columns = f"Against the earlier rows, by {column}", ["metric", "group", *_SIDES]

@@ -43,7 +43,12 @@ class EarlierRows:
         old = replace(open_source(options.against, options), running=source.running)
         if not isinstance(options.against, str):
             old = replace(old, name="the earlier table")
-        found = find(old, options)
+        try:
+            found = find(old, options)
+        except FairpostError as error:
+            if old.name in str(error):
+                raise
+            raise FairpostError(f"in {old.name}, {error}") from None
         if bool(found.column) != bool(judged.column):
             has, lacks = (source, old) if judged.column else (old, source)
             raise FairpostError(
@@ -51,7 +56,7 @@ class EarlierRows:
                 "has none. Judge the score of both with --threshold T, or add the column."
             )
         own, theirs = judged.roles.classes, found.roles.classes
-        if _meaning(own) != _meaning(theirs):
+        if not _agree(own, theirs):
             raise FairpostError(
                 f"{source.name} has {_in_words(own)}, and {old.name} has {_in_words(theirs)}. "
                 "Name them all with --classes, or match their spellings with --alias VALUE=CLASS."
@@ -99,11 +104,16 @@ class EarlierRows:
         return problem and f"in {self.source.name}, {problem}"
 
 
-def _meaning(classes: Classes | None) -> Any:
-    """What must agree for a class's code to mean the same in both tallies."""
-    if classes is None:
-        return None
-    return [*map(canonical, (*classes.names, *classes.actions, classes.positive or ""))]
+def _agree(own: Classes | None, theirs: Classes | None) -> bool:
+    """Whether each code means the same in both tallies. Yes, true and 1 are one class."""
+    if own is None or theirs is None:
+        return own is theirs
+    codes = [theirs.find(name) for name in own.names]
+    return (
+        codes == list(range(len(theirs)))
+        and own.find(own.positive or "") == theirs.find(theirs.positive or "")
+        and [*map(canonical, own.actions)] == [*map(canonical, theirs.actions)]
+    )
 
 
 def _in_words(classes: Classes | None) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from fairpost.commands.against.gate import refuse_idle_limits, refuse_one_sided, refuse_same_files
 from fairpost.commands.against.report import earlier_facts
 from fairpost.commands.against.rows import EarlierRows
 from fairpost.commands.check.options import CheckOptions
@@ -11,13 +12,13 @@ from fairpost.commands.check.report import describe
 from fairpost.commands.gate import Origin, judge_gate
 from fairpost.commands.judging import Judged
 from fairpost.commands.unused import reads_decision, reads_score, refuse_idle_grouping
-from fairpost.errors import FairpostError, quote
+from fairpost.errors import FairpostError
 from fairpost.metrics.earlier import past, present
 from fairpost.metrics.idle import refuse_idle
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.language import Requirement, parse_expression, parse_requirements
 from fairpost.metrics.minimum import GroupMinimum
-from fairpost.metrics.plan import TallyPlan, group_columns_in, metrics_in
+from fairpost.metrics.plan import TallyPlan, group_columns_in
 from fairpost.metrics.verdicts import status_of
 from fairpost.names import canonical
 from fairpost.pipeline.delivery import start
@@ -35,7 +36,7 @@ def check(data: Any, options: CheckOptions) -> Report:
     refuse_idle(options.require, gate=True)
     extra = [parse_expression(text, earlier=has_earlier) for text in options.metric]
     expressions = [*extra, *(requirement.difference for requirement in requirements)]
-    _refuse_one_sided(options, requirements)
+    refuse_one_sided(options, requirements)
     own, earlier = [*map(present, expressions)], past(expressions)
     with start(data, options, junit=options.junit) as run:
         source = run.source
@@ -53,9 +54,11 @@ def check(data: Any, options: CheckOptions) -> Report:
         old = EarlierRows.open(options, source, judged) if earlier else None
         tallied = judged.count(source, plan, decisions=judged.is_stated)
         if old:
+            refuse_same_files(source, old.source)
             tallied = old.beside(tallied, plan, earlier, groups if past(extra) else ())
             if problem := old.reversal(tallied, earlier):
                 raise FairpostError(problem)
+            refuse_idle_limits(options.require, tallied)
         intervals = Intervals(options.level)
         origin = Origin(
             scored=judged.roles.scores is not None,
@@ -77,20 +80,6 @@ def check(data: Any, options: CheckOptions) -> Report:
             account = replace(account, facts=[*facts, *account.facts])
         found = assemble("check", account, measured)
         return run.finish(status_of(verdicts), lambda: found).report()
-
-
-def _refuse_one_sided(options: CheckOptions, requirements: Sequence[Requirement]) -> None:
-    """With --against, a pass must be about both periods."""
-    asked = [requirement.difference for requirement in requirements]
-    if not past(asked):
-        why = "no requirement reads those rows. Add one, such as 'accuracy >= before(accuracy)'"
-        options.refuse_unused("against", why)
-    for expression in asked:
-        if not metrics_in([present(expression)]):
-            raise FairpostError(
-                f"in {quote(expression.text)}: every figure is of the earlier rows, so no new rows "
-                "could fail this. Set a figure against its before(…)."
-            )
 
 
 def _refuse_unread(

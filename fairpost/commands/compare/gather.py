@@ -20,6 +20,7 @@ from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.metrics.language import Expression
 from fairpost.metrics.minimum import GroupMinimum
 from fairpost.metrics.plan import Counted, TallyPlan, amounts_in, metrics_in
+from fairpost.pipeline.direction import against_labels
 from fairpost.tables.arrays import Floats, Hashes
 from fairpost.tables.batch import Batch
 from fairpost.tables.classes import Scores
@@ -48,6 +49,11 @@ class Cut:
     threshold: float  # as the score is written: the last value that is favorable
     decided: LabelledTally
     scored: LabelledTally  # for the figures that no cut-off moves
+
+    @property
+    def is_reversed(self) -> bool:
+        """Whether its decisions plainly run against the labels."""
+        return against_labels(self.decided) is not None
 
     def tally_for(self, expression: Expression) -> LabelledTally:
         return self.decided if needs_cut(expression) else self.scored

@@ -13,7 +13,6 @@ from fairpost.metrics.merit import Aim
 from fairpost.metrics.plan import metrics_in
 from fairpost.metrics.verdicts import figures, status_of
 from fairpost.names import shown
-from fairpost.pipeline.direction import against_labels
 from fairpost.reports.audit import Audit
 from fairpost.reports.cells import number, plural
 from fairpost.reports.model import Account, Cell, Chart, Fact, Section, Series, Table
@@ -86,7 +85,8 @@ def _findings(models: Sequence[Weighed], aims: Aims) -> Iterator[str]:
         merits = [-math.inf if v is None else aim.merit(v) for v, aim in values if aim]
         return each.meets, not where(each, "worse"), merits
 
-    better = [c for c in candidates if {*where(c, "better")} & {*wanted} and not _is_off(c)]
+    sound = [each for each in candidates if not (_is_off(each) or each.cut.is_reversed)]
+    better = [each for each in sound if {*where(each, "better")} & {*wanted}]
     total = plural(len(candidates), "candidate")
     if not wanted:
         yield f"{opening}, {total} stand beside {old}."
@@ -115,7 +115,7 @@ def _warnings(weighed: Sequence[Weighed], aims: Aims, audit: Audit) -> Iterator[
             f"Warning: tied scores make {quote(each.cut.model)} favor {_share(each.reached)} of "
             f"the rows, not {_share(each.cut.asked)}, so its figures are not like for like."
         )
-    if opposed := {each.cut.model: 0 for each in weighed if against_labels(each.cut.decided)}:
+    if opposed := {each.cut.model: 0 for each in weighed if each.cut.is_reversed}:
         yield (
             f"Warning: the scores in {listing(list(opposed))} run against the labels. All models "
             "are read in one direction: check --lower-is-positive and --positive."

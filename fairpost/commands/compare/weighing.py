@@ -123,9 +123,11 @@ def _verdict(
         by_interval=intervals is not None,
         max_excluded=max_excluded,
     )
-    if verdict.outcome == "pass" and (doubt := favorable_doubt(requirement, tallied)):
-        return replace(verdict, outcome="unsure", reason=doubt)
-    return verdict
+    if verdict.outcome != "pass":
+        return verdict
+    doubt = "its scores run against the labels" if cut.is_reversed else None
+    doubt = doubt or favorable_doubt(requirement, tallied)
+    return replace(verdict, outcome="unsure", reason=doubt) if doubt else verdict
 
 
 def _merits(weighed: Weighed, aims: Mapping[Expression, Aim | None]) -> list[float]:

@@ -78,7 +78,9 @@ def report(data: Any, options: ReportOptions) -> Report:
         measured = Measured(source.name, audit, asked, decisions=judged.fact())
         account = describe(measured, judged, options, warning, strata, score)
         if options.group or options.group_probs or options.group_flags:
-            account = _with_breakouts(account, breakouts(audit, asked, options.bins))
+            account = _with_breakouts(
+                account, breakouts(audit, asked, options.bins, tallied.earlier)
+            )
         if old:
             reversal = old.reversal(tallied, [*main, *both])
             account = with_earlier(account, audit, asked, old.source.name, reversal)
