@@ -36,7 +36,8 @@ def test_the_command_and_the_function_have_the_same_options(name):
     }
     flags = {param.name for param in command(name).params if param.opts[0].startswith("-")}
     assert set(keywords) == flags - {"spec", "debug", "list_metrics"}
-    assert keywords["format"] == "text"
+    defaults = {"as_": "decision"} if name == "export" else {"format": "text"}  # it has no report
+    assert defaults.items() <= keywords.items()
     assert name in dir(fp)
     assert all(keyword in pydoc.render_doc(function) for keyword in keywords)
     assert pickle.loads(pickle.dumps(function)) is function
