@@ -1,6 +1,6 @@
 """`postshift` beside what a practitioner would do with the oracle's labels.
 
-    python -m benchmarks.quality.postshift_rival
+    python -m benchmarks.quality.postshift_rival [SEED]
 
 The rival is written with scikit-learn alone: a multinomial logistic regression of the oracle's
 labels on the log probabilities and the group, and then a weight for each class. The weights are
@@ -8,6 +8,7 @@ found in two ways, and each task counts the way with the better mean. Every draw
 The run fails unless our mean is at least the rival's, and no draw is 0.05 below it.
 """
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -117,26 +118,26 @@ def ours(task, train, oracle, new):
     return task.value(new[2], np.array(apply(fit.policy, table(*new)).rows["decision"], int))
 
 
-def measure(task):
+def measure(task, seed):
     """The model's own value, ours [draws] and the rival's [draws]."""
     train, new = task.draw([0, 0], 2000), task.draw([0, 1], NEW_ROWS)
-    oracles = [task.draw([1, seed], task.rows) for seed in range(DRAWS)]
+    oracles = [task.draw([seed, draw], task.rows) for draw in range(DRAWS)]
     rivals = np.array([rival(task, oracle, new) for oracle in oracles])
     found = np.array([ours(task, train, oracle, new) for oracle in oracles])
     return task.value(new[2], new[0].argmax(axis=1)), found, max(rivals.T, key=np.mean)
 
 
-def main():
+def main(seed=1):
     print(
         "| task | metric | oracle rows | the model | rival | its worst | postshift | its worst "
         "| furthest behind |\n" + "|---" * 9 + "|"
     )
     missed = []
     for task in TASKS[:TASKS_RUN]:
-        own, found, other = measure(task)
+        own, found, other = measure(task, seed)
         behind = (other - found).max()
         figures = [own, other.mean(), other.min(), found.mean(), found.min(), behind]
-        shown = " | ".join(f"{x:.3f}" for x in figures)
+        shown = " | ".join(f"{x:.4f}" for x in figures)
         print(f"| {task.name} | `{task.metric.__name__}` | {task.rows:,} | {shown} |", flush=True)
         if behind >= WORST or (DRAWS > 1 and found.mean() < other.mean()):
             missed.append(task.name)
@@ -145,4 +146,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))

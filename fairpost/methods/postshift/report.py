@@ -104,7 +104,7 @@ def _outcome(fit: PostshiftFit, goal: _OracleFigures) -> Iterator[str]:
         if chosen.search.values[chosen.name] <= chosen.search.values[OWN]:
             yield (
                 "The model's own decisions do at least as well on these rows, but by a margin that "
-                "chance explains, and the recalibrated scores expect them to do much worse on new "
+                "chance explains, and the recalibrated scores expect them to do worse on new "
                 "rows. More oracle rows of the rare classes would settle it."
             )
         elif chosen.held_out[chosen.name] < chosen.held_out[OWN]:

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 from sklearn.linear_model import LogisticRegression
 
+from benchmarks.quality.postshift_rival import TASKS, ours, rival
 from fairpost.methods.postshift.solver import choose
 from fairpost.methods.postshift.solver.basis import soft_clusters
 from fairpost.methods.postshift.solver.choose import BLOCKS, choose_held_out, choose_in_sample
@@ -220,6 +221,20 @@ def test_a_last_fit_that_goes_astray_is_not_returned(monkeypatch, shown):
     assert (
         gmean(labels, held_out_fit(gmean, rows, labels, shown=shown).mixture.chances(rows)) > 0.55
     )
+
+
+@pytest.mark.parametrize(
+    ("task", "draw"),
+    [
+        pytest.param(TASKS[0], 15, id="the model is ahead on held-out rows"),
+        pytest.param(TASKS[1], 81, id="the model is ahead on the fitted rows"),
+        pytest.param(TASKS[2], 15, id="equal weights are ahead of the gradient"),
+    ],
+)
+def test_luck_on_a_rare_class_does_not_beat_recalibrated_scores(task, draw):
+    train, new = task.draw([0, 0], 2000), task.draw([0, 1], 30_000)
+    oracle = task.draw([1, draw], task.rows)
+    assert ours(task, train, oracle, new) > max(rival(task, oracle, new)) - 0.02
 
 
 def test_probing_cells_gives_what_asking_about_each_probe_gives(monkeypatch):

@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairpost.methods.postshift.solver.climb import start
+from fairpost.methods.postshift.solver.climb import SLIGHT, start
 from fairpost.methods.postshift.solver.oracle import BlackBox, CellMetric, Oracle
 from fairpost.methods.postshift.solver.probes import SMALL, choose_probes
 from fairpost.methods.postshift.solver.rows import RuleMixture, ScoredRows
@@ -34,7 +34,6 @@ FOLDS = 5
 BLOCKS = 20  # parts of the folds, whose differences give a standard error
 MARGIN = 2.0
 SHORTFALL = 1.5  # in standard errors, as is the margin
-SLIGHT = 0.02  # of a value: a smaller shortfall is no sign of a search gone astray
 LITTLE = 0.2  # of what a fit gains over the model's own decisions
 
 
@@ -84,12 +83,12 @@ def choose_held_out(
     names = _sound(metric, found, names, values, problem.rows, blocks)
     usual = chances[names[0]]
     edges = np.array([_edges(metric, usual, chances[name], blocks) for name in names])
-    procedure = usual.copy()
+    procedure, unseen = usual.copy(), _one_row(metric, problem, usual)
     for fold in range(FOLDS):
         others = np.arange(BLOCKS) % FOLDS != fold
-        preferred = chances[names[_winner(edges[:, others])]]
+        preferred = chances[names[_winner(edges[:, others], unseen)]]
         procedure = np.where(blocks % FOLDS == fold, preferred, procedure)
-    return Chosen(found, _or_own(found, names[_winner(edges)]), values, procedure)
+    return Chosen(found, _or_own(found, names[_winner(edges, unseen)]), values, procedure)
 
 
 def _sound(
@@ -144,10 +143,20 @@ def _edges(metric: BlackBox, usual: Floats, rival: Floats, blocks: Ints) -> Floa
     return np.nan_to_num(values - metric(usual), nan=0, posinf=0, neginf=0)
 
 
-def _winner(edges: Floats) -> int:
+def _one_row(metric: CellMetric, problem: Elicitation, chances: Floats) -> float:
+    """The most that the metric moves with the decision on an average row of one class."""
+    rows = problem.rows if problem.labels is None else problem.rows.with_labels(problem.labels)
+    counts = (rows.outcomes @ rows.effective_mass).clip(1)
+    changes = metric.probed(chances, rows.outcomes / counts[:, None]) - metric(chances)
+    return float(np.abs(changes[np.isfinite(changes)]).max(initial=0))
+
+
+def _winner(edges: Floats, unseen: float) -> int:
     """The candidate whose edges [candidates, blocks] are clearly best; else the first."""
     # As in McNemar's test, not centred: a few rows that happen to agree are not certainty.
-    error = np.linalg.norm(edges, axis=1)
+    # Nor are the few rows of a rare class, so a rival is doubted by one `unseen` row more.
+    error = np.hypot(np.linalg.norm(edges, axis=1), unseen)
+    error[0] = 0
     return int(np.argmax(edges.sum(axis=1) - MARGIN * error))
 
 

@@ -22,6 +22,7 @@ MAX_ROUNDS = 20
 HALVINGS = 4
 FALLS = 4
 BALANCING = (0.5, 1)  # powers of the classes' shares
+SLIGHT = 0.02  # of a value: a smaller shortfall is no sign of a search gone astray
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,17 @@ def balanced_start(oracle: Oracle, rows: ScoredRows) -> list[Round]:
 
 
 def climb(
-    oracle: Oracle, form: WeightForm, opening: list[Round], budget: int, gauge: ScoredRows
+    oracle: Oracle,
+    form: WeightForm,
+    opening: list[Round],
+    budget: int,
+    gauge: ScoredRows,
+    leeway: float = 0.0,
 ) -> list[Round]:
     """The opening, and each round until the decisions settle or the budget allows no other.
 
     They settle on the `gauge` rows: on a small oracle, a boundary can move far and pass no row.
+    A step may always lose the `leeway`, which is a share of the value.
     """
     rows, reserve = form.rows, oracle.left - budget
     path = list(opening)
@@ -68,28 +75,34 @@ def climb(
             gradient = rows.normalized(form.elicit(oracle, here, number, focused=helped))
             if not gradient.any():
                 break
-            path.append(_step(oracle, rows, path, gradient, 2 / (number + 2)))
+            path.append(_step(oracle, rows, path, gradient, 2 / (number + 2), leeway))
             if _falling(path) or (number and _settled(gauge, path[-1].weights, gradient)):
                 break
     return path
 
 
-def best(path: list[Round]) -> Round:
-    """The best of the later rounds, or the start if that is as good.
+def best(path: list[Round], leeway: float = 0.0) -> Round:
+    """The best of the later rounds, or the start if that is ahead by the `leeway` or more.
 
     An early round that scores higher has usually just been lucky on the oracle's rows.
     """
     late = max(path[len(path) // 2 :], key=lambda done: done.value)
-    return late if late.value > path[0].value else max(path, key=lambda done: done.value)
+    floor = path[0].value * (1 - math.copysign(leeway, path[0].value))
+    return late if late.value > floor else max(path, key=lambda done: done.value)
 
 
 def _step(
-    oracle: Oracle, rows: ScoredRows, path: list[Round], gradient: Floats, size: float
+    oracle: Oracle,
+    rows: ScoredRows,
+    path: list[Round],
+    gradient: Floats,
+    size: float,
+    leeway: float,
 ) -> Round:
     """Step toward the gradient, less far if that would give up much of what has been won."""
     here = path[-1]
     won = here.value - path[0].value
-    floor = here.value - (abs(won) / 5 if math.isfinite(won) else 0)
+    floor = here.value - (max(abs(won) / 5, leeway * abs(here.value)) if math.isfinite(won) else 0)
     for halvings in range(HALVINGS + 1):
         weights = here.weights + size / 2**halvings * (gradient - here.weights)
         value = oracle(rows.plug_in(weights))

@@ -9,6 +9,7 @@ import numpy as np
 
 from fairpost.methods.postshift.solver.climb import (
     BALANCING,
+    SLIGHT,
     Round,
     balanced_start,
     best,
@@ -30,7 +31,7 @@ from fairpost.tables.arrays import Ints
 
 Weights = Literal["auto", "full", "diagonal"]
 OWN, BLEND, MIXTURE, RECALIBRATED = "own", "blend", "mixture", "recalibrated"
-STAKE = 0.05  # of what a rule gains over deciding at random
+STAKE = 0.02  # of what a rule gains over deciding at random
 
 
 @dataclass(frozen=True)
@@ -115,9 +116,11 @@ def _recalibrated(
     if not form.complete:
         form = DiagonalWeights(rows, probes, budget, rows)
     path = balanced_start(oracle, rows)
+    # On calibrated scores the gradient is the best rule, and a start that is slightly ahead of it
+    # has been lucky on the few rows of a rare class.
     if form.kept:
-        path = climb(oracle, form, path, budget, gauge.recalibrated(fitted))
-    return RuleMixture((best(path).weights,), recalibration=fitted), path
+        path = climb(oracle, form, path, budget, gauge.recalibrated(fitted), SLIGHT)
+    return RuleMixture((best(path, SLIGHT).weights,), recalibration=fitted), path
 
 
 def _at_stake(rule: RuleMixture, rows: ScoredRows) -> bool:
