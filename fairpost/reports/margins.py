@@ -64,7 +64,7 @@ def price(
     objective: str, reached: float, exact: float, *, maximize: bool, held_out: bool = False
 ) -> Account:
     """What the margin costs on the fitted rows, or on `held_out` ones."""
-    cost = round(max((exact - reached) * (1 if maximize else -1), 0.0), 8)
+    cost = round(max(0.0, (exact - reached) * (1 if maximize else -1)), 8)
     rows, other = ("held-out", "without it") if held_out else ("these", "with --confidence none")
     words = (
         f"The margin for new rows costs {number(cost)} of {objective} on {rows} rows: "
