@@ -72,7 +72,15 @@ def test_a_ceiling_with_no_room_keeps_the_best_fit():
     best = mses(rows, regress(rows, using="g", quiet=True))
     result, said = fitted(rows, f"max(mse, by=g) <= {best.max() + 0.01}")
     assert mses(rows, result) == pytest.approx(best)
-    assert "its chance is about" in said
+    assert "its chance is about" in said and "costs 0" in said
+
+
+def test_a_ceiling_with_no_room_leaves_another_limit_its_margin():
+    rows = scored()
+    ceiling = f"max(mse, by=g) <= {mses(rows, regress(rows, using='g', quiet=True)).max() + 0.01}"
+    result, said = fitted(rows, [ceiling, f"{GAP} <= 0.4"])
+    assert np.ptp(mses(rows, result)) < 0.3
+    assert said.count("its chance is about") == 1
 
 
 def test_the_default_does_not_buy_confidence_with_useless_predictions():

@@ -51,7 +51,7 @@ def with_margins(
 @dataclass(frozen=True)
 class _Search:
     gathered: CellMoments
-    exact: LinearSolution  # with no margin
+    start: LinearSolution  # from which costs count
     may_settle: bool
 
     def room(self) -> Floats:
@@ -71,19 +71,34 @@ class _Search:
         return self._finished(found) if self._is_sound(found, WHOLE_WORTH) else None
 
     def settle(self, margins: Floats) -> tuple[LinearSolution, Risk]:
-        """The largest part of the margins that can be had cheaply."""
-        found, part = self._part_way(margins, WHOLE_WORTH)
-        if not self._is_sound(found, SHORT_WORTH):
-            found, _ = self._part_way(part * margins, SHORT_WORTH)
-        if found is not self.exact:
-            found = self._finished(found) or self.exact
-        return found, replace(risk_of(self.gathered, found), reach=part * margins)
+        """The whole margins that can be had, and as much of the others as is cheap."""
+        start, kept = self._without_stuck(margins)
+        rest = replace(self, start=start)
+        found, reach = rest._part_way(kept, margins, WHOLE_WORTH)
+        if not rest._is_sound(found, SHORT_WORTH):
+            found, _ = rest._part_way(kept, reach, SHORT_WORTH)
+        if found is not start:
+            found = self._finished(found) or start
+        return found, replace(risk_of(self.gathered, found), reach=reach)
 
-    def _part_way(self, margins: Floats, worth: float) -> tuple[LinearSolution, float]:
-        low, high, best = 0.0, 1.0, self.exact
+    def _without_stuck(self, margins: Floats) -> tuple[LinearSolution, Floats]:
+        """A limit that cannot move is not to hold back the others."""
+        if len(margins) > 1:
+            tried = self._solve(
+                self.start.judge.problem.limits[: len(margins)], margins, self.start
+            )
+            stuck = [any(own is x for x in tried.broken) for own in tried.judge.problem.limits]
+            kept = np.where(stuck, 0, margins)
+            if any(stuck) and kept.any() and (found := self.whole(kept, self.start)):
+                return found, kept
+        return self.start, np.zeros_like(margins)
+
+    def _part_way(self, low: Floats, high: Floats, worth: float) -> tuple[LinearSolution, Floats]:
+        """The widest margins from `low`, which the start has, toward `high`."""
+        best = self.start
         for _ in range(HALVINGS):
             middle = (low + high) / 2
-            found = self._solve(self.exact.judge.problem.limits, middle * margins, best)
+            found = self._solve(self.start.judge.problem.limits, middle, best)
             sound = self._is_sound(found, worth)
             low, high, best = (middle, high, found) if sound else (low, middle, best)
         return best, low
@@ -105,4 +120,4 @@ class _Search:
     def _is_sound(self, found: LinearSolution, worth: float) -> bool:
         if not (found.feasible and self.may_settle):
             return found.feasible
-        return costs_under(found.mse, self.exact.mse, self.gathered.problem.tallied, worth)
+        return costs_under(found.mse, self.start.mse, self.gathered.problem.tallied, worth)
