@@ -21,6 +21,8 @@ _ROWS = 12
 _SPARED = 3  # a few rows more take less room than the note that they are missing
 _TITLES = 4
 _WHOLE = "overall"
+# The columns whose intervals are a table's point, and are the last to go.
+_COMPARISONS = ("impact ratio", "adjusted ratio", "difference", "best of many")
 _ASKED = 1  # the highest `detail` of a table that always stays
 
 
@@ -68,8 +70,10 @@ def _fewer_rows(table: Table) -> Table:
         sizes = [row[table.columns.index("rows")] for row in table.rows]
         order.sort(key=lambda row: -size if isinstance(size := sizes[row], int) else 0)
         which = "those that stand out, and the largest" if table.notable else "the largest"
+    if len(table.notable) > most / 2:
+        order, which = [], "those that stand out"
     kept = sorted(list(dict.fromkeys([*table.notable, *order]))[:most])
-    note = f"{most} of {plural(len(table.rows), 'row')}: {which}."
+    note = f"{len(kept)} of {plural(len(table.rows), 'row')}: {which}."
     return replace(table, rows=[table.rows[row] for row in kept], notes=[note, *table.notes])
 
 
@@ -101,17 +105,22 @@ def _stack(tables: Sequence[Table]) -> Table:
 
 def _fitted(table: Table) -> Table:
     """With as many intervals as fit in the fewest blocks. A metric's name may wrap to that end."""
-    allowed = 1 if table.detail else 2
+    columns = range(len(table.columns) - 1, table.labels - 1, -1)
+    vital = [column for column in columns if table.columns[column] in _COMPARISONS]
+    spare = [column for column in columns if column not in vital]
+    for layout in _narrower(table, spare) if vital else ():
+        if text.panels(layout) == 1:
+            return layout
     names = [name.replace("_", " ") if name in CATALOGUE else name for name in table.columns]
-    layouts = [*_narrower(table), *_narrower(replace(table, columns=names))]
-    return min(layouts, key=lambda layout: max(text.panels(layout), allowed))
+    tables = table, replace(table, columns=names)
+    layouts = (layout for each in tables for layout in _narrower(each, [*spare, *vital]))
+    return min(layouts, key=lambda layout: max(text.panels(layout), 1 if table.detail else 2))
 
 
-def _narrower(table: Table) -> Iterator[Table]:
-    """The table, then with ever fewer intervals: from the right, and those of ratios last."""
+def _narrower(table: Table, columns: Sequence[int]) -> Iterator[Table]:
+    """The table, then without the intervals of one more of these columns each time."""
     yield table
-    columns = reversed(range(table.labels, len(table.columns)))
-    for column in sorted(columns, key=lambda column: table.columns[column].endswith(" ratio")):
+    for column in columns:
         rows = [[*row[:column], _bare(row[column]), *row[column + 1 :]] for row in table.rows]
         yield (table := replace(table, rows=rows))
 

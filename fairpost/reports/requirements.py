@@ -50,8 +50,8 @@ def requirements_finding(verdicts: Sequence[Verdict], classes: Classes | None) -
                 f"({first.requirement.text}){why}.{_hint(first)}"
             )
     caveat = next((f" ({verdict.left_out})" for verdict in verdicts if verdict.left_out), "")
-    first = said(verdicts[0], classes)
-    told = f"The first: {first}." if verdicts[1:] else sentence(first)
+    clause = said(verdicts[0], classes)
+    told = f"The first: {clause}." if verdicts[1:] else sentence(clause)
     return f"PASS: {len(verdicts)} of {total} met{caveat}. {told}{_hint(verdicts[0])}"
 
 

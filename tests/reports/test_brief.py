@@ -67,6 +67,12 @@ def test_an_impact_ratio_is_printed_with_its_interval_and_a_tiny_group_with_its_
     assert f"0.0000 [0.0000, {high:.4f}]" in str(report) and "ratio high" not in str(report)
 
 
+def test_a_change_stands_beside_both_periods_with_its_interval():
+    rows = people(900, a=2)
+    text = str(fp.report(rows[:400], against=rows[400:], group="a"))
+    assert re.search(r"^  metric +old +new +difference\n.*\]$", text, re.MULTILINE)
+
+
 def test_probable_groups_fit_one_block():
     rows = people(2000).assign(p_x=np.linspace(0, 1, 2000), p_y=np.linspace(1, 0, 2000))
     text = str(fp.report(rows, group_probs="race=p_*", favorable=0))

@@ -30,7 +30,7 @@ _RATE = parse_expression("favorable_rate")
 _REASONS_SHOWN = 3
 _FEW_ROWS = 30
 _LIMITS = ("ratio low", "ratio high")
-_COMPARISON = ("impact ratio", "Fisher p", "mark")
+_COMPARISON = ("impact ratio", "mark", "Fisher p")
 
 
 @dataclass(frozen=True)
@@ -125,15 +125,15 @@ class Impact:
         found = figures(formula, self.audit.intervals)
         for group, (row, shown) in enumerate(zip(rows, found, strict=True)):
             if hidden[group]:
-                row += [None, None, None, None, "suppressed"]
+                row += [None, None, None, "suppressed", None]
                 continue
             row += [round(favored[group]), shown]
             if not compared[group]:
-                row += [None, None, "not compared"]
+                row += [None, "not compared", None]
             elif why or reference is None:
-                row += [Figure(None, reason=why), None, ""]
+                row += [Figure(None, reason=why), "", None]
             elif group == reference:
-                row += [1.0, None, "reference"]
+                row += [1.0, "reference", None]
             else:
                 # Rounded, since sums of fractional weights are not exact.
                 ratio = round(rates[group] / rates[reference], 13)
@@ -141,7 +141,7 @@ class Impact:
                 effect = impact_effect(tallied, groups.scope, pair)
                 counts = (np.round(side[pair] / effect) for side in (favored, decided))
                 chance = None if overlap else _fisher(*counts)
-                row += [float(ratio), chance, _mark(ratio)]
+                row += [float(ratio), _mark(ratio), chance]
                 names = groups.scope.names
                 ratios.append((ratio, names[group], names[reference], int(groups.rows[pair].min())))
         header = [*groups.columns, "rows", "favorable", self.rate, *_COMPARISON]

@@ -178,12 +178,15 @@ def _reliability(fit: CalibrateFit, groups: list[_Held]) -> Iterator[Section]:
     title = "Reliability on held-out rows, by tenths of the range"
     yield Table("reliability", title, ["probability", "rows", "mean", "observed"], rows, detail=3)
     for group in [everyone, *groups[:_GROUPS_DRAWN]]:
-        series = [Series("right", [0, 1], [0, 1], "dashed")]
+        series = []
         for when in ("before", "after"):
             if parts := _parts(group, getattr(group, when)):
                 x = [part.mean(getattr(part, when)) for part in parts]
                 y = [part.mean(part.hit) for part in parts]
                 series += [Series(when, x, y), Series(when, x, y, "points")]
+        # The diagonal ends with the points, or a group of small chances would be one dot.
+        top = max((value for each in series for value in (*each.x, *each.y)), default=1.0)
+        series.insert(0, Series("perfect", [0, top], [0, top], "dashed"))
         yield Chart(f"Reliability: {group.name}", "mean probability", "observed share", series)
 
 

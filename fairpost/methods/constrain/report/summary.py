@@ -64,7 +64,7 @@ def optima(fit: ConstrainFit) -> list[Fact]:
     """The optimum with a lottery and, where it was looked for, without."""
     optimum, features = fit.optimum, fit.features
     name, mixed = fit.goal.objective.text, fit.objective(optimum.mixed.share)
-    how = "With a lottery" if optimum.lottery else "With --key and a lottery"
+    how = "With a lottery allowed" if optimum.lottery else "With --key and a lottery"
     # Bands on all the rows are searched in full; points, and bands on a sample, are not.
     sought = has_many_decisions(fit.counted.roles) and not optimum.family.exact
     found = " that was found" if sought or features else ""
