@@ -30,9 +30,10 @@ def test_saved_policies_keep_their_decisions(path):
         assert decided[name].to_pylist() == pytest.approx(rows[name].to_pylist(), abs=1e-12)
 
 
-def test_every_kind_of_rules_has_a_saved_policy():
+def test_every_kind_of_rules_has_a_saved_policy_in_the_newest_format():
     kinds = {path.stem for path in (Path(fp.__file__).parent / "policies/kinds").glob("[a-z]*.py")}
-    assert {json.loads(path.read_text())["rules"]["kind"] for path in SAVED} == kinds
+    newest = [json.loads(path.read_text()) for path in SAVED if path.parent == SAVED[-1].parent]
+    assert {policy["rules"]["kind"] for policy in newest} == kinds
 
 
 def test_the_report_checks_what_it_can_and_names_drift(fairpost, new):
