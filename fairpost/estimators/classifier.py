@@ -24,7 +24,7 @@ from sklearn.utils.validation import (
 )
 
 from fairpost.commands.export.options import DecidingOptions
-from fairpost.errors import FairpostError, Status, quote
+from fairpost.errors import FairpostError, Status, listing, quote
 from fairpost.estimators.columns import Columns, as_matrix, read_by
 from fairpost.estimators.folds import splits
 from fairpost.estimators.model import ModelClasses, response_method
@@ -158,6 +158,10 @@ favorable
         keywords = self._keywords(given)
         asked = ConstrainOptions(**keywords)
         frozen = self._frozen()
+        if frozen is not None:
+            check_is_fitted(
+                frozen, msg="%(name)s is not fitted. Fit it, and put it in FrozenEstimator."
+            )
         classes = ModelClasses.of(
             np.unique(y) if frozen is None else frozen.classes_, self.positive
         )
@@ -303,21 +307,30 @@ favorable
         if get_config()["enable_metadata_routing"]:
             routed = process_routing(self, "fit", **params, **weighted)
             return routed.estimator.fit, routed.splitter.split
+        splitting = {"groups": params.pop("groups")} if "groups" in params else {}
         if has_fit_parameter(self.estimator, "sample_weight"):
-            return params | weighted, {}
+            return params | weighted, splitting
         if weighted and not any(name.endswith("__sample_weight") for name in params):
             warnings.warn(
                 f"{type(self.estimator).__name__}.fit takes no sample_weight, so only the policy "
                 "is weighted. For a pipeline, also pass STEP__sample_weight.",
                 stacklevel=3,
             )
-        return params, {}
+        return params, splitting
 
     def _cross_fit(
         self, X: Any, y: Any, folds: Sequence[tuple[Ints, Ints]], params: Mapping[str, Any]
     ) -> tuple[Ints, Floats]:
         """Fit `estimator_`. Returns rows, and their scores from models that did not see them."""
-        self.estimator_ = clone(self.estimator).fit(X, y, **params)
+        try:
+            self.estimator_ = clone(self.estimator).fit(X, y, **params)
+        except (ValueError, KeyError, IndexError) as error:
+            if self._visible is not None:
+                seen = listing(self.estimator_columns_)
+                error.add_note(
+                    f"The estimator saw only {seen}. To change that, give estimator_columns."
+                )
+            raise
         scores = Parallel(self.n_jobs)(
             delayed(_fold_scores)(self.estimator, self._classes, self._method, X, y, fold, params)
             for fold in folds

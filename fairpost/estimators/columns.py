@@ -39,6 +39,11 @@ class Columns:
             frame = _as_frame(beside)
             if len(frame) != self.rows:
                 raise FairpostError(f"columns has {len(frame):,} rows, and X has {self.rows:,}.")
+            if _reordered(X, beside):
+                raise FairpostError(
+                    "columns has the index of X in another order, and rows are matched by place. "
+                    "Pass columns.loc[X.index], or reset its index."
+                )
             self._add(frame, _names(frame))
 
     def _add(self, frame: Any, names: Sequence[str]) -> None:
@@ -116,6 +121,12 @@ def _as_frame(beside: Any) -> Any:
     if not hasattr(beside, "columns"):
         raise FairpostError("columns needs names. Pass a data frame or a named Series.")
     return beside
+
+
+def _reordered(X: Any, beside: Any) -> bool:
+    if not all(isinstance(rows, pd.DataFrame | pd.Series) for rows in (X, beside)):
+        return False
+    return not X.index.equals(beside.index) and X.index.isin(beside.index).all()
 
 
 def as_matrix(X: Any) -> Any:

@@ -24,9 +24,14 @@ def splits(
     """
     cv = FOLDS if cv is None else cv
     splitter = check_cv(cv, labels, classifier=True)
+    takes_groups = get_routing_for_object(splitter).consumes("split", ["groups"])
+    if "groups" in routed and not takes_groups:
+        raise FairpostError(
+            "groups would have no effect. Give a cv that takes them, such as GroupKFold."
+        )
     if people is not None and isinstance(cv, Integral):
         splitter = PredefinedSplit(stratified_folds(people, labels, int(cv)))
-    elif people is not None and get_routing_for_object(splitter).consumes("split", ["groups"]):
+    elif people is not None and takes_groups:
         routed = {"groups": people, **routed}
     found = list(splitter.split(X, labels, **routed))
     if np.bincount(np.concatenate([scored for _, scored in found])).max() > 1:

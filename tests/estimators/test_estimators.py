@@ -119,6 +119,28 @@ def test_the_rows_of_one_key_stay_in_one_fold():
         ours.set_params(cv=KFold(2)).fit(rows, noise)
 
 
+def test_groups_go_to_a_splitter_that_takes_them():
+    ours, groups = ConstrainedClassifier(GaussianNB(), cv=GroupKFold(2)), X["id"] % 7
+    scores = cross_val_predict(
+        ours.estimator, X[SEEN], Y, groups=groups, cv=ours.cv, method="predict_proba"
+    )
+    same = fp.constrain(X.assign(score=scores[:, 1], label=Y), maximize="accuracy").policy
+    assert ours.fit(X[SEEN], Y, groups=groups).policy_.definition.rules == same.definition.rules
+    with pytest.raises(fp.FairpostError, match="groups would have no effect"):
+        ours.set_params(cv=2).fit(X[SEEN], Y, groups=groups)
+
+
+def test_a_model_that_wants_a_hidden_column_is_told_the_way():
+    model = make_pipeline(make_column_transformer((StandardScaler(), SEEN)), GaussianNB())
+    with pytest.raises(ValueError, match="give estimator_columns"):
+        ConstrainedClassifier(model, group="a").fit(X, Y)
+
+
+def test_columns_in_another_order_are_refused(fitted):
+    with pytest.raises(fp.FairpostError, match="another order"):
+        clone(fitted).fit(X[SEEN], Y, columns=X[::-1])
+
+
 def test_in_a_pipeline_and_a_search(tmp_path):
     scale = make_column_transformer(
         (StandardScaler(), SEEN), remainder="passthrough", verbose_feature_names_out=False
@@ -147,6 +169,13 @@ def test_a_saved_estimator_has_its_report_and_no_keys(reads):
     assert list(pickle.loads(saved).predict(NEW)) == list(ours.predict(NEW))
     assert X["id"][5].tobytes() not in saved
     assert b"7000006" not in saved
+
+
+def test_prefit(fitted):
+    ours = clone(fitted).set_params(estimator=MODEL, cv="prefit")
+    assert list(ours.fit(X, Y).predict(NEW)) == list(fitted.predict(NEW))
+    with pytest.raises(NotFittedError, match="FrozenEstimator"):
+        clone(ours).fit(X, Y)
 
 
 def test_a_clone_is_unfitted_and_keeps_a_frozen_model(fitted):
