@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from fairpost.metrics.multicalibration import denoised
 from fairpost.metrics.ranges import range_of
 from fairpost.metrics.shorthands import for_task
 from fairpost.metrics.standardizing import standardized
-from fairpost.metrics.subsets import axis_of, categories_of
+from fairpost.metrics.subsets import axis_of, categories_if, categories_of
 from fairpost.metrics.terms import (
     Across,
     Apply,
@@ -88,6 +89,13 @@ class Grouping:
     @property
     def compared(self) -> Mask:
         return ~self.unknown & ~self.small
+
+    def choose(self, kept: Mask) -> "Grouping":
+        values = list(compress(self.values, kept))
+        each = (x[kept] for x in (self.owner, self.rows, self.unknown, self.small))
+        return Grouping(
+            self.columns, self.scope.choose(kept), values, *each, self.pieces.choose(kept)
+        )
 
 
 def everyone(tallied: LabelledTally) -> Scope:
@@ -288,13 +296,17 @@ class _Binder:
         """[entries]: those that the enclosing subsets could hold, if they test the decision."""
         if not any(isinstance(t, OfDecision) for c in self.conditions for t in tests(c)):
             return None
-        either = Categories.numbered(np.full(len(self.tallied.tally), 2), 3)
+        classes = self.tallied.classes
 
-        def axis(test: Test) -> Categories:
-            return either if isinstance(test, OfDecision) else self._axis(test)
+        def holds_if(decision: int) -> Mask:
+            def axis(test: Test) -> Categories:
+                if isinstance(test, OfDecision):
+                    return categories_if(test, self.tallied, decision)
+                return self._axis(test)
 
-        reachable: Mask = ~np.any([outcomes(c, axis)[1] for c in self.conditions], axis=0)
-        return reachable
+            return ~np.any([outcomes(c, axis)[1] for c in self.conditions], axis=0)
+
+        return np.any(list(map(holds_if, range(len(classes.decisions) if classes else 1))), axis=0)
 
     def _across(self, node: language.ByGroup, scope: Scope) -> Term:
         groups = grouping(self.tallied, node.columns, scope, self.cut)

@@ -33,6 +33,13 @@ def categories_of(test: Test, tallied: LabelledTally, decision: str) -> Categori
     return Categories(by_class.codes[tallied.tally.codes(axis)], by_class.levels)
 
 
+def categories_if(test: OfDecision, tallied: LabelledTally, decision: int) -> Categories:
+    """[entries]: the same, if all rows had this decision. An amount might go either way."""
+    classes = tallied.classes
+    code = _by_class(test, tallied, classes.decisions).codes[decision] if classes else 2
+    return Categories.numbered(np.full(len(tallied.tally), code), 3)
+
+
 def _by_class(test: OfDecision, tallied: LabelledTally, classes: Classes) -> Categories:
     """[classes + 1]: the test's categories for each class, and then for no decision."""
     if not isinstance(test.test, OneOf):

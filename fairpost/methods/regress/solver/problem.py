@@ -94,8 +94,8 @@ class LinearProblem:
             parts = grouping(self.tallied, columns)
             # A limit on a smaller group would bend everyone's rule to a few people's labels.
             enough = parts.scope.total(labelled_rows(self.tallied)) >= MIN_ROWS
-            if len(scope := parts.scope.choose(enough & ~parts.small)):
-                now = bind(MSE, self.tallied, decision=BEFORE, by=replace(parts, scope=scope))
+            if (spared := enough & ~parts.small).any():
+                now = bind(MSE, self.tallied, decision=BEFORE, by=parts.choose(spared))
                 limits.append(ErrorLimit(now.term, now.values()))
         return replace(self, limits=limits)
 
