@@ -199,6 +199,7 @@ def test_a_policy_that_another_program_rewrote_decides_the_same(path, tmp_path):
         document = shuffled(json.loads(path.read_text()), chooser)
         (tmp_path / "p.json").write_text(json.dumps(document, indent=indent))
         decided = fairpost.Policy.load(tmp_path / "p.json").apply(rows, as_="again").rows
-        assert decided["again"].to_pylist() == pytest.approx(
-            rows["decision"].to_pylist(), abs=1e-12
-        )
+        for name in decided.column_names[rows.num_columns :]:
+            saved = rows[name.replace("again", "decision")].to_pylist()
+            assert decided[name].to_pylist() == pytest.approx(saved, abs=1e-12)
+        assert decided.num_columns > rows.num_columns

@@ -43,6 +43,10 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
     empty: Literal["refused", "mean", "own"] = "refused"
     flags: Literal["one", "list"] | None = None  # the column is one flag, or lists any `values`
 
+    def __post_init__(self) -> None:
+        if self.flags and not self.values:
+            raise ValueError("flags need values")
+
     def numbers(self, batch: Batch) -> Floats:
         """[rows], through single precision, so that a float32 and its CSV spelling are the same."""
         values = batch.numbers(self.column, optional=True)

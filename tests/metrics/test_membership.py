@@ -127,7 +127,7 @@ class Rows:
             classes,
             {"g": "g", "s": "s"},
             GroupMinimum(minimum),
-            {1: ranking},
+            {("", 1): [ranking]},
             matrix=self.matrix,
         )
 
