@@ -1,5 +1,6 @@
 """Which decisions `report` and `check` judge, and the pass that counts them."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,11 +13,12 @@ from fairpost.commands.options import JudgingOptions
 from fairpost.errors import FairpostError, quote
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.metrics.plan import Counted, TallyPlan
-from fairpost.names import canonical
+from fairpost.names import NUMBER, canonical
 from fairpost.pipeline.inputs import find_roles
 from fairpost.pipeline.threshold import require_on_scale
 from fairpost.reports.model import Fact
 from fairpost.tables.batch import Batch
+from fairpost.tables.classes import Classes
 from fairpost.tables.keys import fingerprints
 from fairpost.tables.numbers import number_text
 from fairpost.tables.roles import Roles, ScoredRoles, require_score
@@ -71,6 +73,8 @@ class Judged:
             return JudgedScore(scored, threshold=options.threshold)
         if roles.scores and not column:
             return JudgedScore(roles.with_scores(roles.scores))
+        if column and roles.classes and not stated:
+            _refuse_probabilities(source, column, roles.classes.decisions)
         return cls(roles, column, completed(stated, roles.classes and roles.classes.decisions))
 
     @property
@@ -144,6 +148,18 @@ class Judged:
         if self.roles.key:
             fingerprints(batch, self.roles.key)  # refuses a row whose person is not known
         return plan.count(batch, {DECISION: self.decisions(batch)} if decisions else None)
+
+
+def _refuse_probabilities(source: Source, column: str, classes: Classes) -> None:
+    """`calibrate` and `prepend` write them as their decisions."""
+    rows, known = source.head(column).outcomes(column).rows_by_spelling(), classes.spellings()
+    fractions = (x for x in rows if NUMBER.fullmatch(x) and 0 < float(x) < 1)
+    others = [x for x in fractions if canonical(x) not in known]
+    if 2 * sum(map(rows.__getitem__, others)) > sum(rows.values()):
+        raise FairpostError(
+            f"{source.name}: the column {quote(column)} holds probabilities, such as "
+            f"{quote(others[0])}, and not classes. Judge them with --score {shlex.quote(column)}."
+        )
 
 
 @dataclass(frozen=True)

@@ -40,10 +40,10 @@ def _summary(fit: PrependFit) -> str:
         text = f"The mixture of experts takes {change}, in expectation."
     elif rules := len(found.groups) - 1:
         text = f"A list of {plural(rules, 'rule')} takes {change}."
+    elif (alone := found.candidates[0]) == fit.baseline:
+        text = f"No group is far enough behind to need a rule: {names[alone]} decides every row."
     else:
-        alone = f"{names[found.candidates[0]]} decides every row"
-        text = f"No group is far enough behind to need a rule: {alone}"
-        text += "." if found.candidates[0] == fit.baseline else f", taking {change}."
+        text = f"One change serves every group: {names[alone]} takes {change}."
     if (held := fit.held_out) and (gains := held.before - held.loss[0]).any():
         gain = mean_figure(gains, losses.sample.weight, fit.level)
         text += f" On held-out rows the fit gains {cell_text(gain)}."

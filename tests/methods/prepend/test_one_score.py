@@ -7,7 +7,7 @@ from scipy.special import expit
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
-from fairpost import prepend
+from fairpost import prepend, report
 from fairpost.errors import FairpostError
 from fairpost.methods.prepend.solver.lines import Line, Points
 
@@ -114,6 +114,12 @@ def test_probabilities_are_reported_as_a_score(options):
         gaps = (chances - label).groupby((chances * 10).astype(int)).sum()
         assert figures["calibration_error"] == pytest.approx(gaps.abs().sum() / len(table))
         assert result.rows.decision.equals(chances) and not result.report.before
+    written = report(fit.rows, score="decision", metric=asked).metrics
+    assert {text: written[text].value for text in asked} == pytest.approx(
+        {text: figures[text] for text in asked}
+    )
+    with pytest.raises(FairpostError, match=r"holds probabilities.*--score decision"):
+        report(fit.rows, metric=asked)
     assert fit.policy.apply(table, require="auc >= 0.99").status == 1
     mse = fit.policy.apply(table, metric="mse").report.metrics["mse"].value
     assert mse == pytest.approx(metrics.brier_score_loss(label, chances))

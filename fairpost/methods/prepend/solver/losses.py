@@ -13,7 +13,7 @@ from fairpost.methods.prepend.solver.groups import EVERYONE, OverlappingGroups
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.features import MIN_ROWS
 
-RISK = 0.05  # the chance that a stated guarantee fails
+_EVIDENCE = 5.0  # the log of the likelihood ratio that refutes a model, beyond the search's price
 ROUNDING = 1e-11  # losses closer than this share of their size are equal
 
 
@@ -128,7 +128,7 @@ class GroupLosses:
 
     @cached_property
     def _ratio_bound(self) -> Floats:
-        return self.grain * (self.log_pairs - np.log(RISK)) / self.by_group.size
+        return self.grain * (self.log_pairs + _EVIDENCE) / self.by_group.size
 
     @cached_property
     def rounding(self) -> Floats:

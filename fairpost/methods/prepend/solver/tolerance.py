@@ -8,7 +8,7 @@ can put the best of all pairs of group and candidate ahead is
 where L = log(|G||H|) and b is the usual size of d. E[d^2] is d's variance if neither is better.
 
 The rows understate both where a group happens to lack the rare label: a surer probability then
-gains a little on every row. So luck is at least (L + log 20) / n under log loss, as the likelihood
+gains a little on every row. So luck is at least (L + 5) / n under log loss, as the likelihood
 ratio gives, and half of that under squared loss.
 """
 
@@ -17,12 +17,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairpost.methods.prepend.solver.groups import EVERYONE
-from fairpost.methods.prepend.solver.losses import RISK, GroupLosses, divide
+from fairpost.methods.prepend.solver.losses import GroupLosses, divide
 from fairpost.tables.arrays import Floats, Ints
+
+RISK = 0.05  # the chance that the guarantee of `theoretical` fails
 
 
 def theoretical(losses: GroupLosses, largest_loss: float) -> Floats:
-    """The paper's (log(|G||H|) / (gamma n))^(1/3); docs/prepend.md derives the constant."""
+    """The paper's (log(|G||H|) / (gamma n))^(1/3), with a constant.
+
+    Take losses in [0, 1], N rows and L' = log(2|G||H| / RISK). Each rule lowers the overall loss
+    by at least (2 gamma L' / N)^(1/3), which bounds the number of rules T. Hoeffding's inequality
+    over all lists of T rules puts the true excess within sqrt(2(T + 1)L' / n) of the fitted one,
+    and that is at most 2 epsilon(g).
+    """
     weight = losses.by_group.weight
     gamma = weight[losses.large].min() / weight[EVERYONE]
     price = (losses.log_pairs + np.log(2 / RISK)) / losses.by_group.size
