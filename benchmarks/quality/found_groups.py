@@ -5,7 +5,7 @@ import pandas as pd
 
 import fairpost
 
-NOISE_FILES, NOISE_ROWS = 40, 4_000
+NOISE_FILES, NOISE_ROWS = 100, 4_000
 PLANTED_FILES, PLANTED_ROWS = 20, 50_000
 TINY = {"NOISE_FILES": 1, "NOISE_ROWS": 400, "PLANTED_FILES": 1, "PLANTED_ROWS": 5_000}
 
@@ -45,10 +45,11 @@ def main():
         "ten equal rows a person",
         "heavy-tailed squared errors",
     )
+    print("| noise | files with a group |\n|---|--:|")
     for number, kind in enumerate(kinds):
         randoms = (np.random.default_rng([number, seed]) for seed in range(NOISE_FILES))
         alarms = sum(bool(noise(kind, random)) for random in randoms)
-        print(f"noise, {kind}: a group in {alarms} of {NOISE_FILES} files")
+        print(f"| {kind} | {alarms} of {NOISE_FILES} |", flush=True)
     overlaps, covered, listed = [], 0, 0
     for seed in range(PLANTED_FILES):
         random = np.random.default_rng([len(kinds), seed])
@@ -62,7 +63,7 @@ def main():
         if groups:
             covered += groups[0]["error"].low <= chance[inside].mean() <= groups[0]["error"].high
     print(
-        f"planted: {listed} groups in {PLANTED_FILES} files; overlap {np.mean(overlaps):.2f}, at "
+        f"\nplanted: {listed} groups in {PLANTED_FILES} files; overlap {np.mean(overlaps):.2f}, at "
         f"worst {min(overlaps):.2f}; {covered} intervals hold the true error"
     )
 

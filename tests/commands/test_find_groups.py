@@ -119,6 +119,12 @@ def test_each_metric_is_searched_in_its_bad_direction():
     assert found(table, metric='fnr[region != "east"]') == []
 
 
+def test_a_group_is_worse_than_all_the_other_rows():
+    table = people(20_000)
+    rate = table.region.map({"north": 0.9, "south": 0.2}).fillna(0.1)
+    assert [g["where"] for g in found(erring(table, True, rate))] == ['region == "north"']
+
+
 def test_amounts():
     table = people()
     noise = np.random.default_rng(2).normal(size=len(table))
@@ -147,6 +153,14 @@ def test_small_groups_are_not_listed():
     assert found(table)[0]["rows"] < 150
     assert all(group["held-out rows"] >= 150 for group in found(table, suppress=150))
     assert all(group["rows"] >= 500 for group in found(table, min_group_size=500))
+
+
+def test_a_suppressed_value_is_not_named_beside_a_large_one():
+    table = people()
+    table.loc[:79, "region"] = "isle"
+    table = erring(table, table.region.isin(["isle", "north"]), 0.8)
+    assert found(table)[0]["where"] == 'region in ("isle", "north")'
+    assert [group["where"] for group in found(table, suppress=100)] == ['region == "north"']
 
 
 def test_order_and_format_change_nothing(tmp_path):

@@ -13,7 +13,6 @@ from fairpost.metrics.syntax import column_text, value_text
 from fairpost.names import reading_order
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.categories import Categories
-from fairpost.tables.features import MIN_ROWS
 from fairpost.tables.numbers import number_text
 
 _MOST_LEVELS = 128
@@ -44,14 +43,14 @@ class Values:
     values: Sequence[str]
 
     @classmethod
-    def of(cls, column: str, cells: Categories) -> "Values":
+    def of(cls, column: str, cells: Categories, fewest: int) -> "Values":
         spellings: dict[str, str] = {}
         rows: dict[str, int] = {}
         for spelling, count in sorted(cells.rows_by_spelling().items(), key=lambda x: (-x[1], x)):
             form = match_form(spelling)
             spellings.setdefault(form, spelling if form else "")
             rows[form] = rows.get(form, 0) + count
-        usable = (f for f in rows if rows[f] >= MIN_ROWS and len(f) <= _LONGEST_VALUE)
+        usable = (f for f in rows if rows[f] >= fewest and len(f) <= _LONGEST_VALUE)
         commonest = sorted(usable, key=lambda form: (-rows[form], form))[: 4 * _MOST_LEVELS]
         places = {form: n for n, form in enumerate(sorted(commonest, key=reading_order))}
         codes = cells.recode([places.get(match_form(x), len(places)) for x in cells.levels])

@@ -64,7 +64,7 @@ def find_groups(
             "--metric first."
         )
     units = Units(judged.roles.key, {part.name: n for n, part in enumerate(source.parts)})
-    rows = gather(source, judged, plan, target, columns, units)
+    rows = gather(source, judged, plan, target, columns, units, max(MIN_ROWS, options.suppress))
     minimum = GroupMinimum.of(options)
     smallest = minimum.rows(round(len(rows.top) / (rows.share or 1)))
     fewest = max(MIN_ROWS, smallest * rows.share, options.suppress * rows.share)
@@ -89,12 +89,13 @@ def find_groups(
     strict = Intervals(1 - (1 - options.level) / max(len(chosen), 1))
     for number, (sign, group) in enumerate(chosen):
         inside = tallied.tally.codes(_GROUPS) >> number & 1 == 1
-        fresh = ~np.any([np.zeros_like(inside), *listed], axis=0)
         if (
             tallied.tally.rows_in(inside) >= smallest
             and not held.is_copy(inside, listed)
             and held.smallest_part([*listed, inside]) >= options.suppress
-            and held.is_worse(inside, fresh, sign, strict)
+            and held.is_worse(inside, True, sign, strict)
+            # Nor may it owe that to the rows which it shares with the groups before it.
+            and (not listed or held.is_worse(inside, ~np.any(listed, axis=0), sign, strict))
         ):
             listed.append(inside)
             groups.append(held.measured(group.where, inside))
@@ -145,8 +146,8 @@ class _HeldOut:
         rows = np.bincount(part.ravel(), self.tallied.tally.rows[counted])
         return int(rows.min()) if len(rows) else 0
 
-    def is_worse(self, inside: Mask, among: Mask, sign: int, intervals: Intervals) -> bool:
-        """Beyond chance, even without the rows of the groups before it."""
+    def is_worse(self, inside: Mask, among: Mask | bool, sign: int, intervals: Intervals) -> bool:
+        """Than the other rows `among` these, and beyond chance."""
         difference = Operation("-", (self._side("in"), self._side("out")))
         low, high = intervals.of(self._bound(difference, inside, among))[:, 0]
         return bool(low > 0 if sign > 0 else high < 0)

@@ -128,7 +128,9 @@ def gather(
     target: Target,
     columns: SearchedColumns,
     units: Units,
+    fewest: int,
 ) -> SearchRows:
+    """A value that has under `fewest` of the searched rows is never named."""
     source, plan = judged.prepared(source, plan)
     sampler = Sampler(SAMPLE_ROWS, units.key)
     sample = scan(source, partial(_draw, judged, plan, columns, units, sampler))
@@ -147,7 +149,7 @@ def gather(
         elif len(values.levels) > MAX_VALUES:
             raise too_many_values(column)
         else:
-            axes.append(Values.of(column, values[rows]))
+            axes.append(Values.of(column, values[rows], fewest))
     searched, people = np.unique(sample[_UNIT][rows], return_inverse=True)
     share = len(rows) / max(sample.population, 1)
     return SearchRows(axes, top[rows], bottom[rows], people if units.key else None, searched, share)
