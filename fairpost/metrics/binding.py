@@ -91,10 +91,15 @@ class Grouping:
         return ~self.unknown & ~self.small
 
     def choose(self, kept: Mask) -> "Grouping":
-        values = list(compress(self.values, kept))
-        each = (x[kept] for x in (self.owner, self.rows, self.unknown, self.small))
         return Grouping(
-            self.columns, self.scope.choose(kept), values, *each, self.pieces.choose(kept)
+            self.columns,
+            self.scope.choose(kept),
+            list(compress(self.values, kept)),
+            self.owner[kept],
+            self.rows[kept],
+            self.unknown[kept],
+            self.small[kept],
+            self.pieces.choose(kept),
         )
 
 

@@ -1,4 +1,4 @@
-"""A policy's JSON form (docs/policies.md)."""
+"""A policy's JSON form (docs/policy-format.md)."""
 
 import pkgutil
 import re

@@ -5,6 +5,8 @@ import math
 from dataclasses import asdict
 from typing import Any
 
+import msgspec
+
 from fairpost.metrics.verdicts import Figure, Verdict
 from fairpost.reports.model import ReportData, Table, Text
 
@@ -27,7 +29,9 @@ def render(report: ReportData) -> str:
         "tables": {table.key: table.records() for table in tables},
         "notes": texts | {table.key: table.notes for table in tables if table.notes},
     }
-    return json.dumps(_plain(document), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+    # Asked to indent, `json` leaves its C encoder for one that is several times slower.
+    compact = json.dumps(_plain(document), ensure_ascii=False, allow_nan=False)
+    return msgspec.json.format(compact.encode(errors="backslashreplace")).decode() + "\n"
 
 
 def _verdict(verdict: Verdict) -> dict[str, Any]:
