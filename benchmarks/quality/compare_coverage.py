@@ -16,16 +16,20 @@ SIZES = (300, 5_000)
 POPULATION = 400_000
 TINY = {"FILES": 1, "SIZES": (300,), "POPULATION": 5_000}
 
-NOISES = {"score": 0.4, "m_0": 0.4, "m_1": 0.4, "m_2": 0.4, "m_3": 0.4, "m_4": 0.8}
 FIGURES = ["accuracy", "impact_ratio(g)", "auc"]
 
 
-def people(random, rows, apart, shift=0.0):
+def noises(count):
+    """By model. The last candidate is worse than the rest."""
+    return {"score": 0.4} | {f"m_{n}": 0.4 if n < count - 1 else 0.8 for n in range(count)}
+
+
+def people(random, rows, apart, shift=0.0, count=5):
     """Three groups, whose risks lie this far `apart`."""
     group = random.choice(3, rows, p=[0.6, 0.25, 0.15])
     risk = random.normal(size=rows) + apart * group
     columns = {"g": group, "label": (random.logistic(size=rows) < 1.5 * risk - 1) * 1}
-    for name, noise in NOISES.items():
+    for name, noise in noises(count).items():
         columns[name] = risk + shift + noise * random.normal(size=rows)
     return columns
 
@@ -45,12 +49,12 @@ def holds(figure, value):
     return figure.low is None or figure.low <= value <= figure.high
 
 
-def candidates(size, apart):
-    everyone = people(np.random.default_rng(0), POPULATION, apart)
-    aucs = {name: auc(everyone[name], everyone["label"]) for name in NOISES}
-    alone, together = np.zeros((2, FILES, len(FIGURES), len(NOISES) - 1))
+def candidates(size, apart, count=5):
+    everyone = people(np.random.default_rng(0), POPULATION, apart, count=count)
+    aucs = {name: auc(everyone[name], everyone["label"]) for name in noises(count)}
+    alone, together = np.zeros((2, FILES, len(FIGURES), count))
     for seed in range(FILES):
-        rows = pa.table(people(np.random.default_rng([1, seed]), size, apart))
+        rows = pa.table(people(np.random.default_rng([1, seed]), size, apart, count=count))
         report = fp.compare(rows, candidate="m_*", favorable=0, favorable_rate=0.7, metric=FIGURES)
         cuts = report.table("candidates").records()
         own, *others = (truth(everyone, c["candidate"], c["threshold"], aucs) for c in cuts)
@@ -62,7 +66,7 @@ def candidates(size, apart):
     for place, text in enumerate(FIGURES):
         print(
             f"compare, {size:,} rows, groups {apart} apart, {text}: {alone[:, place].mean():.1%} "
-            f"alone; all five at once {together[:, place].all(axis=1).mean():.1%} "
+            f"alone; all {count} at once {together[:, place].all(axis=1).mean():.1%} "
             f"(unwidened {alone[:, place].all(axis=1).mean():.1%})"
         )
 
@@ -70,22 +74,27 @@ def candidates(size, apart):
 def periods(size, shift):
     """The new period's scores are higher by `shift`."""
     then, now = (people(np.random.default_rng(0), POPULATION, 0.4, s) for s in (0, shift))
-    accuracy = [((x["score"] > 0.6) == x["label"]).mean() for x in (now, then)]
+    true = np.subtract(
+        *(truth(x, "score", 0.6, {"score": auc(x["score"], x["label"])}) for x in (now, then))
+    )
     ranked = [np.sort(x["score"]) for x in (now, then)]
-    held = np.zeros((FILES, 2))
+    held = np.zeros((FILES, len(FIGURES) + 2))
     for seed in range(FILES):
         new = people(np.random.default_rng([2, seed]), size, 0.4, shift)
         old = people(np.random.default_rng([3, seed]), size, 0.4)
-        report = fp.report(pa.table(new), against=pa.table(old), threshold=0.6)
+        asked = {"threshold": 0.6, "favorable": 0, "metric": FIGURES}
+        report = fp.report(pa.table(new), against=pa.table(old), **asked)
         changes = {row[0]: row[-1] for row in report.table("against").rows}
         cuts = np.quantile(old["score"], np.arange(1, 10) / 10, method="inverted_cdf")
         a, b = (np.diff([0, *np.searchsorted(x, cuts), len(x)]) / len(x) for x in ranked)
         held[seed] = [
-            holds(changes["accuracy"], accuracy[0] - accuracy[1]),
+            *map(holds, map(changes.get, FIGURES), true),
             holds(report.table("stability").rows[0][-1], ((a - b) * np.log(a / b)).sum()),
+            report.findings[0].startswith("Since"),
         ]
-    change, index = held.mean(axis=0)
-    print(f"against, {size:,} rows, shift {shift}: accuracy {change:.1%}, index {index:.1%}")
+    names = [*FIGURES, "index", "a change is announced"]
+    shares = (f"{name} {share:.1%}" for name, share in zip(names, held.mean(axis=0), strict=True))
+    print(f"against, {size:,} rows, shift {shift}: {', '.join(shares)}")
 
 
 def main():
@@ -94,6 +103,7 @@ def main():
             candidates(size, apart)
         for shift in (0, 0.5):
             periods(size, shift)
+    candidates(SIZES[-1], 0.4, count=20)
 
 
 if __name__ == "__main__":

@@ -79,6 +79,11 @@ class Batch:
             self._known[key] = compute()
         return self._known[key]
 
+    def release(self, names: Collection[str]) -> None:
+        """Let go of these columns' `numbers`, in a pass that reads many in turn."""
+        for name in names:
+            self._known.pop((canonical(name), False), None)
+
     def column(self, name: str) -> pa.Array:
         self.asked.add(canonical(name))
         places = find_columns(name, self.table.schema.names, self.part.name)

@@ -79,13 +79,18 @@ class Grid:
         bins[unsure] = np.searchsorted(self.cuts, values[unsure])
         return bins
 
+    @property
+    def _size(self) -> int:
+        return min(_SLOTS, max(64 * len(self), _SLOTS // 4))
+
     def _slots(self, values: Floats) -> Ints:
+        size = self._size
         with np.errstate(over="ignore", invalid="ignore"):
-            scaled = (values - self.cuts[0]) * ((_SLOTS - 3) / (self.cuts[-1] - self.cuts[0])) + 1
-        return np.fmax(np.fmin(scaled, _SLOTS - 1, out=scaled), 0, out=scaled).astype(np.intp)
+            scaled = (values - self.cuts[0]) * ((size - 3) / (self.cuts[-1] - self.cuts[0])) + 1
+        return np.fmax(np.fmin(scaled, size - 1, out=scaled), 0, out=scaled).astype(np.intp)
 
     @cached_property
     def _guide(self) -> Ints:
         """[slots]: the bin of every value in the slot, or -1 where a cut falls in it."""
-        inside = np.bincount(self._slots(self.cuts), minlength=_SLOTS)
+        inside = np.bincount(self._slots(self.cuts), minlength=self._size)
         return np.where(inside > 0, -1, np.cumsum(inside)).astype(np.int16)

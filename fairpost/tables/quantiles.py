@@ -14,7 +14,7 @@ import numpy as np
 
 from fairpost.tables.arrays import Floats
 
-_BATCH_POINTS, _POINTS = 1 << 12, 1 << 15
+_BATCH_POINTS, _POINTS = 1 << 11, 1 << 14
 _ROUNDING = 1e-12  # so that 0.7 of 10 rows is 7 of them
 
 
@@ -37,8 +37,11 @@ class Sketch:
         return cls(*_summed(values, masses), parts[0].limit, error)._bounded(_POINTS)
 
     def _bounded(self, points: int) -> Sketch:
-        if len(self.values) <= (points if self.error else self.limit):
-            return self
+        fits = len(self.values) <= (points if self.error else self.limit)
+        return self if fits else self.thinned(points)
+
+    def thinned(self, points: int) -> Sketch:
+        """At most so many of the values, at equal steps of the mass."""
         upto = np.cumsum(self.masses)
         kept = np.unique(np.searchsorted(upto, upto[-1] * (np.arange(1, points + 1) / points)))
         masses = np.diff(upto[kept], prepend=0)
@@ -54,7 +57,7 @@ class Sketch:
     def reaching(self, mass: float) -> float:
         """The smallest value that has this much of the mass at or below it."""
         place = np.searchsorted(np.cumsum(self.masses), mass - _ROUNDING * self.mass)
-        return float(self.values[min(place, len(self) - 1)])
+        return float(self.values[min(int(place), len(self) - 1)])
 
     def bracket(self, share: float) -> Bracket:
         upto, wanted, slack = np.cumsum(self.masses), share * self.mass, 1e-9 * self.mass

@@ -130,7 +130,7 @@ def _part_results(
 
     progress = source.running.progress
     threads = source.running.jobs or min(_MAX_THREADS, pa.cpu_count())
-    done = _in_order(run, source.batches(columns, last=last), threads)
+    done = _in_order(run, source.batches(columns, last=last), threads, source.running.ahead)
     with closing(done):
         for part, items in groupby(done, key=lambda item: item[0].name):
             with output.writer(part) if output else nullcontext() as write:
@@ -148,11 +148,14 @@ def attempt(work: Callable[[Batch], T], batch: Batch) -> tuple[Batch, T]:
             batch = batch.only(~invalid.rows)
 
 
-def _in_order(run: Callable[[Batch], T], batches: Iterator[Batch], threads: int) -> Generator[T]:
+def _in_order(
+    run: Callable[[Batch], T], batches: Iterator[Batch], threads: int, ahead: int
+) -> Generator[T]:
     if threads == 1:
         yield from map(run, batches)
         return
-    queue: Queue[Future[T] | BaseException | None] = Queue(threads + 1)
+    # Two more are outside the queue: the one that is awaited, and the one that waits to join.
+    queue: Queue[Future[T] | BaseException | None] = Queue(threads + ahead - 2)
     stopped = Event()
 
     def feed() -> None:

@@ -77,7 +77,7 @@ def test_figures_are_those_of_pandas(favorable, lower, weight, exact, monkeypatc
         assert record[RATIO].value == pytest.approx(rates.b / rates.w)
         assert record[DEFAULTS].value == pytest.approx(rows.label[good != favorable].mean())
         auc = roc_auc_score(rows.label, -score if lower else score)
-        assert record["auc"].value == pytest.approx(auc, abs=1e-12)
+        assert record["auc"].value == pytest.approx(auc, abs=1e-4 if exact == 100 else 1e-12)
 
 
 def test_a_quantile_is_exact_however_the_rows_are_sorted(monkeypatch):
@@ -221,3 +221,11 @@ def test_a_reversed_candidate_is_no_alternative():
     report = run(rows, candidate="m_fair", group="race", require="impact_ratio(race) >= 0.9")
     assert by_name(report)["m_fair"]["meets"] == "unsure"
     assert "no candidate is clearly fairer" in report.findings[0]
+
+
+def test_bins_follow_the_mass_of_a_rare_event_s_scores(monkeypatch):
+    monkeypatch.setattr(gather, "_EXACT_EACH", 100)
+    monkeypatch.setattr(gather, "_BINS", 128)
+    rows = ROWS.assign(score=(ROWS.score**6).round(4))
+    found = by_name(run(rows, metric="auc"))["score"]["auc"].value
+    assert found == pytest.approx(roc_auc_score(rows.label, rows.score), abs=5e-4)

@@ -16,6 +16,7 @@ import numpy as np
 from fairpost.commands.judging import JudgedScore
 from fairpost.commands.unused import reads_decision
 from fairpost.errors import FairpostError
+from fairpost.metrics.buckets import Watched
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.metrics.language import Expression
 from fairpost.metrics.minimum import GroupMinimum
@@ -33,10 +34,12 @@ from fairpost.tables.sample import row_identity
 from fairpost.tables.scan import scan
 from fairpost.tables.source import Source
 
-# Scores are ranked exactly up to so many different values: of one score, and of all together.
+# Scores are ranked exactly up to so many rows: of one score, and of all together.
 _EXACT_EACH, _EXACT_IN_ALL = 1 << 18, 1 << 20
-_SCORE_BINS = 1 << 12
-_BUCKETS = 256
+# Past that there are so many bins. Many models each get fewer of them, and fewer buckets.
+_FEW_MODELS = 8
+_BINS, _FEWER_BINS = 1 << 12, 1 << 10
+_BUCKETS, _FEWER_BUCKETS = 256, 128
 
 
 @dataclass(frozen=True)
@@ -95,9 +98,11 @@ class Search:
 
     def cuts(self, source: Source, rates: Sequence[float], threshold: float | None) -> list[Cut]:
         """By rate, then by model. With no `rates`, at that of the incumbent's own decisions."""
+        # The work is far slower than the reading, and the batches are wide.
+        source = replace(source, running=replace(source.running, ahead=1))
         own = None if rates else JudgedScore(self.roles, threshold=threshold)
         limit = min(_EXACT_EACH, _EXACT_IN_ALL // len(self._read))
-        favorable, found = scan(source, partial(self._sketch, own, limit))
+        rows, favorable, found = scan(source, partial(self._sketch, own, limit))
         sketches = dict(zip(self._read, found, strict=True))
         if not found[0].mass:
             raise FairpostError(f"{source.name} has no rows to compare the models on.")
@@ -108,6 +113,8 @@ class Search:
                 "--favorable-rate SHARE or --threshold T."
             )
         limits, values = self._narrowed(source, sketches, rates)
+        if rows > limit:
+            values = {s: self._thinned(each, sketches[s]) for s, each in values.items()}
         search = self._binned(values)
         counted = scan(source, partial(search._count, limits), last=True)
         by_model = [
@@ -125,9 +132,15 @@ class Search:
     def _read(self) -> list[Scores]:
         return list(dict.fromkeys([*self.models, *self._ranked]))
 
+    @property
+    def _bins(self) -> int:
+        return _BINS if len(self.models) <= _FEW_MODELS else _FEWER_BINS
+
     def _risk(self, scores: Scores, batch: Batch) -> Floats:
         """[rows]: the score, turned so that low values are favorable."""
-        return -scores.ranking(batch) if self.favored else scores.ranking(batch)
+        ranking = scores.ranking(batch)
+        batch.release(scores.columns)
+        return -ranking if self.favored else ranking
 
     def _same_rows(self, batch: Batch) -> None:
         """Every pass must skip the rows that the last one will."""
@@ -140,12 +153,15 @@ class Search:
 
     def _sketch(
         self, own: JudgedScore | None, limit: int, batch: Batch
-    ) -> tuple[float, tuple[Sketch, ...]]:
+    ) -> tuple[int, float, tuple[Sketch, ...]]:
         self._same_rows(batch)
         weights, favorable = self.roles.weights(batch), 0.0
         if own:
             favorable = float(np.bincount(own.decisions(batch), weights, 2)[self.favored])
-        return favorable, tuple(Sketch.of(self._risk(s, batch), weights, limit) for s in self._read)
+        if batch.start + len(batch) > limit:  # scores that hardly repeat will not stay under it
+            limit = min(limit, max(2 * _BINS, len(batch) * 9 // 10))
+        sketches = tuple(Sketch.of(self._risk(s, batch), weights, limit) for s in self._read)
+        return len(batch), favorable, sketches
 
     def _narrowed(
         self, source: Source, sketches: Mapping[Scores, Sketch], rates: Sequence[float]
@@ -169,8 +185,17 @@ class Search:
         for scores, brackets in rough.items():
             risks = self._risk(scores, batch)
             inside = tuple(bracket.count(risks, weights) for bracket in brackets)
-            found.append((inside, Distinct.of(risks, _SCORE_BINS) if scores in ranked else None))
+            found.append(
+                (inside, Distinct.of(risks, self._bins // 2) if scores in ranked else None)
+            )
         return tuple(found)
+
+    def _thinned(self, risks: Floats, sketch: Sketch) -> Floats:
+        """Half of the bins hold equal numbers of different scores, and half equal masses."""
+        if not sketch.error and len(risks) <= self._bins:
+            return risks
+        half = self._bins // 2
+        return np.union1d(Distinct.of(risks, half).values, sketch.thinned(half).values)
 
     def _binned(self, risks: Mapping[Scores, Floats]) -> Search:
         def binned(plan: TallyPlan) -> TallyPlan:
@@ -198,12 +223,15 @@ class Search:
     def _count(self, limits: Sequence[Sequence[float]], batch: Batch) -> tuple[Any, ...]:
         """For each model, its tallies at each rate and then those without decisions."""
         units, counted = self._units(batch), []
+        watched = Watched.of(units, len(units)) if self.roles.key else Watched(units[:0].copy(), 0)
+        buckets = _BUCKETS if len(self.models) <= _FEW_MODELS else _FEWER_BUCKETS
         for scores, (cut, uncut), own in zip(self.models, self.plans, limits, strict=True):
+            scored = uncut.count(batch, units=units)
             risks, tallies = self._risk(scores, batch), []
             for limit in own:
                 positive = risks <= limit if self.favored else risks > limit
                 tallies.append(cut.count(batch, {DECISION: positive.view(np.int8)}, units=units))
-            counted.append(tuple(map(_fewer_buckets, [*tallies, uncut.count(batch, units=units)])))
+            counted.append(tuple(_lighter(each, buckets, watched) for each in (*tallies, scored)))
         return tuple(counted)
 
     def _finished(
@@ -218,5 +246,9 @@ class Search:
         ]
 
 
-def _fewer_buckets(counted: Counted) -> Counted:
-    return tuple(replace(t, buckets=t.buckets and t.buckets.at_most(_BUCKETS)) for t in counted)
+def _lighter(counted: Counted, buckets: int, watched: Watched) -> Counted:
+    """With fewer buckets. All tallies watch the same people for repeats, so they share one list."""
+    return tuple(
+        replace(t, buckets=t.buckets and replace(t.buckets.at_most(buckets), watched=watched))
+        for t in counted
+    )
