@@ -92,9 +92,8 @@ class Points:
                 break
             for _ in range(_STEPS):
                 trial = place + step
-                if (
-                    loss := self.loss(self.moved(start, trial)) + ridge * trial @ trial / 2
-                ) < least:
+                loss = self.loss(self.moved(start, trial)) + ridge * float(trial @ trial) / 2
+                if loss < least:
                     place, least = trial, loss
                     break
                 step /= 2
