@@ -64,7 +64,8 @@ def ranking(fit: ConstrainFit) -> Account:
         f'In {unit} toward "{positive}", other features equal: for one standard deviation of a '
         "number, for a flag that is set, or for a category against the average."
     )
-    table = Table("effects", "Each feature's effect", ["feature", "before", "after"], rows, [note])
+    columns = ["feature", "before", "after"]
+    table = Table("effects", "Each feature's effect", columns, rows, [note], detail=1)
     return Account(findings, [table], facts)
 
 

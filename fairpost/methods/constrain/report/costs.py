@@ -1,6 +1,7 @@
 """Who pays for the requirements, and how much."""
 
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
@@ -65,7 +66,10 @@ def who_pays(fit: ConstrainFit) -> Table:
         counts = [found.scope.total(tally.rows * change) for change in changes.values()]
         for name, *figures in zip(found.scope.names, found.rows, *counts, strict=True):
             rows.append([name or "all rows", *map(round, figures)])
-    return Table("who_pays", f"{title}, against {plain}", ["group", "rows", *changes], rows)
+    header, title = ["group", "rows", *changes], f"{title}, against {plain}"
+    # A short screen keeps the total, and the groups in which the most rows lost.
+    losers = sorted(range(1, len(rows)), key=lambda row: -cast(int, rows[row][-1]))
+    return Table("who_pays", title, header, rows, detail=1, notable=[0, *losers])
 
 
 def levelling_down(fit: ConstrainFit) -> Iterator[str]:
