@@ -87,6 +87,16 @@ def test_the_first_line_allows_for_the_number_of_figures():
     assert report.findings[0].startswith("No overall figure has changed")
 
 
+def test_a_change_in_one_group_is_not_lost_in_the_total():
+    old = OLD.drop(columns="label").assign(zone=OLD.index % 10)
+    new = old.assign(decision=old.decision.where(old.zone != 0, 1).where(old.zone != 1, 0))
+    old = pd.concat([old, new.assign(zone=new.zone + 10)], ignore_index=True)
+    new = pd.concat([new, old[old.zone >= 10]], ignore_index=True)
+    first = fp.report(new, against=old, group="zone").findings[0]
+    assert first.startswith("No overall figure has changed")
+    assert "but where zone = " in first
+
+
 def test_a_regression():
     new, old = (x.assign(label=x.loan, decision=x.loan * x.score) for x in (NEW, OLD))
     found = records(fp.report(new, against=old), "against", "metric")["mae",]

@@ -1,7 +1,7 @@
 """What a report says of its rows against the earlier ones."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 from fairpost.commands.against.stability import TENTH, Spread
@@ -17,6 +17,7 @@ from fairpost.reports.breakouts import can_split
 from fairpost.reports.cells import number, plural
 from fairpost.reports.model import Account, Cell, Fact, Table
 from fairpost.reports.words import named, quantity
+from fairpost.tables.classes import Classes
 
 _SIDES = ["old", "new", "difference"]
 _SHIFTS = {0.25: "a large shift", 0.1: "a moderate shift", 0: "little shift"}
@@ -44,19 +45,19 @@ def with_earlier(
         for c in audit.groups
         for e in audit.main[:1]
     ]
-    listed = {e.text: e for e in [*expressions, *gaps]}
-    changes = {text: _sides(audit, expression, None)[0] for text, expression in listed.items()}
+    overall = [_changes(audit, e)[0] for e in {e.text: e for e in [*expressions, *gaps]}.values()]
+    by_group = [_by_group(audit, earlier, column, expressions) for column in audit.groups]
     level = f"{audit.intervals.confidence * 100:g}%"
-    rows: list[list[Cell]] = [[text, *sides] for text, sides in changes.items()]
+    rows: list[list[Cell]] = [[c.expression.text, c.old, c.new, c.difference] for c in overall]
     title = f"Against {name}, with {level} intervals"
     tables = [Table("against", title, ["metric", *_SIDES], rows)]
-    findings = [_finding(changes, listed, name, audit)]
+    findings = [_finding(overall, [c for changes, _ in by_group for c in changes], name, audit)]
     if TENTH in earlier.tally.axes:
         finding, table = _stability(audit, earlier)
         findings, tables = [*findings, finding], [*tables, table]
     else:
         tables[0] = replace(tables[0], notes=["No stability index: both need a score column."])
-    tables += [_by_group(audit, earlier, column, expressions) for column in audit.groups]
+    tables += [table for _, table in by_group]
     unmatched = [note for table in tables if not table.rows for note in table.notes]
     tables[0] = replace(tables[0], notes=[*tables[0].notes, *unmatched])
     if reversal:
@@ -69,41 +70,57 @@ def with_earlier(
     )
 
 
-def _sides(audit: Audit, expression: Expression, by: Grouping | None) -> list[list[Figure]]:
-    """For each part: the old figure, the new one, and their difference with its interval."""
+@dataclass(frozen=True)
+class _Change:
+    expression: Expression
+    old: Figure
+    new: Figure
+    difference: Figure
+    where: str = ""  # the group, as in "sex = F"
+
+    def clarity(self) -> float:
+        """The difference, in lengths of the arm of its interval that faces 0."""
+        value, low, high = self.difference.value, self.difference.low, self.difference.high
+        if value is None or low is None or high is None or low <= 0 <= high:
+            return 0
+        return abs(value) / (abs(value - min(low, high, key=abs)) + 1e-12)
+
+    def words(self, classes: Classes | None) -> str:
+        node, old, new = self.expression.node, self.old.value or 0, self.new.value or 0
+        return (
+            f"{named(self.expression, classes)} {'rose' if new > old else 'fell'} from "
+            f"{quantity(node, old, new)} to {quantity(node, new, old)}"
+        )
+
+
+def _changes(audit: Audit, expression: Expression, by: Grouping | None = None) -> list[_Change]:
+    """One for each group. Only the difference has an interval."""
     sides = [(before(expression), None), (expression, None), (change(expression), audit.intervals)]
     found = [figures(bind(e, audit.tallied, by=by), intervals) for e, intervals in sides]
-    return [list(each) for each in zip(*found, strict=True)]
+    places = [f"{by.columns[0]} = {shown(value)}" for (value,) in by.values] if by else [""]
+    return [_Change(expression, *each) for each in zip(*found, places, strict=True)]
 
 
-def _finding(
-    changes: dict[str, list[Figure]], listed: dict[str, Expression], name: str, audit: Audit
-) -> str:
-    """It allows for the number of figures, one of which would often seem to change by chance."""
-    tail, quantile = (1 - audit.intervals.confidence) / 2, NormalDist().inv_cdf
+def _clear(changes: Sequence[_Change], confidence: float) -> list[_Change]:
+    """The clearest first. Of many figures, one would often seem to have changed by chance."""
+    tail, quantile = (1 - confidence) / 2, NormalDist().inv_cdf
+    least = quantile(tail / max(len(changes), 1)) / quantile(tail)
+    return sorted((c for c in changes if c.clarity() > least), key=_Change.clarity, reverse=True)
 
-    def clarity(text: str) -> float:
-        """The difference in standard errors, by the end of its interval that faces 0."""
-        value, low, high = (getattr(changes[text][2], part) for part in ("value", "low", "high"))
-        if low is None or high is None or low <= 0 <= high:
-            return 0
-        return float(-quantile(tail) * abs(value) / (abs(value - min(low, high, key=abs)) + 1e-12))
 
-    defined = [text for text, sides in changes.items() if sides[2].value is not None]
-    if not defined:
+def _finding(overall: list[_Change], in_groups: list[_Change], name: str, audit: Audit) -> str:
+    classes, confidence = audit.tallied.classes, audit.intervals.confidence
+    if not (defined := [each for each in overall if each.difference.value is not None]):
         return f"No figure is defined both here and in {name}."
-    clear = [text for text in defined if clarity(text) > -quantile(tail / len(defined))]
-    if not clear:
-        return f"No overall figure has changed since {name} by more than sampling error."
-    text = max(clear, key=clarity)
-    old, new, _ = (side.value or 0 for side in changes[text])
-    expression, classes = listed[text], audit.tallied.classes
-    was, now = quantity(expression.node, old, new), quantity(expression.node, new, old)
-    return (
-        f"Since {name}, {len(clear)} of {plural(len(defined), 'overall figure')} changed by more "
-        f"than sampling error. Most clearly, {named(expression, classes)} "
-        f"{'rose' if new > old else 'fell'} from {was} to {now}."
-    )
+    if clear := _clear(defined, confidence):
+        return (
+            f"Since {name}, {len(clear)} of {plural(len(defined), 'overall figure')} changed by "
+            f"more than sampling error. Most clearly, {clear[0].words(classes)}."
+        )
+    finding = f"No overall figure has changed since {name} by more than sampling error"
+    if clear := _clear(in_groups, confidence):
+        return f"{finding}, but where {clear[0].where}, {clear[0].words(classes)}."
+    return f"{finding}."
 
 
 def _matched(new: Grouping, old: Grouping) -> list[tuple[int, int]]:
@@ -115,22 +132,28 @@ def _matched(new: Grouping, old: Grouping) -> list[tuple[int, int]]:
 
 def _by_group(
     audit: Audit, earlier: LabelledTally, column: str, expressions: Sequence[Expression]
-) -> Table:
+) -> tuple[list[_Change], Table]:
     new, old = grouping(audit.tallied, [column]), grouping(earlier, [column])
     pairs = _matched(new, old)
     rows: list[list[Cell]] = []
+    changes: list[_Change] = []
     for expression in (e for e in expressions if pairs and can_split(e, column)):
-        sides = _sides(audit, expression, new)
-        rows += [[expression.text, shown(new.values[at][0]), *sides[at]] for at, _ in pairs]
+        found = _changes(audit, expression, new)
+        for at, _ in pairs:
+            changes.append(each := found[at])
+            rows.append(
+                [expression.text, shown(new.values[at][0]), each.old, each.new, each.difference]
+            )
     notes = []
     for side, (words, groups) in enumerate([("new", new), ("earlier", old)]):
         shared = {pair[side] for pair in pairs}
         if alone := [shown(v) for at, (v,) in enumerate(groups.values) if at not in shared]:
             notes.append(f"Values of {column} only in the {words} rows: {listing(alone)}.")
-    changes = enumerate(row[-1] for row in rows)
-    moved = [at for at, c in changes if isinstance(c, Figure) and (c.low or 0) * (c.high or 0) > 0]
+    moved = sorted(
+        (at for at, c in enumerate(changes) if c.clarity()), key=lambda at: -changes[at].clarity()
+    )
     title, columns = f"Against the earlier rows, by {column}", ["metric", "group", *_SIDES]
-    return Table(f"against:{column}", title, columns, rows, notes, labels=2, notable=moved)
+    return changes, Table(f"against:{column}", title, columns, rows, notes, labels=2, notable=moved)
 
 
 def _stability(audit: Audit, earlier: LabelledTally) -> tuple[str, Table]:
@@ -158,7 +181,8 @@ def _stability(audit: Audit, earlier: LabelledTally) -> tuple[str, Table]:
     if overall.value >= 0.1 and not overall.low:
         words = "no shift that so few rows can tell from chance"
     finding = f"The score shows {words}: its population stability index is {number(overall.value)}"
+    noted = max(overall.value, 0.1)
     worst = max(by_group, key=lambda name: by_group[name].low or 0, default=None)
-    if worst and by_group[worst].low and (value := by_group[worst].value or 0) > overall.value:
+    if worst and by_group[worst].low and (value := by_group[worst].value or 0) > noted:
         finding += f", and {number(value)} where {worst}"
     return f"{finding}.", table
