@@ -273,6 +273,14 @@ def _paper_targets() -> Iterator[Case]:
         checks.more_accurate,
         target=Target(megabytes=1000),
     )
+    yield Case(
+        "target/compare/20-models",
+        Input(10 * MILLION, "candidates"),
+        "fairpost compare {input} --score m_0 --candidate 'm_*' --favorable 0 --favorable-rate 0.7 "
+        "--group g_0 --format json",
+        checks.same_cuts,
+        target=Target(megabytes=250),
+    )
     for network in ("cenet", "wasserstein"):
         yield Case(
             f"target/regress/{network}",

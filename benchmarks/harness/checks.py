@@ -167,6 +167,17 @@ def more_accurate(trial: Trial) -> None:
     _expect(after > before, f"accuracy went from {before:.4f} to {after:.4f}")
 
 
+def same_cuts(trial: Trial) -> None:
+    """Each model's threshold and accuracy are NumPy's."""
+    (label,) = _columns(trial.input, "label")
+    for record in trial.printed()["tables"]["candidates"]:
+        (score,) = _columns(trial.input, record["candidate"])
+        cut = np.quantile(score, record["asked_rate"], method="inverted_cdf")
+        ours, true = record["accuracy"]["value"], np.mean((score > cut) == label)
+        _expect(record["threshold"] == cut, f"threshold {record['threshold']}, not {cut}")
+        _expect(abs(ours - true) < ROUNDING, f"accuracy {ours}, not {true}")
+
+
 def calibrated(trial: Trial) -> None:
     """On new rows, a lower log loss than the model's, and than the peer's give or take 0.001."""
     label, *chances = _columns(_applied(trial, "{oracle}"), "label", "score", "decision")
