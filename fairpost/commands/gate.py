@@ -1,10 +1,11 @@
 """The judging of --require, which `check` and `apply` share so that they cannot differ."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from fairpost.commands.options import GateOptions
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.idle import refuse_idle
 from fairpost.metrics.intervals import Intervals
@@ -15,7 +16,7 @@ from fairpost.metrics.verdicts import Verdict, judge
 from fairpost.pipeline.direction import against_labels, failing_figure_if_reversed, favorable_doubt
 
 
-@dataclass(frozen=True)
+@frozen
 class Origin:
     """What is known of where the judged decisions come from."""
 

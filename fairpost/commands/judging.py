@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from fairpost.commands.meanings import completed, only_confirms, reading_as
 from fairpost.commands.options import JudgingOptions
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.metrics.plan import Counted, TallyPlan
 from fairpost.names import NUMBER, canonical
@@ -28,7 +29,7 @@ from fairpost.tables.source import Source
 _OTHER_SCALE = "Fix the row or, for scores on another scale, pass --threshold T or --logits."
 
 
-@dataclass(frozen=True)
+@frozen
 class Judged:
     """The decisions in a column or, in rows with neither that nor a score, none."""
 
@@ -162,7 +163,7 @@ def _refuse_probabilities(source: Source, column: str, classes: Classes) -> None
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class JudgedScore(Judged):
     """The score against a threshold or, with none, the model's own decisions."""
 

@@ -6,11 +6,12 @@ scores within a band of those values.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.unlabelled_runs import FALSE_ALARM, unlabelled_runs
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.language import Expression
@@ -33,7 +34,7 @@ _BANDS = 8  # of a feature's steps
 _SLOTS = (1 + _BANDS) * _STEPS  # for each input: its own steps, then the score's in each band
 
 
-@dataclass(frozen=True)
+@frozen
 class BlindSpots:
     """Called on a batch, this marks the unlabelled rows that lie in a blind spot."""
 

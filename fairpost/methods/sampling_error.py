@@ -12,11 +12,11 @@ and Wilson and Hilferty's cube turns these into quantiles. A score is a quantile
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.tables.arrays import Floats, Mask
 
 SURE = 8.0  # a score past which nothing goes wrong
@@ -26,7 +26,7 @@ _HALVINGS = 14
 _MOST_GROWTH = 1e6
 
 
-@dataclass(frozen=True)
+@frozen
 class SamplingError:
     """That of several figures, of which a higher value is worse."""
 

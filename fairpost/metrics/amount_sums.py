@@ -8,13 +8,14 @@ around a large mean. For the intervals, the sums that one expression reads are m
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
 
 from fairpost.errors import FairpostError, listing, quote
+from fairpost.frozen import frozen
 from fairpost.metrics.amounts import Amount
 from fairpost.metrics.tally import Tally
 from fairpost.names import NUMBER, canonical
@@ -63,7 +64,7 @@ def class_numbers(classes: Classes, amount: Amount) -> Floats:
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class AmountCounts:
     """Arrays [rows] for `Tally.of`."""
 
@@ -73,7 +74,7 @@ class AmountCounts:
     peaks: dict[str, Floats] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class AmountPlan:
     together: Sequence[Sequence[Summed]] = ()  # what each expression reads
     typical: Mapping[Amount, float] = field(default_factory=dict)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
 
 from fairpost.errors import FairpostError
+from fairpost.frozen import frozen
 from fairpost.metrics.amount_sums import NEGATED, PLAIN, SHIFTED, SQUARED
 from fairpost.metrics.amounts import Amount
 from fairpost.metrics.knots import KNOTS, knot_name
@@ -24,7 +24,7 @@ NOT_IN_THIS_FIT = (
 _FEWEST_ROWS = 10  # to say anything of the range of an amount
 
 
-@dataclass(frozen=True)
+@frozen
 class AmountView:
     """The rows of a scope that have the amount. The others are left out."""
 
@@ -88,7 +88,7 @@ class AmountView:
         return np.array([least, most])[..., None]
 
 
-@dataclass(frozen=True)
+@frozen
 class KnotView:
     """Where decisions are left to chance, each entry's rows stand at one knot of the amount."""
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from fairpost.errors import quote
+from fairpost.frozen import frozen
 from fairpost.metrics.syntax import ARITHMETIC, Syntax
 from fairpost.names import canonical, distinct
 from fairpost.tables.arrays import Floats
@@ -32,7 +33,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 _Tree = float | str | tuple[str, tuple["_Tree", ...]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Amount:
     tree: _Tree
     text: str = field(compare=False)

@@ -1,13 +1,14 @@
 """Binding an expression to a tally: which entries each of its sums runs over."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from itertools import compress
 
 import numpy as np
 
 from fairpost.errors import FairpostError, quote, suggestion
+from fairpost.frozen import frozen
 from fairpost.metrics import language
 from fairpost.metrics.amounts import is_amount
 from fairpost.metrics.catalogue import CATALOGUE
@@ -48,7 +49,7 @@ from fairpost.tables.categories import Categories
 MAX_GROUPS = 100_000
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Formula:
     term: Term
     tallied: LabelledTally
@@ -73,7 +74,7 @@ class Formula:
         return float(self.values(mass)[0])
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Grouping:
     """The groups that some columns make, including those with an empty cell."""
 
@@ -196,7 +197,7 @@ def _earlier_rows(tallied: LabelledTally) -> LabelledTally:
     return earlier if tallied.least_squares else earlier.weighted
 
 
-@dataclass(frozen=True)
+@frozen
 class _Binder:
     tallied: LabelledTally
     decision: str

@@ -8,12 +8,13 @@ random groups). Memory is bounded: the more entries there are, the fewer buckets
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.metrics.membership import Scope
 from fairpost.tables.arrays import Floats, Hashes, Ints
 
@@ -27,7 +28,7 @@ def bucket_count(entries: int) -> int:
     return min(max(_CELLS >> max(entries - 1, 0).bit_length(), _FEWEST), _MOST)
 
 
-@dataclass(frozen=True)
+@frozen
 class Watched:
     """The hash of each row of some people: of all in a small file, else of a bounded share."""
 
@@ -44,7 +45,7 @@ class Watched:
         return cls(people, rows)
 
 
-@dataclass(frozen=True)
+@frozen
 class Buckets:
     sums: Mapping[str, Floats]  # [entries, buckets]: MASS, and any other sums by their name
     watched: Watched

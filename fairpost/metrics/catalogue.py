@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.metrics.terms import Apply, Term
 from fairpost.metrics.view import CALIBRATION_BINS, View
 from fairpost.tables.arrays import Floats
 
 
-@dataclass(frozen=True)
+@frozen
 class Definition:
     formula: str
     build: Callable[[View], Term]

@@ -6,11 +6,12 @@ does to decisions that were made. A rate is the ratio of two expected sums.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.metrics.buckets import variance
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.metrics.tally import WEIGHT, WEIGHT_SQUARED
@@ -18,7 +19,7 @@ from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.categories import Categories
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class ChanceTally:
     """A tally whose decisions are yet to be drawn.
 

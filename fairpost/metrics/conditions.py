@@ -10,11 +10,12 @@ import ast
 import operator
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.metrics.syntax import COMPARISONS, Syntax
 from fairpost.names import MISSING, NUMBER, canonical
 from fairpost.tables import dates
@@ -28,7 +29,7 @@ _SAME = {MISSING: "", "true": "1", "false": "0"}
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
-@dataclass(frozen=True)
+@frozen
 class OneOf:
     column: str
     values: tuple[str, ...]
@@ -52,7 +53,7 @@ class OneOf:
         return np.array([true, false], bool).reshape(2, -1)[:, categories.codes]
 
 
-@dataclass(frozen=True)
+@frozen
 class OneOfDates(OneOf):
     """A date also matches its other spellings, and its midnight."""
 
@@ -74,7 +75,7 @@ def matching(values: Iterable[str]) -> list[str]:
     return sorted(wanted | {other for other, same in _SAME.items() if same in wanted})
 
 
-@dataclass(frozen=True)
+@frozen
 class Beyond:
     column: str
     order: str
@@ -99,7 +100,7 @@ class Beyond:
         return batch.numbers(self.column, optional=True)
 
 
-@dataclass(frozen=True)
+@frozen
 class NoNumber(Beyond):
     """`missing(column)`. Unlike `== ""`, it does not make groups of the column's values."""
 
@@ -110,7 +111,7 @@ class NoNumber(Beyond):
         return Categories.numbered(np.isnan(self.numbers(batch)), 3)
 
 
-@dataclass(frozen=True)
+@frozen
 class BeyondDate(Beyond):
     """The limit is in microseconds from 1970: in UTC if it is `zoned`, else by the clock."""
 
@@ -134,7 +135,7 @@ class BeyondDate(Beyond):
         return Categories.numbered(holds + empty * np.int8(2), 3)
 
 
-@dataclass(frozen=True)
+@frozen
 class OfDecision:
     """A test of the decisions that are judged or fitted, which need be no column of the file."""
 
@@ -174,7 +175,7 @@ def _true_and_false(categories: Categories) -> Mask:
     return np.stack([categories.codes == 1, categories.codes == 0])
 
 
-@dataclass(frozen=True)
+@frozen
 class Logic:
     operator: str  # and, or, not
     operands: tuple[Condition, ...]

@@ -8,16 +8,15 @@ With p the share of a group's rows in a label bin and e their mean squared error
 exactly. In a bin that only one of the two reaches, its error stands for both.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.metrics.binding import Grouping
 from fairpost.metrics.labelled_tally import LABEL, LabelledTally
 from fairpost.tables.arrays import Floats
 
 
-@dataclass(frozen=True)
+@frozen
 class ErrorProfile:
     """One group's rows by label bin. Arrays are [bins]; the means are 0 in an empty bin."""
 
@@ -32,7 +31,7 @@ class ErrorProfile:
         return float(self.share @ self.squared_error)
 
 
-@dataclass(frozen=True)
+@frozen
 class Split:
     worst: ErrorProfile
     best: ErrorProfile

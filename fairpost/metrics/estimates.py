@@ -13,11 +13,10 @@ Probabilistic Protected Features", 2024. Each is a fixed mixture of the groups' 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from fairpost.errors import listing
+from fairpost.frozen import frozen
 from fairpost.metrics.membership import Scope
 from fairpost.metrics.tally import Tally
 from fairpost.names import canonical
@@ -29,7 +28,7 @@ from fairpost.tables.shares import NO_FLAG, PIECE, REST, GroupColumns
 _LEAST_EXPLAINED = 1e-3
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Pieces:
     """How to read one shared axis of a finished tally."""
 

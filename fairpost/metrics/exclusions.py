@@ -5,10 +5,11 @@ such as precision, is about only the rows so decided.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.metrics import language, terms
 from fairpost.metrics.binding import Formula, Grouping, bind, everyone, grouping
 from fairpost.metrics.catalogue import CATALOGUE
@@ -25,14 +26,14 @@ from fairpost.tables.arrays import Floats, Mask
 _INVALID, _NO_DECISION, _NO_LABEL = "are invalid", "have no decision", "have no label"
 
 
-@dataclass(frozen=True)
+@frozen
 class Exclusion:
     share: float
     causes: tuple[str, ...]  # each completes "the rows …"
     where: str = ""  # which rows the share is of; "" for all
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Reach:
     """The entries that a metric is meant to cover at its place in an expression, and does."""
 

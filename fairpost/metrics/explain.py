@@ -1,11 +1,12 @@
 """Why a formula is undefined, which groups set its value, and which rows it leaves out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.metrics.binding import Formula
 from fairpost.metrics.labelled_tally import DECISION, is_other_axis
 from fairpost.metrics.terms import (
@@ -25,7 +26,7 @@ from fairpost.names import column_words
 from fairpost.tables.arrays import Floats
 
 
-@dataclass(frozen=True)
+@frozen
 class Extreme:
     metric: str
     end: str  # highest or lowest

@@ -13,12 +13,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from fairpost.errors import FairpostError
+from fairpost.frozen import frozen
 from fairpost.metrics.amount_sums import class_numbers
 from fairpost.metrics.amounts import Amount
 from fairpost.tables.arrays import Floats
@@ -41,7 +41,7 @@ def knot_name(amount: Amount, decision: int) -> str:
     return amount.axis(f" if {decision}")
 
 
-@dataclass(frozen=True)
+@frozen
 class Knots:
     cases: Mapping[str, _Case]  # by name
     places: Sequence[Floats]  # for each case, rising; then comes one more place, for no amount

@@ -1,12 +1,13 @@
 """A finished tally, with what is needed to read metrics from it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.metrics.estimates import Pieces
 from fairpost.metrics.membership import Scope
 from fairpost.metrics.minimum import NO_MINIMUM, GroupMinimum
@@ -40,7 +41,7 @@ def is_other_axis(axis: str) -> bool:
     return axis.startswith(other_axis(""))
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class LabelledTally:
     tally: Tally
     classes: Classes | None  # None in a regression

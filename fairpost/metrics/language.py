@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from fractions import Fraction
 
 from fairpost.errors import quote, suggestion
+from fairpost.frozen import frozen
 from fairpost.metrics.amounts import Amount
 from fairpost.metrics.catalogue import ALIASES, CATALOGUE, MULTICALIBRATION, SHORTHANDS, WORST_CLASS
 from fairpost.metrics.conditions import MIRRORED, Condition, condition_of, with_decision
@@ -19,12 +20,12 @@ EARLIER = "before"  # the operation that takes its figure on the rows of --again
 _MAX_POWER = 100
 
 
-@dataclass(frozen=True)
+@frozen
 class Number:
     value: Fraction
 
 
-@dataclass(frozen=True)
+@frozen
 class Metric:
     name: str  # a key of the catalogue
     of_class: str | None = None
@@ -35,20 +36,20 @@ class Metric:
     adapts: bool = field(default=False, compare=False)  # to the task: see shorthands.py
 
 
-@dataclass(frozen=True)
+@frozen
 class Operation:
     operator: str  # + - * / ** abs min max, or EARLIER
     operands: tuple[Node, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Subset:
     inner: Node
     condition: Condition
     text: str  # of the condition
 
 
-@dataclass(frozen=True)
+@frozen
 class ByGroup:
     operator: str  # one of ACROSS
     inner: Node
@@ -61,13 +62,13 @@ class ByGroup:
 Node = Number | Metric | Operation | Subset | ByGroup
 
 
-@dataclass(frozen=True)
+@frozen
 class Expression:
     text: str
     node: Node
 
 
-@dataclass(frozen=True)
+@frozen
 class Requirement:
     """`left sign right`, with a bare number always on the right."""
 

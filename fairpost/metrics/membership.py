@@ -8,18 +8,19 @@ parts or in none, and a weight can be a fraction or negative.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.categories import Categories, group_by
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Scope:
     """The nonzero weights as (entry, part, weight) triples, sorted by entry and then by part."""
 

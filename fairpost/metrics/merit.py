@@ -1,7 +1,8 @@
 """Which way a figure is better, where its form says so."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from fairpost.frozen import frozen
 from fairpost.metrics.conditions import OfDecision
 from fairpost.metrics.language import ByGroup, Metric, Node, Number, Operation, Subset
 from fairpost.tables.classes import Classes
@@ -11,7 +12,7 @@ _HIGH = """tp tn accuracy tpr tnr precision npv f1 balanced_accuracy gmean macro
 _LOW = "fp fn error fpr fnr fdr false_omission_rate churn brier log_loss calibration_error"
 
 
-@dataclass(frozen=True)
+@frozen
 class Aim:
     sign: int = 0  # 1 where higher is better, -1 where lower is
     target: int = 0  # otherwise the best value: 0 for a difference, 1 for a ratio

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import Protocol
+
+from fairpost.frozen import frozen
 
 
 class _Stated(Protocol):
@@ -14,7 +15,7 @@ class _Stated(Protocol):
     def min_group_share(self) -> float: ...
 
 
-@dataclass(frozen=True)
+@frozen
 class GroupMinimum:
     """A group is compared only if it reaches both. Both count rows, whatever their weights."""
 

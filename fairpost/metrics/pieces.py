@@ -1,11 +1,11 @@
 """Summing a batch whose rows are cut into pieces, without making a row of each piece."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.metrics.buckets import bucket_count
 from fairpost.tables.arrays import Floats, Hashes, Ints, Mask
 from fairpost.tables.categories import Categories, combine, renumber
@@ -21,7 +21,7 @@ _BITS = (np.arange(256) >> np.arange(8)[:, None] & 1) * 1.0  # [8, bytes]
 _Totals = tuple[Floats, dict[str, Floats]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Summand:
     """What each row adds to a sum."""
 
@@ -30,7 +30,7 @@ class Summand:
     bucketed: bool = False  # it is also kept apart for each bucket of people
 
 
-@dataclass(frozen=True)
+@frozen
 class SummedPieces:
     """One item for the rest of each combination of categories, and one for each of its pieces."""
 
@@ -41,7 +41,7 @@ class SummedPieces:
     buckets: dict[str, Floats]  # [items, buckets]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Summing:
     entry: Ints  # [rows]
     size: int  # the number of entries

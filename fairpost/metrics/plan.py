@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.metrics import labelled_tally as axes
 from fairpost.metrics.amount_sums import AmountPlan, summed_by
 from fairpost.metrics.amounts import DECISIONS, Amount
@@ -86,7 +87,7 @@ def group_columns_in(expressions: Iterable[Expression], *, strata: bool = True) 
     return distinct(columns)
 
 
-@dataclass(frozen=True)
+@frozen
 class TallyPlan:
     roles: Roles
     columns: tuple[str, ...]  # the group columns

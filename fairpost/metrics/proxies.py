@@ -5,10 +5,10 @@ on half of the rows, and its auc is taken on the other half.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.metrics.catalogue import auc
 from fairpost.metrics.tally import Tally
 from fairpost.names import canonical
@@ -19,7 +19,7 @@ _MOST_GROUPS = 8
 _FEWEST_ROWS = 20
 
 
-@dataclass(frozen=True)
+@frozen
 class Proxy:
     """The value of a group column that the features predict best."""
 

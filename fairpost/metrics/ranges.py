@@ -9,13 +9,13 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from fairpost.frozen import frozen
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.language import ByGroup, Metric, Node, Number, Operation, Subset
 
 
-@dataclass(frozen=True)
+@frozen
 class Range:
     """From N ** degree * low to N ** degree * high."""
 

@@ -7,12 +7,13 @@ the cost is linear in the number of scores. Buckets of rows pair their intervals
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.labelled_tally import CONFIDENCE_BIN, LOSS_BIN, score_sum
 from fairpost.metrics.language import Metric
@@ -38,7 +39,7 @@ _COARSE_BINS = 128
 _FEW_RANKINGS, _FEWER_BUCKETS = 8, 256  # more rankings than that get no more buckets than this
 
 
-@dataclass(frozen=True)
+@frozen
 class Ranking:
     """The bins of one class's score, for metrics such as `auc`."""
 
@@ -79,7 +80,7 @@ class Ranking:
         return (angles * _COARSE_BINS).astype(np.int16)
 
 
-@dataclass(frozen=True)
+@frozen
 class ScoreCounts:
     scores: Mapping[str, Scores]  # those that are read: by canonical name, "" for the model's own
     losses: Mapping[str, set[str]]  # by score: the metrics that need its losses summed
@@ -166,7 +167,7 @@ class ScoreCounts:
         return axes, sums, peaks
 
 
-@dataclass(frozen=True)
+@frozen
 class _Losses:
     """Each is [rows]."""
 

@@ -12,17 +12,18 @@ one more scope, and intervals and fits read it as any other.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.metrics.membership import Scope
 from fairpost.metrics.terms import Across, Apply, Constant, Rate, Term, Undefined
 from fairpost.tables.arrays import Floats, Ints, Mask
 
 
-@dataclass(frozen=True)
+@frozen
 class _Cells:
     """One rate's denominator in each group and stratum in which the group has entries."""
 

@@ -4,11 +4,11 @@ import ast
 import keyword
 import math
 import warnings
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import NoReturn
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 
 MAX_LENGTH = 4_000
 MAX_DEPTH = 100
@@ -27,7 +27,7 @@ def column_text(name: str) -> str:
     return name if is_plain else f"col({value_text(name)})"
 
 
-@dataclass(frozen=True)
+@frozen
 class Syntax:
     text: str
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fairpost.frozen import frozen
 from fairpost.metrics.buckets import MASS, Buckets, Watched
 from fairpost.metrics.pieces import Summand, sum_pieces
 from fairpost.names import canonical, reading_order
@@ -23,7 +24,7 @@ WEIGHT_SQUARED = "weight squared"
 _TRACE = 1e-100  # of a row keeps an entry in the tally
 
 
-@dataclass(frozen=True)
+@frozen
 class Tally:
     axes: Mapping[str, Categories]  # [entries]
     rows: NDArray[Any]  # [entries]: whole numbers, unless a shared axis cuts rows into pieces

@@ -7,25 +7,25 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.metrics.membership import Scope
 from fairpost.metrics.tally import Tally
 from fairpost.tables.arrays import Floats, Ints
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Constant:
     value: Fraction
     parts: int
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Total:
     """sum(amount * mass)"""
 
@@ -37,7 +37,7 @@ class Total:
     summed: str = ""  # as in Rate
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Rate:
     """sum(numerator * mass) / sum(denominator * mass)"""
 
@@ -50,7 +50,7 @@ class Rate:
     name: str = "the figure"
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Background:
     """The rows around each part, from which a ranking takes one of its sides."""
 
@@ -59,7 +59,7 @@ class Background:
     hits: bool = True  # it gives the positives, or else the negatives
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Ranked:
     """A function of the positive and the negative masses [bins, ...] in rising score bins."""
 
@@ -71,13 +71,13 @@ class Ranked:
     coarse: Ranked | None = None  # the same on few bins, whose tally has buckets
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Undefined:
     reason: str
     parts: int
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Apply:
     operator: str  # a key of OPERATORS
     operands: tuple[Term, ...]
@@ -85,7 +85,7 @@ class Apply:
     span: tuple[float, float] | None = None  # of its values, where it is a whole metric
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Across:
     """A comparison of groups within each part."""
 
@@ -110,7 +110,7 @@ class Across:
         return 2 if self.operator in ("gap", "ratio") else 1
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Denoised:
     """Another estimate of a term whose own value is biased upward. It has that term's interval."""
 
@@ -119,7 +119,7 @@ class Denoised:
     alone: Any  # [parts]: those that are above 0 beyond chance
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Earlier:
     """A term of another tally, that of the earlier rows. No mass of this one moves it."""
 

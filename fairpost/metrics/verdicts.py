@@ -1,13 +1,14 @@
 """Figures with their intervals, and whether a requirement holds."""
 
 import operator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any, Literal
 
 import numpy as np
 
 from fairpost.errors import Status
+from fairpost.frozen import frozen
 from fairpost.metrics.binding import Formula, bind
 from fairpost.metrics.conditions import ORDERS
 from fairpost.metrics.exclusions import earlier_exclusions, exclusions, too_many
@@ -27,7 +28,7 @@ from fairpost.metrics.terms import evaluate
 _SIGNS = {**ORDERS, "==": operator.eq}
 
 
-@dataclass(frozen=True)
+@frozen
 class Figure:
     value: float | None
     low: float | None = None
@@ -36,7 +37,7 @@ class Figure:
     weighted: float | None = None  # the other estimate, where groups are known by probability
 
 
-@dataclass(frozen=True)
+@frozen
 class Verdict:
     requirement: Requirement
     outcome: Literal["pass", "fail", "unsure"]

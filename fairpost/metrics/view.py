@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.metrics.amount_terms import NOT_IN_THIS_FIT, AmountView, KnotView
 from fairpost.metrics.amounts import Amount
 from fairpost.metrics.labelled_tally import (
@@ -28,7 +29,7 @@ from fairpost.tables.classes import Classes
 CALIBRATION_BINS = 10
 
 
-@dataclass(frozen=True)
+@frozen
 class View:
     """Every array is [entries]."""
 

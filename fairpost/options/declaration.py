@@ -9,10 +9,10 @@ the Python keyword with its type, and the check of the value.
 
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NoReturn, Self, TypeVar, dataclass_transform
 
 from fairpost.errors import FairpostError, quote, suggestion
+from fairpost.frozen import frozen
 
 Given = TypeVar("Given")
 Held = TypeVar("Held")
@@ -82,7 +82,7 @@ class Option(Generic[Given, Held]):
         raise FairpostError(f"{self.flag} cannot be {shown}. {way_out}")
 
 
-@dataclass(frozen=True)
+@frozen
 class Spec:
     """The file that the command line took options from, and the names of those options."""
 

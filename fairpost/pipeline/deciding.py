@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from fairpost.frozen import frozen
 from fairpost.metrics.labelled_tally import BEFORE, DECISION, LabelledTally
 from fairpost.metrics.plan import Counted, TallyPlan
 from fairpost.options.shared import RowOptions, RunOptions
@@ -27,7 +27,7 @@ from fairpost.tables.scan import scan, scan_and_write
 DecisionCounter = Callable[[Batch, Decided], tuple[Counted, Any]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Unseen:
     """The rows with a value that the fit never saw."""
 
@@ -39,7 +39,7 @@ class Unseen:
         return cls(sum(part.rows for part in parts), next((p.first for p in parts if p.rows), ""))
 
 
-@dataclass(frozen=True)
+@frozen
 class Outcome:
     tallied: LabelledTally
     unseen: Unseen
@@ -97,7 +97,7 @@ def _count(
     return plan.count(batch, {DECISION: decisions, **earlier}), None
 
 
-@dataclass(frozen=True)
+@frozen
 class _Decider:
     """The work on each batch."""
 

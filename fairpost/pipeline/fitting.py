@@ -1,10 +1,10 @@
 """What the fits share: the data that they return, and the policy around their rules."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from fairpost.errors import FairpostError
+from fairpost.frozen import frozen
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import Expression, parse_requirements
 from fairpost.metrics.plan import group_columns_in
@@ -17,7 +17,7 @@ from fairpost.tables.arrays import Ints
 from fairpost.tables.roles import Roles
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Fit:
     """What a method found. Each method adds the data that its own report needs."""
 

@@ -1,12 +1,12 @@
 """The basis functions of plug-in rules: all rows, each weighted value, each soft cluster."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Annotated
 
 import msgspec
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.names import canonical, describe, distinct
 from fairpost.policies import inputs
 from fairpost.policies.lowered.evaluation import evaluate_all
@@ -91,7 +91,7 @@ def _square(value: Node) -> Node:
     return value * value
 
 
-@dataclass(frozen=True)
+@frozen
 class BasisRows:
     """A batch's basis functions, with each column's values in place of their indicators."""
 

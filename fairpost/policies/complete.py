@@ -1,12 +1,12 @@
 """A whole policy in the lowered form: its rules, then the lottery, and the reasons of both."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 from typing import Any
 
 import pyarrow as pa
 
+from fairpost.frozen import frozen
 from fairpost.names import canonical
 from fairpost.policies import inputs
 from fairpost.policies.lottery import draw_of, picked
@@ -21,7 +21,7 @@ from fairpost.tables.batch import Batch
 PRINCIPAL = 4  # the columns that a reason names in each direction
 
 
-@dataclass(frozen=True)
+@frozen
 class Complete:
     policy: PolicyDefinition
 

@@ -11,12 +11,12 @@ import hashlib
 import math
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
 
 from fairpost.errors import FairpostError
+from fairpost.frozen import frozen
 from fairpost.policies.lowered.evaluation import compute, evaluate, given
 from fairpost.policies.lowered.functions import single, total
 from fairpost.policies.lowered.nodes import Node, apply, node, whole
@@ -71,7 +71,7 @@ def pick(chances: Floats, draw: Floats) -> Ints:
     return compute([picked(options, given(draw))], len(draw))[0]
 
 
-@dataclass(frozen=True)
+@frozen
 class Luck:
     """How the rows that the lottery decided fell, against what their chances promised."""
 

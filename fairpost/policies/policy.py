@@ -1,13 +1,13 @@
 """A policy: plain data that decides a row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.metrics.language import parse_requirements
 from fairpost.names import canonical, column_words, describe, distinct
 from fairpost.policies import lottery
@@ -29,7 +29,7 @@ OFF_SCALE = 0.51  # from one half: a probability is allowed some rounding
 RESCALE = "Put them on the fitted scale or, if it is the same, pass --allow-drift."
 
 
-@dataclass(frozen=True)
+@frozen
 class Decided:
     decisions: Any  # [rows]: class codes, or numbers
     choice: Choice

@@ -1,12 +1,12 @@
 """What every kind of rules provides, and the cells that several kinds are made of."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
 import msgspec
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.metrics.tally import Tally
 from fairpost.names import canonical, describe
 from fairpost.policies.frame import Frame
@@ -21,7 +21,7 @@ from fairpost.tables.features import Feature
 Chance = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
-@dataclass(frozen=True)
+@frozen
 class Choice:
     """What the rules say of a batch: either `fixed` or `chances`."""
 

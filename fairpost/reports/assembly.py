@@ -1,8 +1,8 @@
 """The one place where a report is put together: a command's account, and what was measured."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from fairpost.frozen import frozen
 from fairpost.metrics.language import Expression
 from fairpost.metrics.verdicts import Verdict
 from fairpost.reports.audit import Audit
@@ -11,7 +11,7 @@ from fairpost.reports.model import Account, Fact
 from fairpost.reports.report import Report
 
 
-@dataclass(frozen=True)
+@frozen
 class Measured:
     """The rows that a run counted, and what was asked of them."""
 

@@ -3,11 +3,12 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.metrics import catalogue
 from fairpost.metrics.amount_sums import SQUARED
 from fairpost.metrics.amounts import DECISIONS
@@ -30,7 +31,7 @@ CLASSES_BY_GROUP = 4
 _MOST_NAMING_CELLS = 500_000
 
 
-@dataclass(frozen=True)
+@frozen
 class Gap:
     metric: str
     expression: Expression  # of the gap
@@ -71,7 +72,7 @@ def not_compared(groups: Grouping, tallied: LabelledTally) -> list[str]:
     return [f"Not compared: {why}."] if why else []
 
 
-@dataclass(frozen=True)
+@frozen
 class Audit:
     tallied: LabelledTally
     groups: Sequence[str]

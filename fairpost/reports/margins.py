@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from fairpost.frozen import frozen
 from fairpost.reports.cells import number
 from fairpost.reports.model import Account, Fact
 
 _LIKELY = 0.8  # a chance under which a fit with no margin warns
 
 
-@dataclass(frozen=True)
+@frozen
 class Prospect:
     """One requirement's."""
 

@@ -1,16 +1,17 @@
 """A report as plain data. Renderers know these shapes and nothing about the commands."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
 
 from fairpost.errors import Status
+from fairpost.frozen import frozen
 from fairpost.metrics.verdicts import Figure, Verdict
 
 Cell = str | int | float | Figure | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Table:
     key: str  # its name in JSON
     title: str
@@ -33,7 +34,7 @@ class Table:
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
 
 
-@dataclass(frozen=True)
+@frozen
 class Text:
     key: str
     title: str
@@ -41,7 +42,7 @@ class Text:
     long: bool = False  # the screen may show only its first lines
 
 
-@dataclass(frozen=True)
+@frozen
 class Series:
     name: str  # series of one name share a colour
     x: Sequence[float]
@@ -49,7 +50,7 @@ class Series:
     style: Literal["line", "dashed", "points"] = "line"
 
 
-@dataclass(frozen=True)
+@frozen
 class Chart:
     """Drawn in HTML only: whatever it shows that matters also stands in a table."""
 
@@ -60,7 +61,7 @@ class Chart:
     x_ticks: Sequence[tuple[float, str]] = ()  # where x counts days: some of them, with their names
 
 
-@dataclass(frozen=True)
+@frozen
 class Bars:
     """Horizontal bars, one per series for each name. Drawn in HTML only."""
 
@@ -73,14 +74,14 @@ class Bars:
 Section = Table | Text | Chart | Bars
 
 
-@dataclass(frozen=True)
+@frozen
 class Fact:
     key: str  # its name in JSON
     value: Any
     text: str = ""  # the sentence for people; none for a fact that is not worth printing
 
 
-@dataclass(frozen=True)
+@frozen
 class Account:
     """What a command has to say beyond what every report holds."""
 
@@ -92,14 +93,14 @@ class Account:
     figures: Mapping[str, tuple[Figure, Figure | None]] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class Provenance:
     command: str
     version: str
     digest: str  # of the input
 
 
-@dataclass(frozen=True)
+@frozen
 class ReportData:
     command: str
     findings: Sequence[str]  # the most important first

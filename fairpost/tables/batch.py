@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import pairwise
 from typing import Any, NoReturn
 
@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.names import NUMBER, canonical, find_column, find_columns
 from fairpost.tables import dates, numbers
 from fairpost.tables.arrays import Floats, Ints, Mask
@@ -25,7 +26,7 @@ MAX_VALUES = 10_000
 ROUNDING = 1e-4
 
 
-@dataclass(frozen=True)
+@frozen
 class Reading:
     """How cells are read. `bins` has rising edges or a period, by canonical column name."""
 
@@ -45,7 +46,7 @@ class InvalidCells(FairpostError):
         self.rows = rows
 
 
-@dataclass(frozen=True)
+@frozen
 class Batch:
     table: pa.RecordBatch
     part: Part

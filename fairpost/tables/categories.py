@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from fairpost.frozen import frozen
 from fairpost.names import canonical
 from fairpost.tables.arrays import Ints, Mask, text_bytes
 from fairpost.tables.spelling import as_text, hashable, valid_text
@@ -17,7 +17,7 @@ from fairpost.tables.spelling import as_text, hashable, valid_text
 _DENSE = 1 << 22
 
 
-@dataclass(frozen=True)
+@frozen
 class Categories:
     codes: Ints  # [rows], indexes into levels
     levels: Sequence[Any]  # text as spelled ("" is the missing value), or a range for plain codes

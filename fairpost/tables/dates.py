@@ -9,12 +9,12 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
 import numpy as np
 import pyarrow as pa
 
+from fairpost.frozen import frozen
 from fairpost.names import canonical
 from fairpost.tables.arrays import Ints, Mask
 from fairpost.tables.categories import Categories, renumber
@@ -40,7 +40,7 @@ class AmbiguousDateError(ValueError):
     """The day and the month could be either way round."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Times:
     """Both are [rows], in microseconds from 1970, and NONE for an empty cell."""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Literal
 
@@ -14,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.names import canonical, describe, reading_order
 from fairpost.tables.arrays import Floats, Mask
 from fairpost.tables.batch import Batch
@@ -166,7 +166,7 @@ def _is_numeric(head: Batch, column: str) -> bool:
     return 2 * sum(map(looks_numeric, filled)) >= len(filled)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Spread:
     rows: int
     mean: float

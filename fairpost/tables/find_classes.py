@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, listing, quote
+from fairpost.frozen import frozen
 from fairpost.names import canonical, distinct, reading_order
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories, rows_by_value
@@ -23,7 +24,7 @@ _FEW = 20
 _OPPOSITES = dict(zip((*NEGATIVES, *POSITIVES, "-1"), (*POSITIVES, *NEGATIVES, "1"), strict=True))
 
 
-@dataclass(frozen=True)
+@frozen
 class Naming:
     """What the user said about the classes."""
 

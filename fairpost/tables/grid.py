@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.tables.arrays import Floats, Hashes, Ints
 from fairpost.tables.keys import mix
 
 _SLOTS = 1 << 18
 
 
-@dataclass(frozen=True)
+@frozen
 class Distinct:
     """All of a column's distinct values or, past `limit`, those with the smallest hashes."""
 
@@ -61,7 +61,7 @@ def _hashes(values: Floats) -> Hashes:
     return mix((values + 0.0).view(np.uint64))
 
 
-@dataclass(frozen=True)
+@frozen
 class Grid:
     """Bin i holds the values above cut i - 1, up to and including cut i."""
 

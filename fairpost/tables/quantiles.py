@@ -8,17 +8,17 @@ brackets a quantile for certain. The second pass keeps the values inside the bra
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.tables.arrays import Floats
 
 _BATCH_POINTS, _POINTS = 1 << 11, 1 << 14
 _ROUNDING = 1e-12  # so that 0.7 of 10 rows is 7 of them
 
 
-@dataclass(frozen=True)
+@frozen
 class Sketch:
     values: Floats  # rising
     masses: Floats
@@ -66,7 +66,7 @@ class Sketch:
         return Bracket(float(ends[low]), float(ends[high + 1]), wanted * (1 - _ROUNDING))
 
 
-@dataclass(frozen=True)
+@frozen
 class Bracket:
     """A quantile lies above `low`, and at or below `high`."""
 

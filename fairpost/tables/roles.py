@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from fairpost.errors import FairpostError, listing
+from fairpost.frozen import frozen
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
 from fairpost.tables.classes import Classes, Scores
 from fairpost.tables.source import Source
 
 
-@dataclass(frozen=True)
+@frozen
 class Roles:
     scores: Scores | None
     label: str | None
@@ -43,7 +42,7 @@ class Roles:
         return ScoredRoles(scores, self.label, self.weight, self.key, self.classes, self.indicator)
 
 
-@dataclass(frozen=True)
+@frozen
 class ScoredRoles(Roles):
     scores: Scores
 
@@ -51,7 +50,7 @@ class ScoredRoles(Roles):
         return ClassifierRoles(self.scores, self.label, self.weight, self.key, classes)
 
 
-@dataclass(frozen=True)
+@frozen
 class ClassifierRoles(ScoredRoles):
     classes: Classes
 

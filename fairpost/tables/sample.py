@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.tables.arrays import Hashes, Ints, Mask
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
@@ -61,7 +62,7 @@ class Sampler:
         return ranks <= lowest.max(initial=0)
 
 
-@dataclass(frozen=True)
+@frozen
 class Sample:
     """The different rows with the smallest hashes, in the order of their hashes.
 

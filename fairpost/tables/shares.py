@@ -12,12 +12,12 @@ two so that the pieces of flags are exact.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import msgspec
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.categories import Categories
 
@@ -49,7 +49,7 @@ class GroupColumns(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return "--group-flags" if self.kind == "flags" else "--group-probs"
 
 
-@dataclass(frozen=True)
+@frozen
 class Shared(Categories):
     """`levels` are WHOLE_LEVELS and then the groups, and `codes` point to the first of these."""
 
@@ -89,7 +89,7 @@ class Shared(Categories):
                 yield code, known, shares[known]
 
 
-@dataclass(frozen=True)
+@frozen
 class Between(Categories):
     """An axis on which a row lies between levels, and is shared out among those alone."""
 

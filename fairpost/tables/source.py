@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 
@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote, suggestion
+from fairpost.frozen import frozen
 from fairpost.names import canonical, distinct, find_column
 from fairpost.tables.batch import Batch, Reading
 from fairpost.tables.progress import Progress
@@ -20,7 +21,7 @@ from fairpost.tables.read.parts import Part
 _PARTITION_TYPE = pa.dictionary(pa.int32(), pa.string())
 
 
-@dataclass(frozen=True)
+@frozen
 class Running:
     """Where and how visibly the passes run. No result depends on it."""
 
@@ -30,7 +31,7 @@ class Running:
     ahead: int = 3  # the batches that may wait, beyond one for each thread
 
 
-@dataclass(frozen=True)
+@frozen
 class Source:
     name: str
     parts: Sequence[Part]

@@ -1,11 +1,12 @@
 """What a report says of its rows against the earlier ones."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from statistics import NormalDist
 
 from fairpost.commands.against.stability import TENTH, Spread
 from fairpost.errors import listing
+from fairpost.frozen import frozen
 from fairpost.metrics.binding import Grouping, bind, grouping
 from fairpost.metrics.earlier import before, change
 from fairpost.metrics.labelled_tally import LabelledTally
@@ -70,7 +71,7 @@ def with_earlier(
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Change:
     expression: Expression
     old: Figure

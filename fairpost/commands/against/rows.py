@@ -1,7 +1,7 @@
 """The earlier rows: opened with the same options, and refused unless they are of the same kind."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ from fairpost.commands.judging import Judged
 from fairpost.commands.options import JudgingOptions
 from fairpost.commands.unused import reads_decision, reads_score
 from fairpost.errors import FairpostError, listing, quote
+from fairpost.frozen import frozen
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.metrics.language import Expression
 from fairpost.metrics.plan import TallyPlan
@@ -24,7 +25,7 @@ from fairpost.tables.source import Source
 Marks = Mapping[str, Callable[[Batch], Categories]]
 
 
-@dataclass(frozen=True)
+@frozen
 class EarlierRows:
     source: Source
     judged: Judged

@@ -5,11 +5,11 @@ on those same bins. The index is nearly a squared distance, so its root differs 
 by at most the root of the index of the sampling error alone. That gives the interval.
 """
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.metrics.binding import Formula, Grouping, everyone
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.labelled_tally import LabelledTally
@@ -74,7 +74,7 @@ def _inside(
     return tuple(bracket.count(values, weights) for bracket in brackets)
 
 
-@dataclass(frozen=True)
+@frozen
 class Spread:
     """How the rows of one period, or each of their groups, fall into the bins."""
 

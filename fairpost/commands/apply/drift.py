@@ -1,11 +1,11 @@
 """Whether new rows' scores and features look like those that a policy was fitted on."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from fairpost.errors import quote
+from fairpost.frozen import frozen
 from fairpost.options.shared import MAX_EXCLUDED
 from fairpost.policies.profile import Profile
 from fairpost.tables.arrays import Floats, Ints
@@ -19,7 +19,7 @@ _FAR = 10  # standard deviations
 _ENOUGH_ROWS = 20
 
 
-@dataclass(frozen=True)
+@frozen
 class ScoreDrift:
     # For each fitted quantile: the score, and the share of rows up to it in the fit and now.
     shares: Sequence[tuple[float, float, float]]
@@ -28,7 +28,7 @@ class ScoreDrift:
     is_clear: bool  # large, and beyond chance
 
 
-@dataclass(frozen=True)
+@frozen
 class FeatureChange:
     is_plain: bool  # the feature is plainly another thing now
     words: str  # for an error or a warning

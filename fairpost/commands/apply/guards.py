@@ -2,11 +2,11 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 
 from fairpost.commands.apply.budgets import broken_budgets
 from fairpost.commands.apply.drift import MANY_UNSEEN, feature_changes
 from fairpost.errors import FairpostError, printable
+from fairpost.frozen import frozen
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import Requirement
@@ -23,7 +23,7 @@ class BrokenBudget(Exception):
         self.outcome, self.figures = outcome, figures
 
 
-@dataclass(frozen=True)
+@frozen
 class Guard:
     policy: PolicyDefinition
     place: str

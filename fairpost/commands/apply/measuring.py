@@ -1,12 +1,13 @@
 """How `apply` measures its decisions: by the user's options, and else by the policy's."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from fairpost.commands.apply.drift import FeatureChange, ScoreDrift, feature_sums
 from fairpost.commands.apply.options import ApplyOptions
 from fairpost.commands.options import GateOptions
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.metrics.labelled_tally import DECISION
 from fairpost.metrics.language import Expression
 from fairpost.metrics.plan import Counted, TallyPlan
@@ -23,7 +24,7 @@ from fairpost.tables.roles import Roles
 from fairpost.tables.source import Source
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Applied:
     """What `apply` found on the new rows."""
 
@@ -92,7 +93,7 @@ def _refuse_other_task(policy: PolicyDefinition, options: GateOptions) -> None:
             raise FairpostError(f"{option} is fixed by the policy, and differs. Leave it out.")
 
 
-@dataclass(frozen=True)
+@frozen
 class CountingNewRows:
     """Counts the decisions by group, and sums the features that the policy reads."""
 

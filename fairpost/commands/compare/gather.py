@@ -7,7 +7,7 @@ row in the same bucket, which is what pairs their intervals.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ import numpy as np
 from fairpost.commands.judging import JudgedScore
 from fairpost.commands.unused import reads_decision
 from fairpost.errors import FairpostError
+from fairpost.frozen import frozen
 from fairpost.metrics.buckets import Watched
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.metrics.language import Expression
@@ -42,7 +43,7 @@ _BINS, _FEWER_BINS = 1 << 12, 1 << 10
 _BUCKETS, _FEWER_BUCKETS = 256, 128
 
 
-@dataclass(frozen=True)
+@frozen
 class Cut:
     """One model at one rate."""
 
@@ -68,7 +69,7 @@ def needs_cut(expression: Expression) -> bool:
     return reads_decision(alone) or is_count or bool(amounts_in(alone))
 
 
-@dataclass(frozen=True)
+@frozen
 class Search:
     """The models, the incumbent first, and what is to be counted of each."""
 

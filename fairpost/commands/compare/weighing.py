@@ -1,12 +1,13 @@
 """Each candidate against the incumbent and against the others, from their tallies."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from fairpost.commands.compare.gather import Cut
 from fairpost.commands.compare.options import CompareOptions
+from fairpost.frozen import frozen
 from fairpost.metrics.binding import bind
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.intervals.paired import margins, paired_errors
@@ -19,7 +20,7 @@ FAVORABLE_RATE = parse_expression("favorable_rate")
 _ROUNDING = 1e-12
 
 
-@dataclass(frozen=True)
+@frozen
 class Difference:
     """A candidate's figure less the incumbent's."""
 
@@ -28,7 +29,7 @@ class Difference:
     finding: str  # better or worse; higher or lower where neither is known to be; or none
 
 
-@dataclass(frozen=True)
+@frozen
 class Weighed:
     cut: Cut
     reached: float  # the favorable rate

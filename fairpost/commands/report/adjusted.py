@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.metrics.binding import Formula, Grouping, bind, grouping
 from fairpost.metrics.explain import extremes
 from fairpost.metrics.intervals import Intervals
@@ -24,7 +25,7 @@ from fairpost.tables.arrays import Floats
 COLUMNS = ("adjusted rate", "adjusted ratio", "CMH p")
 
 
-@dataclass(frozen=True)
+@frozen
 class Adjusted:
     cells: list[list[Cell]]  # [groups, COLUMNS]
     terms: list[str]  # what the columns mean

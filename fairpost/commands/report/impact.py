@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 
 from fairpost.commands.report import adjusted, contrasts
 from fairpost.errors import FairpostError, quote, suggestion
+from fairpost.frozen import frozen
 from fairpost.metrics.amounts import Amount
 from fairpost.metrics.binding import Formula, Grouping, bind, grouping
 from fairpost.metrics.labelled_tally import DECISION
@@ -33,7 +34,7 @@ _LIMITS = ("ratio low", "ratio high")
 _COMPARISON = ("impact ratio", "mark", "Fisher p")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Made:
     table: Table
     terms: list[str]  # what its columns mean
@@ -42,7 +43,7 @@ class _Made:
     adjusted: tuple[float, str] | None  # the lowest ratio within the strata, and that in words
 
 
-@dataclass(frozen=True)
+@frozen
 class Impact:
     audit: Audit
     rate: str  # what the share of favorable decisions is called

@@ -1,7 +1,6 @@
 """`calibrate`: probabilities that are right on every group that the columns describe."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from math import prod
 
@@ -10,6 +9,7 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.methods.calibrate.gather import Gathered, gather
 from fairpost.methods.calibrate.options import CalibrateOptions
 from fairpost.methods.calibrate.solver.choose import Calibrated, calibrate
@@ -38,7 +38,7 @@ _CORRECTIONS, _NOTABLE = 12, 0.02  # how many are listed, and the least shift of
 _DECIMALS = 4  # of a shift in log odds
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class CalibrateFit(Fit):
     roles: ClassifierRoles
     gathered: Gathered

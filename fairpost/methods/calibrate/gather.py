@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.methods.calibrate.solver.rows import FOLDS, Binned, Rows, cut_points
 from fairpost.policies.kinds.calibration import Axis, Scale, score_levels, unbounded
 from fairpost.policies.lowered.evaluation import compute, evaluate_all, given
@@ -30,7 +30,7 @@ _BINS = 32
 _STRAYS = 0.01  # up to this share of scores outside 0 to 1 are faults, rather than another scale
 
 
-@dataclass(frozen=True)
+@frozen
 class Gathered:
     rows: Rows
     scale: Scale

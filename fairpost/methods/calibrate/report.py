@@ -1,11 +1,12 @@
 """The findings, tables and plots of a `calibrate` fit."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.calibrate.fit import CalibrateFit, group_words
 from fairpost.methods.calibrate.solver.groups import strongest
 from fairpost.metrics.intervals import Intervals
@@ -21,7 +22,7 @@ _PARTS = 10  # of a reliability plot
 _FAR, _BEYOND_CHANCE = 2.0, 4.0  # standard errors, for a group to be listed and to be a finding
 
 
-@dataclass(frozen=True)
+@frozen
 class _Held:
     """Some held-out rows and one outcome: [rows] each."""
 

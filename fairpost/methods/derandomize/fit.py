@@ -1,9 +1,9 @@
 """Fits the clusters, if there are any to find, and decides the rows."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 from fairpost.errors import FairpostError
+from fairpost.frozen import frozen
 from fairpost.methods.derandomize.gather import ChanceCounter, sample_points
 from fairpost.methods.derandomize.options import DerandomizeOptions
 from fairpost.methods.derandomize.solver.bounds import Comparison
@@ -23,7 +23,7 @@ from fairpost.tables.features import learn_features
 from fairpost.tables.roles import ClassifierRoles, require_score
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class DerandomizeFit(Fit):
     options: DerandomizeOptions
     roles: ClassifierRoles

@@ -1,9 +1,9 @@
 """The passes of `derandomize`: a sample to cluster, and the tally of chances beside decisions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
+from fairpost.frozen import frozen
 from fairpost.methods.derandomize.solver.lots import KeyMasses, Outcomes
 from fairpost.metrics.labelled_tally import DECISION, LABEL
 from fairpost.metrics.plan import Counted, TallyPlan
@@ -30,7 +30,7 @@ def _draw(sampler: Sampler, features: Sequence[Feature], batch: Batch) -> Sample
     return sampler.draw(batch, {"points": feature_matrix(features, batch)})
 
 
-@dataclass(frozen=True)
+@frozen
 class ChanceCounter:
     """Counts a batch's decisions with their chances, and weighs the keys that drew them."""
 

@@ -1,9 +1,9 @@
 """`postshift`: reweigh a model's class probabilities for a metric known only through an oracle."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from fairpost.errors import FairpostError
+from fairpost.frozen import frozen
 from fairpost.methods.postshift.gather.oracle_command import oracle_command
 from fairpost.methods.postshift.gather.oracle_rows import OracleRows
 from fairpost.methods.postshift.gather.sides import both_sides
@@ -31,7 +31,7 @@ _SAMPLE, _RIVAL_SAMPLE = 50_000, 5_000
 _GOALS = ("maximize", "minimize", "oracle_command")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class PostshiftFit(Fit):
     options: PostshiftOptions
     rules: PlugIn

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import zip_longest
 
 import numpy as np
 
 from fairpost.errors import quote
+from fairpost.frozen import frozen
 from fairpost.methods.postshift.fit import PostshiftFit
 from fairpost.methods.postshift.solver.choose import FOLDS
 from fairpost.methods.postshift.solver.search import BLEND, MIXTURE, OWN, RECALIBRATED
@@ -30,7 +31,7 @@ _NAMES = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class _OracleFigures:
     text: str
     before: Figure

@@ -1,12 +1,13 @@
 """`prepend`: choose among candidate models group by group."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from fairpost.errors import FairpostError
+from fairpost.frozen import frozen
 from fairpost.methods.prepend.gather.lines import with_fitted
 from fairpost.methods.prepend.gather.losses import Gathered, GroupFamilies, gather_losses
 from fairpost.methods.prepend.gather.seen import with_seen
@@ -46,14 +47,14 @@ from fairpost.tables.arrays import Floats
 _CELLS_REPORTED = 500
 
 
-@dataclass(frozen=True)
+@frozen
 class Learned:
     predictor: Predictor
     settings: Mapping[str, str | float]
     hold_out: Callable[[], HeldOutLosses | None]  # refits, unless the settings needed that already
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class PrependFit(Fit):
     task: PredictionTask
     gathered: Gathered

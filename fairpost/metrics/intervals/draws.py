@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.metrics.amounts import is_amount
 from fairpost.metrics.binding import Formula
 from fairpost.metrics.buckets import Buckets, bucket_count, multipliers, sum_by_part, variance
@@ -61,7 +62,7 @@ def gamma_factors(random: np.random.Generator, mass: Floats, squares: Floats, co
     return random.standard_gamma(rows, (*mass.shape, count)) / rows
 
 
-@dataclass(frozen=True)
+@frozen
 class Draws(ABC):
     """A unit is what is sampled: a row or, with a key, a person."""
 
@@ -120,7 +121,7 @@ class Draws(ABC):
         return self.sums(everyone, np.ones(len(self.tally)))[0]
 
 
-@dataclass(frozen=True)
+@frozen
 class RowDraws(Draws):
     """Each cluster's mass comes from a gamma distribution with its effective number of rows."""
 
@@ -155,7 +156,7 @@ class RowDraws(Draws):
         return sums
 
 
-@dataclass(frozen=True)
+@frozen
 class BucketDraws(Draws):
     """Each bucket of people gets one multiplier, which all its rows share."""
 

@@ -1,13 +1,14 @@
 """What a kind of rules hands over: its decision or its chances, and its reasons."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TypeAlias
 
+from fairpost.frozen import frozen
 from fairpost.policies.lowered.nodes import Node
 
 
-@dataclass(frozen=True)
+@frozen
 class Words:
     """The one of several texts that a whole number or a test picks."""
 
@@ -15,7 +16,7 @@ class Words:
     texts: Sequence[str]
 
 
-@dataclass(frozen=True)
+@frozen
 class About:
     """A number to a few digits."""
 
@@ -27,7 +28,7 @@ class About:
 Phrase: TypeAlias = "str | Node | About | Words | Reason"
 
 
-@dataclass(frozen=True)
+@frozen
 class Reason:
     """Open it with fixed words, so that no spreadsheet takes a user's value for a formula."""
 
@@ -35,7 +36,7 @@ class Reason:
     when: Node | None = None  # the rows that it is given for; None for all
 
 
-@dataclass(frozen=True)
+@frozen
 class Lowered:
     """Either `fixed` or `chances`. The lottery, and the reason that it gives, are added to it."""
 

@@ -2,13 +2,13 @@
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fairpost.frozen import frozen
 from fairpost.policies.lowered.nodes import Node, Type, Value, alike, apply, node, real, whole
 
 _NO_FRACTION = 1.5 * 2**52  # the doubles near it are whole numbers
@@ -123,7 +123,7 @@ def shares(parts: Sequence[Node]) -> list[Node]:
     return [part / together for part in parts]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Kernel:
     """Work on whole matrices, which would be slow as one node for each product."""
 

@@ -7,18 +7,19 @@ branches of a choice are computed. No value is ever NaN: an empty cell is a test
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.tables.batch import Batch
 
 Type = Literal["test", "whole", "real"]
 Value: TypeAlias = "Node | float"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False)
 class Node:
     """In arithmetic a test counts as 0 or 1. `&`, `|` and `~` join tests."""
 
@@ -131,7 +132,7 @@ def _arithmetic(sign: str, left: Value, right: Value) -> Node:
     return apply(sign, type_, *operands)
 
 
-@dataclass(frozen=True)
+@frozen
 class Step:
     node: Node
     arguments: tuple[int, ...]  # earlier steps

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+from fairpost.frozen import frozen
 
 _FULL_DIGITS = 7
 
 
-@dataclass(frozen=True)
+@frozen
 class Axis:
     """From `first * step` to `last * step`, with a tick at every step."""
 

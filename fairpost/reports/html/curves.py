@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from fairpost.frozen import frozen
 from fairpost.reports.html.axis import Axis
 from fairpost.reports.model import Chart, Series
 
@@ -11,7 +12,7 @@ COLOURS = 8  # as in style.css; a chart with more names than this has one colour
 _MAX_MARKERS = 25
 
 
-@dataclass(frozen=True)
+@frozen
 class Trace:
     name: str
     style: str
@@ -19,7 +20,7 @@ class Trace:
     runs: list[list[tuple[float, float]]]  # places from the top left; an undefined point ends a run
 
 
-@dataclass(frozen=True)
+@frozen
 class Plot:
     x: Axis
     y: Axis

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from fairpost.frozen import frozen
 from fairpost.metrics.verdicts import Figure
 from fairpost.reports.cells import cell_text, number
 from fairpost.reports.html.axis import Axis
@@ -14,7 +14,7 @@ _PANELS_ABREAST = 4
 _BARS_IN_A_PANEL = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class Mark:
     """A point at `place` on a line from `start` to `end`, or a bar between the two."""
 
@@ -25,14 +25,14 @@ class Mark:
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Panel:
     title: str
     axis: Axis
     marks: list[list[Mark]]  # [row][mark]
 
 
-@dataclass(frozen=True)
+@frozen
 class Strips:
     names: list[str]  # [row]
     left_out: int  # rows past MAX_ROWS

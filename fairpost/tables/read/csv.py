@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.tables.arrays import Ints
 from fairpost.tables.read.dialect import MAX_LINE_BYTES, Dialect, sniff
 from fairpost.tables.read.parts import Part
@@ -28,7 +29,7 @@ TYPED_WITH_BACKSLASHES = "\0typed with backslashes"
 BLOCK_BYTES = 1 << 21
 
 
-@dataclass(frozen=True)
+@frozen
 class _Block:
     records: Records
     rows: Ints  # the records that are not blank

@@ -4,10 +4,10 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
 
 from fairpost.errors import FairpostError
+from fairpost.frozen import frozen
 from fairpost.tables.numbers import looks_numeric
 
 MAX_LINE_BYTES = 1 << 21
@@ -17,7 +17,7 @@ _LINE = re.compile(r"[^\r\n]*(\r\n?|\n)|[^\r\n]+")
 _DECIMAL_COMMA = re.compile(r"\s*-?[\d.]+,\d+([eE][-+]?\d+)?\s*%?\s*")
 
 
-@dataclass(frozen=True)
+@frozen
 class Dialect:
     separator: str
     header: tuple[str, ...]

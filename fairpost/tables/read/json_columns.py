@@ -9,13 +9,13 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
+from fairpost.frozen import frozen
 from fairpost.tables.arrays import leaves, text_bytes
 
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
@@ -29,7 +29,7 @@ class BadLine(Exception):
         self.row = row
 
 
-@dataclass(frozen=True)
+@frozen
 class ColumnType:
     """What a column holds in some of the lines."""
 

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.tables.arrays import Ints, text_between
 from fairpost.tables.read import json_columns
 from fairpost.tables.read.json_columns import BadLine, ColumnType
@@ -22,7 +23,7 @@ BLOCK_BYTES = 1 << 22
 _THREADS = 8
 
 
-@dataclass(frozen=True)
+@frozen
 class _Block:
     lines: pa.Array  # those that are not blank
     numbers: Ints  # [lines], from 1

@@ -8,15 +8,15 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
+from fairpost.frozen import frozen
 from fairpost.names import canonical
 
 
-@dataclass(frozen=True)
+@frozen
 class RangeIndex:
     schema: pa.Schema  # with the index last, and pandas' note saying so
     ids: range

@@ -6,12 +6,12 @@ within one a doubled quote stands for itself. Spark writes \\" and \\\\ there in
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fairpost.frozen import frozen
 from fairpost.tables.arrays import Ints, Mask
 
 Bytes = NDArray[np.uint8]
@@ -19,7 +19,7 @@ QUOTE, BACKSLASH = b'"\\'
 NOWHERE: Ints = np.zeros(0, np.int64)
 
 
-@dataclass(frozen=True)
+@frozen
 class Quoting:
     data: Bytes
     inside: Mask  # [bytes]: from each opening quote to just before its closing one

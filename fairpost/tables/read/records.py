@@ -3,19 +3,19 @@
 Arrow's reader gives cells but not the bytes that they came from, which appending needs.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
+from fairpost.frozen import frozen
 from fairpost.tables.arrays import Ints, Mask, take_unchecked, text_between
 from fairpost.tables.read.quoting import NOWHERE, QUOTE, Bytes, Quoting
 
 LF, CR = b"\n\r"
 
 
-@dataclass(frozen=True)
+@frozen
 class Records:
     """The whole records at the start of a block. All places are those of bytes in `data`."""
 

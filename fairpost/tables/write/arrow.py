@@ -3,12 +3,12 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, printable
+from fairpost.frozen import frozen
 from fairpost.tables.spelling import VIEWS, plain
 from fairpost.tables.write.casting import conform
 from fairpost.tables.write.format import EncodedFormat, Write
@@ -17,7 +17,7 @@ from fairpost.tables.write.format import EncodedFormat, Write
 _CUT_SHORT = b"\xff\xff\xff\xff\x08\0\0\0"
 
 
-@dataclass(frozen=True)
+@frozen
 class Arrow(EncodedFormat):
     is_stream: bool = False
     compression: str | None = None  # of the buffers within

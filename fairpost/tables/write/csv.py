@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.tables.arrays import text_bytes
 from fairpost.tables.read.text import BROKEN_STREAM
 from fairpost.tables.spelling import as_text, plain, value_type
 from fairpost.tables.write.lines import Lines
 
 
-@dataclass(frozen=True)
+@frozen
 class Csv(Lines):
     separator: str
 

@@ -1,12 +1,12 @@
 """CSV to CSV: each record's own bytes, followed by the new cells."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from fairpost.frozen import frozen
 from fairpost.tables.arrays import Ints, take_unchecked, text_between, text_bytes
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
@@ -43,7 +43,7 @@ def csv_format(
     return Csv(layout, schema, compression, separator)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class AppendedCsv(Csv):
     dialect: Dialect
     in_place: bool  # so a byte order mark stays

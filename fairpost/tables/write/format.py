@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 
 from fairpost.errors import FairpostError
+from fairpost.frozen import frozen
 from fairpost.tables.batch import Batch
 from fairpost.tables.write.casting import without_repeats
 from fairpost.tables.write.layout import Layout
@@ -37,7 +37,7 @@ class Format(ABC):
         """Takes the encoded batches in order: at least one, perhaps empty, of every part."""
 
 
-@dataclass(frozen=True)
+@frozen
 class EncodedFormat(Format):
     """A format that copies nothing, but encodes every column from its values."""
 

@@ -1,13 +1,13 @@
 """Rows as JSON Lines. A row that was read from JSON keeps its values as they were typed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairpost.frozen import frozen
 from fairpost.names import canonical
 from fairpost.tables.arrays import text_bytes
 from fairpost.tables.batch import Batch
@@ -19,7 +19,7 @@ from fairpost.tables.write.layout import with_skipped_rows
 from fairpost.tables.write.lines import Lines
 
 
-@dataclass(frozen=True)
+@frozen
 class JsonLines(Lines):
     appends: bool  # every part is JSON Lines
 

@@ -2,17 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.names import canonical, find_columns
 from fairpost.tables.batch import Batch
 
 
-@dataclass(frozen=True)
+@frozen
 class Conversion:
     """An input column that is written in another type than it is read in."""
 
@@ -20,7 +21,7 @@ class Conversion:
     cells: Callable[[Batch], pa.Array]
 
 
-@dataclass(frozen=True)
+@frozen
 class Layout:
     """The written columns: the input's (canonical names, or None for all), then the added."""
 

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
+from fairpost.frozen import frozen
 from fairpost.tables.read.text import BROKEN_STREAM
 from fairpost.tables.spelling import refuse_periods
 from fairpost.tables.write.format import EncodedFormat, Write
 
 
-@dataclass(frozen=True)
+@frozen
 class Lines(EncodedFormat):
     compression: str | None
 

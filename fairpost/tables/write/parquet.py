@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 
+from fairpost.frozen import frozen
 from fairpost.tables.read.parquet import ParquetPart
 from fairpost.tables.read.parts import Part
 from fairpost.tables.source import path_columns
@@ -23,7 +23,7 @@ from fairpost.tables.write.parquet_types import (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Parquet(EncodedFormat):
     repetitive: Sequence[str]  # the columns that are worth a dictionary
 

@@ -15,6 +15,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from fairpost.frozen import frozen
 from fairpost.names import canonical, find_column
 from fairpost.tables.batch import Batch
 from fairpost.tables.read.parquet import ParquetPart
@@ -30,7 +31,7 @@ from fairpost.tables.write.parquet_types import parquet_writer
 _MAX_GROUP_ROWS = 1 << 26  # Arrow writes no larger row group
 
 
-@dataclass(frozen=True)
+@frozen
 class ParquetCopy(Format):
     layout: Layout
     schema: pa.Schema  # of the output

@@ -9,7 +9,6 @@ declared, which might hold an offset, is left behind.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from types import SimpleNamespace
 from typing import Any
@@ -18,6 +17,8 @@ from thrift.protocol.TBase import TBase
 from thrift.protocol.TCompactProtocol import TCompactProtocolAccelerated
 from thrift.Thrift import TType
 from thrift.transport.TTransport import TMemoryBuffer
+
+from fairpost.frozen import frozen
 
 MAGIC = b"PAR1"
 
@@ -118,7 +119,7 @@ _SCALARS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class FooterColumn:
     """A column at the top of the schema. Each of its leaves has a chunk in every row group."""
 
@@ -134,7 +135,7 @@ class FooterColumn:
         return sum(not _children(element) for element in self.elements)
 
 
-@dataclass(frozen=True)
+@frozen
 class Footer:
     version: int
     root: Fields

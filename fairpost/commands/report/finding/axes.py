@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.metrics.conditions import match_form
 from fairpost.metrics.syntax import column_text, value_text
 from fairpost.names import reading_order
@@ -23,7 +23,7 @@ _MOST_VALUES, _LONGEST_VALUE = 8, 100  # in one condition, which must stay short
 Levels = tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Choices:
     """Sets of an axis's levels, each with the log of the number of sets that are as simple."""
 
@@ -34,7 +34,7 @@ class Choices:
         return tuple(np.flatnonzero(self.members[choice]).tolist())
 
 
-@dataclass(frozen=True)
+@frozen
 class Values:
     """The last level is the values that are too rare, or too long, to name."""
 
@@ -80,7 +80,7 @@ class Values:
         return f"{name} in ({', '.join(values)})" if values[1:] else f"{name} == {values[0]}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Ranges:
     """Level n runs from cut n - 1 to under cut n. The last level is the empty cells."""
 

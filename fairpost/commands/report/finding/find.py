@@ -1,7 +1,7 @@
 """Choosing groups on some rows, and keeping those that the other rows bear out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,6 +12,7 @@ from fairpost.commands.report.finding.search import MOST_GROUPS, search
 from fairpost.commands.report.finding.target import Target
 from fairpost.commands.report.options import ReportOptions
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.metrics.binding import Formula, bind
 from fairpost.metrics.conditions import Condition, OneOf, holds_in, parse_condition, with_decision
 from fairpost.metrics.intervals import Intervals
@@ -30,7 +31,7 @@ from fairpost.tables.source import Source
 _GROUPS, _HELD, _SIDE = " found groups", " held out", "the found group"
 
 
-@dataclass(frozen=True)
+@frozen
 class FoundGroup:
     where: str
     rows: int  # in the whole file
@@ -39,7 +40,7 @@ class FoundGroup:
     others: float | None  # on the other held-out rows
 
 
-@dataclass(frozen=True)
+@frozen
 class Found:
     groups: Sequence[FoundGroup]
     target: Target
@@ -122,7 +123,7 @@ def _held_out(units: Units, searched: Hashes, batch: Batch) -> Categories:
     return Categories.numbered(nearest != own, 2)
 
 
-@dataclass(frozen=True)
+@frozen
 class _HeldOut:
     """The figures of the rows that the search never saw. Masks are [entries]."""
 

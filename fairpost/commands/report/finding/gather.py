@@ -1,7 +1,7 @@
 """The columns to search, and the pass that draws the rows on which groups are chosen."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from fairpost.commands.judging import Judged
 from fairpost.commands.report.finding.axes import Axis, Ranges, Values
 from fairpost.commands.report.finding.target import Target
 from fairpost.errors import FairpostError
+from fairpost.frozen import frozen
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.metrics.plan import TallyPlan
 from fairpost.metrics.tally import Tally
@@ -31,7 +32,7 @@ _FIRST_ROWS, _FEW_VALUES = 5_000, 30
 _ROW, _UNIT = " row", " unit"
 
 
-@dataclass(frozen=True)
+@frozen
 class SearchedColumns:
     numeric: Mapping[str, bool]
     passed_over: Sequence[str]  # those of a glob that have too many values
@@ -95,7 +96,7 @@ def _is_numeric(head: Batch, column: str) -> bool | None:
     return None if len(values) > max(len(first) // 2, _FEW_VALUES) else False
 
 
-@dataclass(frozen=True)
+@frozen
 class Units:
     """What goes whole to one side of the split: a person or, with no key, a row."""
 
@@ -111,7 +112,7 @@ class Units:
         return key_units(batch, self.key) if self.key else self.places(batch)
 
 
-@dataclass(frozen=True)
+@frozen
 class SearchRows:
     axes: Sequence[Axis]
     top: Floats  # [rows]: what each adds to the metric's numerator

@@ -15,13 +15,13 @@ are then set aside, so the next group is neither a copy nor a shadow of it.
 import heapq
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 
 from fairpost.commands.report.finding.axes import Axis, Levels
+from fairpost.frozen import frozen
 from fairpost.tables.arrays import Floats, Ints, Mask
 
 MOST_GROUPS = 10
@@ -29,7 +29,7 @@ _WORTH_TESTING = -1.0  # evidence less price; the best of pure noise is about 0
 _REFINEMENTS = 3
 
 
-@dataclass(frozen=True)
+@frozen
 class Excesses:
     """The rows that no earlier group holds. Arrays are [rows], and 0 for the other rows."""
 
@@ -72,7 +72,7 @@ class Excesses:
         return found
 
 
-@dataclass(frozen=True)
+@frozen
 class Group:
     tests: tuple[tuple[Axis, Levels], ...]
     merit: float  # its evidence less its price

@@ -1,11 +1,11 @@
 """The metric that is searched on, and which of its directions is the bad one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.metrics.binding import bind
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import ByGroup, Expression, Metric, Subset, parse_expression, walk
@@ -23,7 +23,7 @@ _SIGNS: dict[str, tuple[int, ...]] = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Target:
     expression: Expression
     signs: tuple[int, ...]  # 1 to look for high values, -1 for low ones

@@ -1,10 +1,11 @@
 """How far to go: the model as it is, a line, a curve, the columns' effects, or trees as well."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.calibrate.solver.curve import IDENTITY, CurveFitter, Polyline
 from fairpost.methods.calibrate.solver.effects import fit_effects
 from fairpost.methods.calibrate.solver.rows import Binned, Rows, Tables, probabilities
@@ -21,7 +22,7 @@ Curves = Sequence[Polyline]  # for each outcome
 Columns = Sequence[Sequence[Binned]]  # for each outcome: its score, then the columns
 
 
-@dataclass(frozen=True)
+@frozen
 class Calibrated:
     """The mean of the fits on all the splits."""
 

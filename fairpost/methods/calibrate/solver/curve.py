@@ -4,12 +4,12 @@ It minimizes  Σ weight * log loss + stiffness / 2 * Σ (rise - line's rise)² /
 segments' rises, where the line is Platt's. Every rise is positive, which keeps the score's order.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.optimize import minimize
 
+from fairpost.frozen import frozen
 from fairpost.methods.calibrate.solver.rows import sigmoid
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.features import MIN_ROWS
@@ -21,7 +21,7 @@ _LINE_STIFFNESS = 0.5  # only keeps the line finite where the score separates th
 _SURE = 13.0  # log odds, of about two in a million
 
 
-@dataclass(frozen=True)
+@frozen
 class Polyline:
     knots: Floats
     heights: Floats
@@ -35,7 +35,7 @@ class Polyline:
 IDENTITY = Polyline(np.array([0.0, 1.0]), np.array([0.0, 1.0]))
 
 
-@dataclass(frozen=True)
+@frozen
 class CurveFitter:
     """Fits one outcome's curves on any of the rows, always with the same knots."""
 

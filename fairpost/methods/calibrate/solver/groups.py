@@ -1,10 +1,10 @@
 """The groups on one or two columns in which some figure of the rows is furthest from 0."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.calibrate.solver.rows import Binned
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.features import MIN_ROWS
@@ -12,7 +12,7 @@ from fairpost.tables.features import MIN_ROWS
 _RANGES, _TRIED = 5, 60
 
 
-@dataclass(frozen=True)
+@frozen
 class Group:
     spans: Sequence[tuple[int, ...]]  # a column's place, and its first and last code
     rows: Mask

@@ -3,11 +3,11 @@
 An outcome is what gets log odds of its own: the positive one of two classes, or each of more.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.tables.arrays import Floats, Ints, Mask
 
 Tables = dict[tuple[int, ...], Floats]  # by the places of their one or two columns
@@ -18,7 +18,7 @@ _PLENTY = 100_000
 _TINY = 1e-15
 
 
-@dataclass(frozen=True)
+@frozen
 class Binned:
     """A column as small numbers. The last stands for an empty number or an unlisted value."""
 
@@ -33,7 +33,7 @@ class Binned:
         return Binned(np.minimum(self.codes, count), count + 1, False)
 
 
-@dataclass(frozen=True)
+@frozen
 class Rows:
     score: Floats  # [outcomes, rows]: the model's log odds, or its points
     is_log_odds: bool

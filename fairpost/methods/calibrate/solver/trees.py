@@ -6,11 +6,11 @@ one thread, so the result does not depend on how many there are.
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.calibrate.solver.rows import Binned, Rows, Tables
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.features import MIN_ROWS
@@ -41,7 +41,7 @@ _SETTINGS = {
 _RATE, _RATE_WITH_PLENTY = 0.25, 0.4
 
 
-@dataclass(frozen=True)
+@frozen
 class Boosted:
     rounds: int
     tables: Sequence[Tables]  # for each outcome

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.options import ConstrainOptions
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.idle import refuse_idle
@@ -21,7 +21,7 @@ from fairpost.metrics.plan import metrics_in
 ACCURACY = parse_expression("accuracy")
 
 
-@dataclass(frozen=True)
+@frozen
 class Goal:
     objective: Expression
     maximize: bool

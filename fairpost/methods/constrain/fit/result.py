@@ -1,11 +1,12 @@
 """What `constrain` found, and the further figures that only its report pays for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.fit.goal import Goal, direction
 from fairpost.methods.constrain.fit.sweep import SweepPoint
 from fairpost.methods.constrain.gather.score_tally import ScoreTally
@@ -29,7 +30,7 @@ from fairpost.tables.features import Feature
 _CLOSE = 0.02  # bounds on a chance leave nothing for a bootstrap to find
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ConstrainFit(Fit):
     goal: Goal
     counted: ScoreTally

@@ -1,14 +1,13 @@
 """The same fit with the first requirement at each limit of --sweep."""
 
-from dataclasses import dataclass
-
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.fit.goal import Goal, direction, fixed_limit
 from fairpost.methods.constrain.solver.family import Optimum
 from fairpost.methods.constrain.solver.new_rows import held_out_share
 from fairpost.tables.arrays import Floats
 
 
-@dataclass(frozen=True)
+@frozen
 class SweepPoint:
     limit: float
     fitted: Floats | None = None  # [strata] the policy's share, if there is a policy

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver.bins import ScoreBins
 from fairpost.metrics.tally import Tally
 from fairpost.metrics.terms import SCORE_BIN
@@ -17,7 +18,7 @@ MAX_ENTRIES = 500_000  # more than a batch has rows
 FEWEST_BINS = 64
 
 
-@dataclass(frozen=True)
+@frozen
 class Coarsened:
     """It ends with the finest bins that keep all the rows within bounds, whatever their order."""
 

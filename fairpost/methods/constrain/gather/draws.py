@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.gather.counting import stratum_axes
 from fairpost.methods.constrain.gather.score_tally import ScoreTally
 from fairpost.methods.constrain.solver.cells import RankedCell
@@ -76,7 +76,7 @@ def count_draws(
     return found
 
 
-@dataclass(frozen=True)
+@frozen
 class _Lookup:
     """A rising list of numbers from 0 to 2 for each cell, searched for all the cells at once."""
 
@@ -94,7 +94,7 @@ class _Lookup:
         return Categories.numbered(places - self.starts[cell], int(np.diff(self.starts).max()))
 
 
-@dataclass(frozen=True)
+@frozen
 class _NearCutoffs:
     plan: TallyPlan
     roles: ClassifierRoles

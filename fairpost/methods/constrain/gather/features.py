@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.gather.counting import stratum_axes
 from fairpost.methods.constrain.gather.score_tally import ScoreTally
 from fairpost.methods.constrain.options import ConstrainOptions
@@ -36,7 +37,7 @@ SAMPLE_ROWS, SAMPLE_CELLS = 50_000, 4_000_000
 SCORE, WEIGHT, FEATURE = " score", " weight", " feature "
 
 
-@dataclass(frozen=True)
+@frozen
 class _Reader:
     plan: TallyPlan
     roles: ClassifierRoles

@@ -1,12 +1,12 @@
 """The rows, counted by stratum and score bin, and any figure under any policy from those counts."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.blind_spots import BLIND
 from fairpost.methods.constrain.solver.bins import BinnedRows
 from fairpost.methods.constrain.solver.cells import Pooling
@@ -30,7 +30,7 @@ from fairpost.tables.roles import ClassifierRoles
 LIKELIEST = " likeliest"  # an axis, where many classes have no labels
 
 
-@dataclass(frozen=True)
+@frozen
 class PlainThreshold:
     """The decisions that a policy is compared with. Of many classes, it takes the likeliest."""
 
@@ -57,7 +57,7 @@ class PlainThreshold:
         return np.where(own >= 0, own, ends[::-1] if self.scores.lower_is_positive else ends)
 
 
-@dataclass(frozen=True)
+@frozen
 class ScoreTally:
     plan: TallyPlan
     roles: ClassifierRoles

@@ -1,11 +1,11 @@
 """The passes for rules among many decisions: the rows to make them on, and their real counts."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.gather.counting import stratum_axes
 from fairpost.methods.constrain.gather.score_tally import ScoreTally
 from fairpost.methods.constrain.options import ConstrainOptions
@@ -34,7 +34,7 @@ GROWTH = 16  # from the rows in one tier to those in the next
 SCORES, WEIGHT, DRAW = " scores", " weight", " draw"
 
 
-@dataclass(frozen=True)
+@frozen
 class _Reader:
     plan: TallyPlan
     roles: ClassifierRoles

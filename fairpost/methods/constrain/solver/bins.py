@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.grid import Distinct, Grid
 
 _CURVE_POINTS = 120
 
 
-@dataclass(frozen=True)
+@frozen
 class ScoreBins:
     """Any threshold from below[i] to above[i] parts bin i from bin i + 1."""
 
@@ -77,7 +77,7 @@ def _just_above(values: Floats) -> Floats:
     return np.where(midway < np.append(values[1:], np.inf), midway, values)
 
 
-@dataclass(frozen=True)
+@frozen
 class BinnedRows:
     """The rows, counted in entries that each lie in one stratum and one score bin."""
 

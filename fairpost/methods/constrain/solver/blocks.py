@@ -7,10 +7,10 @@ helpers have values the cells are independent, and blocks of like shape are work
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver.program import NONE, Program
 from fairpost.methods.constrain.solver.relaxation import MANY_LADDERS
 from fairpost.methods.constrain.solver.strata import Ladder
@@ -19,7 +19,7 @@ from fairpost.tables.arrays import Floats, Ints
 MAX_ROWS = 64  # of one block, whose basis is inverted at every pivot
 
 
-@dataclass(frozen=True)
+@frozen
 class Blocks:
     """Ladders with equally many rows, and about equally many rungs."""
 

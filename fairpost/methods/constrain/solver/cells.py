@@ -7,11 +7,12 @@ them positive: rung 0 is nobody, the last rung everybody.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver.strata import Ladder, Mixture
 from fairpost.policies.rare import Rare
 from fairpost.tables.arrays import Floats, Ints
@@ -22,7 +23,7 @@ def drawable(chances: Floats) -> Floats:
     return chances.round(8).clip(0, 1).astype(np.float32).astype(np.float64)
 
 
-@dataclass(frozen=True)
+@frozen
 class Cutoffs:
     """A cell's rule: chance 1 before the first rung, and chances[i] from rungs[i] to the next."""
 
@@ -38,7 +39,7 @@ class Cutoffs:
         return np.append(1.0, self.chances)[np.searchsorted(self.rungs, rank, side="right")]
 
 
-@dataclass(frozen=True)
+@frozen
 class Pooling:
     """Which cells get rules of their own, and which are pooled for having too few rows."""
 
@@ -48,7 +49,7 @@ class Pooling:
     rows: int  # in the rare cells together
 
 
-@dataclass(frozen=True)
+@frozen
 class RankedCell:
     strata: Ints  # [k]
     bins: Ints  # [ranks] its occupied score bins, highest first

@@ -12,11 +12,11 @@ optimum is that of relaxation.py, in a time that grows only as fast as the numbe
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver.blocks import Blocks
 from fairpost.methods.constrain.solver.program import NONE, Program
 from fairpost.methods.constrain.solver.relaxation import TOLERANCE, Relaxation, Relaxed, new_highs
@@ -51,7 +51,7 @@ def relaxations(
     return solve
 
 
-@dataclass(frozen=True)
+@frozen
 class _Plane:
     """constant + weights @ (offsets + links @ h)[rows] is at most the blocks' cost, or else 0."""
 

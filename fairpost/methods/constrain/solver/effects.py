@@ -5,10 +5,10 @@ moves with it, the others staying as they are. A category's is taken against its
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver.iterates import TrainingRows
 from fairpost.tables.arrays import Floats
 
@@ -16,7 +16,7 @@ _SURE = 3.0  # standard errors, beyond which the score plainly moves with an inp
 _SLIGHT = 0.1  # of an effect, within which it is cancelled rather than reversed
 
 
-@dataclass(frozen=True)
+@frozen
 class Effects:
     before: Floats  # [inputs]
     after: Floats  # [inputs]

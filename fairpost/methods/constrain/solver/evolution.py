@@ -6,10 +6,9 @@ part of the difference between two good ones, and is judged at its best cut. The
 numbered, not timed, and their seed is fixed.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver.iterates import TrainingRows, shares_of
 from fairpost.methods.constrain.solver.lagrangian import spans_of
 from fairpost.methods.constrain.solver.program import NONE, Program
@@ -21,7 +20,7 @@ OFFSETS = np.linspace(-0.15, 0.15, 151)  # of a trial's cuts, in spreads of the 
 RESTRAINT = 2e-3  # of the objective's span is the price of shifting the rows by one spread
 
 
-@dataclass(frozen=True)
+@frozen
 class _Judge:
     program: Program
     sample: TrainingRows

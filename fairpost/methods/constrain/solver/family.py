@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Protocol
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver.columns.pool import Pool
 from fairpost.methods.constrain.solver.optimize import NODES, best_mixture, best_pure
 from fairpost.methods.constrain.solver.problem import Problem, Solution
@@ -18,14 +19,14 @@ from fairpost.policies.kinds.points import Points
 from fairpost.tables.arrays import Floats, Ints
 
 
-@dataclass(frozen=True)
+@frozen
 class Realized:
     rules: Bands | Corrections | ActionBands | Points
     share: Floats  # [slots] of the real decisions
     solution: Solution | None = None  # that the rules were made from
 
 
-@dataclass(frozen=True)
+@frozen
 class Choices:
     ladders: list[Ladder]
     # [decisions - 1, units] of each decision but the first; [units] will do for two.
@@ -52,7 +53,7 @@ class Family(Protocol):
         """The rungs to choose from, were the units to have this mass."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Optimum:
     family: Family
     choices: Choices

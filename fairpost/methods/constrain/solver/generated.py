@@ -8,6 +8,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver.cells import Pooling, drawable
 from fairpost.methods.constrain.solver.columns.bands import BandShape
 from fairpost.methods.constrain.solver.columns.points import PointShape
@@ -26,7 +27,7 @@ PASSES = 8  # over all the rows, to count the decisions of rules that were tuned
 POOLED_ROWS = 10_000  # are enough to match the rates of a policy
 
 
-@dataclass(frozen=True)
+@frozen
 class ScoredRows:
     """All the rows or a sample of them, each with the mass that it stands for."""
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver.strata import Ladder, Mixture
 from fairpost.tables.arrays import Floats, Ints
 
@@ -16,7 +16,7 @@ MAX_SHARES = 1_000_000  # cuts times strata for the score alone
 DIGITS = 6  # of a weight or cut, past the first of the score's spread
 
 
-@dataclass(frozen=True)
+@frozen
 class TrainingRows:
     score: Floats  # [rows] the log odds, for a probability
     inputs: Floats  # [inputs, rows] the features' columns, the cells' indicators, and ones
@@ -52,7 +52,7 @@ class TrainingRows:
         return mass + np.bincount(self.stratum, self.mass * over, size)
 
 
-@dataclass(frozen=True)
+@frozen
 class Iterates:
     """Rung r is positive when the score, shifted by weights[iterate[r]], is above cut[r]."""
 

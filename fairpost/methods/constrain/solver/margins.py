@@ -8,11 +8,12 @@ also stops short of the best value that a figure has, and of deciding nearly eve
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver.problem import Problem, Solution
 from fairpost.methods.constrain.solver.risk import Risk, UncertainRows
 from fairpost.methods.constrain.solver.steadying import Solve, can_steady, steadied
@@ -106,7 +107,7 @@ def _is_loose(uncertain: UncertainRows, exact: Solution, confidence: float) -> b
     return Risk.of(uncertain, exact, UNSTEADY).within(confidence)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Tightening:
     uncertain: UncertainRows
     exact: Solution  # the best mixture with no margin

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver import terms
 from fairpost.methods.constrain.solver.program import Program, ProgramBuilder
 from fairpost.methods.constrain.solver.strata import Ladder, Mixture, Strata
@@ -15,13 +16,13 @@ from fairpost.methods.constrain.solver.unevenness import Unevenness
 from fairpost.tables.arrays import Floats
 
 
-@dataclass(frozen=True)
+@frozen
 class Limit:
     excess: ShareTerm  # must be at most 0
     on_new_rows: bool = True  # whether it takes a margin for sampling error
 
 
-@dataclass(frozen=True)
+@frozen
 class Problem:
     strata: Strata
     ladders: list[Ladder]
@@ -94,7 +95,7 @@ class Problem:
         return replace(self, objective=Affine(), tiebreak=None)
 
 
-@dataclass(frozen=True)
+@frozen
 class Solution:
     feasible: bool  # if not, the mixture is the one that comes nearest
     exact: bool  # nothing better exists; if not feasible, nothing exists

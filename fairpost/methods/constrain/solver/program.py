@@ -15,6 +15,7 @@ from itertools import pairwise
 import numpy as np
 
 from fairpost.errors import FairpostError
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver import terms
 from fairpost.methods.constrain.solver.sparse import Sparse
 from fairpost.methods.constrain.solver.strata import Strata
@@ -32,7 +33,7 @@ NONE = -1
 ROUNDING = 1e-12  # relative to a row's size
 
 
-@dataclass(frozen=True)
+@frozen
 class Program:
     """Minimize helpers[-1] subject to offsets + gains @ share + links @ helpers <= 0."""
 

@@ -8,11 +8,11 @@ ladder's most promising rung, until none would help: the optimum is that over al
 simplex method ends on a vertex, which mixes at most one more rung for each binding row.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver.program import NONE, Program
 from fairpost.methods.constrain.solver.strata import Ladder, Mixture
 from fairpost.tables.arrays import Floats, Ints
@@ -24,7 +24,7 @@ MANY_LADDERS = 100
 _DEVEX = 1
 
 
-@dataclass(frozen=True)
+@frozen
 class Relaxed:
     feasible: bool  # if not, the mixture is the one that breaks the rows least
     mixture: Mixture

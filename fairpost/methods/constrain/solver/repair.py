@@ -7,10 +7,11 @@ draws for their accuracy would be overfitting.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver.cells import Cutoffs, drawable
 from fairpost.methods.constrain.solver.descent import Descent
 from fairpost.methods.constrain.solver.program import Program
@@ -25,7 +26,7 @@ _PENALTY = 20.0
 REACH = 3.0  # a threshold moves past at most this many times the root of its cell's rows
 
 
-@dataclass(frozen=True)
+@frozen
 class AllowedCutoffs:
     """Where one cell's cut-offs may go: dense near where they are, sparse further off."""
 
@@ -33,7 +34,7 @@ class AllowedCutoffs:
     chances: Floats  # ascending from 0
 
 
-@dataclass(frozen=True)
+@frozen
 class Draws:
     """One cell's rows within reach of its settings, with ranks and draws rounded down to those."""
 

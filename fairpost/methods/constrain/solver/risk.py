@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver.influence import Influence
 from fairpost.methods.constrain.solver.problem import Problem, Solution
 from fairpost.methods.constrain.solver.program import NONE, Program
@@ -23,7 +23,7 @@ _BINDING = 0.05  # of a deviation is as much slack as a binding row has
 _ALIKE = 0.25  # scores
 
 
-@dataclass(frozen=True)
+@frozen
 class Weakest:
     """The rate that limits the evidence."""
 
@@ -33,7 +33,7 @@ class Weakest:
     rows: int  # their effective number
 
 
-@dataclass(frozen=True)
+@frozen
 class UncertainRows:
     """The rows of a problem's program that sampling error can break."""
 
@@ -70,7 +70,7 @@ class UncertainRows:
         return free + np.pad(padding, (0, len(values) - len(padding)))[self.rows], free
 
 
-@dataclass(frozen=True)
+@frozen
 class Risk:
     uncertain: UncertainRows
     solution: Solution

@@ -7,11 +7,11 @@ nodes and moves, never in seconds, so every machine finds the same answer.
 
 import heapq
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver.blocks import split_program
 from fairpost.methods.constrain.solver.decomposition import relaxations
 from fairpost.methods.constrain.solver.descent import Descent
@@ -21,7 +21,7 @@ from fairpost.methods.constrain.solver.strata import Ladder, Mixture
 from fairpost.tables.arrays import Ints
 
 
-@dataclass(frozen=True)
+@frozen
 class Found:
     rungs: Ints | None  # [ladders]; None if no choice was found that meets the rows
     exhaustive: bool  # nothing better exists; with no rungs, nothing exists

@@ -10,11 +10,11 @@ where u is the normal score of the row's rank, and curves are linear between kno
 their bends. The more rows there are, the more knots, and the less the penalties matter.
 """
 
-from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver.cells import RankedCell
 from fairpost.methods.constrain.solver.strata import Ladder, Strata
 from fairpost.tables.arrays import Floats, Ints
@@ -30,7 +30,7 @@ _LEVELS = (1 - np.cos(np.linspace(0, np.pi, 202)[1:-1])) / 2
 _NORMAL = np.array([NormalDist().inv_cdf(level) for level in _LEVELS])
 
 
-@dataclass(frozen=True)
+@frozen
 class Profiles:
     profile: Ints  # [strata] shared by the two strata that differ only in their label
     label: Ints  # [strata] 0, 1, or 2 for none

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.tables.arrays import Floats, Ints
 
 
-@dataclass(frozen=True)
+@frozen
 class Sparse:
     row: Ints  # [entries] ascending
     column: Ints  # [entries]

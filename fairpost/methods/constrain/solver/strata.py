@@ -14,12 +14,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.tables.arrays import Floats, Ints
 
 FOLDS = 5
 
 
-@dataclass(frozen=True)
+@frozen
 class Strata:
     """The size of each stratum. Every mass is positive."""
 
@@ -60,7 +61,7 @@ def share_of(chances: Floats) -> Floats:
     return chances[1:].T.ravel()
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Statistic:
     """sum(numerator * mass) / sum(denominator * mass), where no decision moves the denominator."""
 
@@ -110,7 +111,7 @@ class Ladder:
         """
 
 
-@dataclass(frozen=True)
+@frozen
 class Mixture:
     """Weights on rungs, sorted by ladder and rung. Those of one ladder sum to 1."""
 

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TypeAlias
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver.strata import Statistic, Strata
 from fairpost.tables.arrays import Floats, Ints
 
 Variable: TypeAlias = Statistic | int  # an integer names a helper variable of the linear program
 
 
-@dataclass(frozen=True)
+@frozen
 class Affine:
     constant: float = 0.0
     weights: Mapping[Variable, float] = field(default_factory=dict)
@@ -52,29 +53,29 @@ class Affine:
         return offset, distinct, np.bincount(place, np.concatenate(gains)).astype(np.float64)
 
 
-@dataclass(frozen=True)
+@frozen
 class Sum:
     affine: Affine
     parts: tuple[ShareTerm, ...]  # none is an Affine or a Sum
 
 
-@dataclass(frozen=True)
+@frozen
 class Largest:
     parts: tuple[ShareTerm, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Smallest:
     parts: tuple[ShareTerm, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Quotient:
     numerator: ShareTerm
     denominator: ShareTerm  # never negative
 
 
-@dataclass(frozen=True)
+@frozen
 class Geomean:
     parts: tuple[ShareTerm, ...]  # never negative
     factor: float = 1.0

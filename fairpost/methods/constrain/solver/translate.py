@@ -6,11 +6,11 @@ The tally has an entry for each stratum and decision: the first stratum under ea
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver import terms
 from fairpost.methods.constrain.solver.strata import Statistic, Strata
 from fairpost.methods.constrain.solver.sublevel import NotConvexError
@@ -27,7 +27,7 @@ from fairpost.metrics.membership import Scope
 from fairpost.tables.arrays import Floats, Ints
 
 
-@dataclass(frozen=True)
+@frozen
 class Translator:
     strata: Strata
     mass: Floats  # [strata] as counted: 0 where every row has weight 0
@@ -105,7 +105,7 @@ class Translator:
         return terms.value(term, self.strata, np.zeros(self.strata.size))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Part:
     name: str
     strata: Ints  # [own]

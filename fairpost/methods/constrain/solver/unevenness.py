@@ -5,16 +5,16 @@ decisions they are taken to be parted by the score; with more, at random.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver.strata import Strata
 from fairpost.metrics.buckets import variance
 from fairpost.tables.arrays import Floats, Ints
 
 
-@dataclass(frozen=True)
+@frozen
 class RankedEntries:
     """A tally's entries, sorted by stratum and then from the highest score down."""
 
@@ -33,7 +33,7 @@ class RankedEntries:
         return np.array([1 - positive, positive])
 
 
-@dataclass(frozen=True)
+@frozen
 class People:
     entries: RankedEntries
     by_bucket: Floats  # [entries, buckets] the mass of each random set of people
@@ -61,7 +61,7 @@ class People:
         return np.maximum(np.array(effects) * (1 + 2 / (self.by_bucket.shape[1] - 1)), 1.0)
 
 
-@dataclass(frozen=True)
+@frozen
 class Unevenness:
     weighted: RankedEntries | None = None  # if the weights differ
     people: People | None = None  # if some have several rows

@@ -17,11 +17,12 @@ tighter at a reference policy stands in for it.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import permutations, product
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver import terms
 from fairpost.methods.constrain.solver.program import MAX_PIECES
 from fairpost.methods.constrain.solver.sublevel import NotConvexError
@@ -41,7 +42,7 @@ from fairpost.tables.arrays import Floats, Mask
 Versions = Sequence[bound.Term]  # as it stands, then with the labels of each class in turn
 
 
-@dataclass(frozen=True)
+@frozen
 class Bounds:
     low: ShareTerm
     high: ShareTerm
@@ -51,7 +52,7 @@ class Bounds:
         return Bounds(*(ends if factor >= 0 else ends[::-1]))
 
 
-@dataclass(frozen=True)
+@frozen
 class WorstCase:
     translator: Translator
     blind: Mask  # [entries] whose labels may be anything

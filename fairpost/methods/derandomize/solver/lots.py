@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.metrics.tally import Tally
 from fairpost.tables.arrays import Floats, Hashes, Ints
 from fairpost.tables.categories import Categories, group_by
@@ -18,7 +18,7 @@ CHANCE, DOUBT, ROUNDING, SIGNED = "chance", "doubt", "rounding", "signed"  # sum
 _SIGN_BIT = np.uint64(1 << 63)
 
 
-@dataclass(frozen=True)
+@frozen
 class Outcomes:
     """The events whose chances f the bounded rates average.
 
@@ -50,7 +50,7 @@ class Outcomes:
         return {CHANCE: self.chances, DOUBT: self.doubt, **rounding}
 
 
-@dataclass(frozen=True)
+@frozen
 class Lots:
     """Rows, or sums of rows that share their groups, label and key."""
 
@@ -87,7 +87,7 @@ class Lots:
         return Lots(axes, self.keys[rows], np.sqrt(_sums(lot, self.deviation**2)), heaviest)
 
 
-@dataclass(frozen=True)
+@frozen
 class KeyMasses:
     lots: Sequence[Lots]  # batch by batch, and none past EXACT_ROWS
     sketch: Tally  # a count sketch: the signed deviations, by a bucket of the key

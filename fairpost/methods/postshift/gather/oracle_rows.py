@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.methods.postshift.gather.sides import Side
 from fairpost.methods.postshift.solver.choose import BLOCKS
 from fairpost.methods.postshift.solver.oracle import CellMetric
@@ -38,7 +39,7 @@ MAX_ROWS = 1_000_000
 _ROW = " row"  # the axis that gives each row an entry of its own
 
 
-@dataclass(frozen=True)
+@frozen
 class OracleRows:
     side: Side
     batches: Sequence[Batch]  # in the file's order, less any skipped rows

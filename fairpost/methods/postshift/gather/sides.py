@@ -1,8 +1,9 @@
 """The two files of a fit: the parts that their columns play, and what is reported on each."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.methods.postshift.options import PostshiftOptions
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.language import Expression, parse_expression
@@ -14,7 +15,7 @@ from fairpost.tables.source import Source
 MAX_CLASSES = 100
 
 
-@dataclass(frozen=True)
+@frozen
 class Side:
     source: Source
     roles: ClassifierRoles

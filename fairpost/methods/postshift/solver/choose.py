@@ -12,10 +12,11 @@ more than chance explains, it is out.
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.postshift.solver.climb import SLIGHT, start
 from fairpost.methods.postshift.solver.oracle import BlackBox, CellMetric, Oracle
 from fairpost.methods.postshift.solver.probes import SMALL, choose_probes
@@ -37,7 +38,7 @@ SHORTFALL = 1.5  # in standard errors, as is the margin
 LITTLE = 0.2  # of what a fit gains over the model's own decisions
 
 
-@dataclass(frozen=True)
+@frozen
 class Chosen:
     search: Search
     name: str

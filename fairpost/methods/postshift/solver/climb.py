@@ -8,11 +8,11 @@ are tied: see `ties`.
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.postshift.solver.elicit import WeightForm
 from fairpost.methods.postshift.solver.oracle import Oracle, OutOfQueriesError
 from fairpost.methods.postshift.solver.rows import ScoredRows
@@ -25,7 +25,7 @@ BALANCING = (0.5, 1)  # powers of the classes' shares
 SLIGHT = 0.02  # of a value: a smaller shortfall is no sign of a search gone astray
 
 
-@dataclass(frozen=True)
+@frozen
 class Round:
     weights: Floats  # [basis functions, classes, classes]
     value: float

@@ -9,10 +9,10 @@ linear, there is no noise to guard against, and that solution stands.
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.postshift.solver.oracle import Oracle, moved
 from fairpost.methods.postshift.solver.probes import Probes, answers, independent
 from fairpost.methods.postshift.solver.rows import ScoredRows
@@ -26,7 +26,7 @@ SHARED_RIDGE = 0.3
 FOCUS_ROWS = 10  # for each direction: up to this many, the probes are as wide as they get
 
 
-@dataclass(frozen=True)
+@frozen
 class System:
     """Normal equations: (gram + ridge) @ solution = moments."""
 

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 from xxhash import xxh3_128_intdigest
 
+from fairpost.frozen import frozen
 from fairpost.tables.arrays import Floats
 
 BlackBox = Callable[[Floats], float]
@@ -16,7 +16,7 @@ BlackBox = Callable[[Floats], float]
 _MOST_NUMBERS = 2_000_000  # in the masses that are valued at once
 
 
-@dataclass(frozen=True)
+@frozen
 class CellMetric:
     """A `BlackBox` that reads only the mass of each decision in each cell of rows.
 

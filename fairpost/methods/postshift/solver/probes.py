@@ -6,16 +6,16 @@ decisions of a drawn part of the rows outright. Those draws shape questions and 
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.postshift.solver.oracle import Oracle, moved
 from fairpost.methods.postshift.solver.rows import ScoredRows, likeliest
 from fairpost.tables.arrays import Floats
 
 
-@dataclass(frozen=True)
+@frozen
 class Probes:
     size: float  # the share of a row's chances that a probe moves, at most
     stir: float  # the share of each row's chances that is spread over all classes beforehand

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.policies.kinds.plug_in import PlugInMember
 from fairpost.policies.recalibration import Recalibration
 from fairpost.tables.arrays import Floats, Ints
 
 
-@dataclass(frozen=True)
+@frozen
 class ScoredRows:
     """Scored rows, with nothing that only the oracle may know."""
 
@@ -76,7 +77,7 @@ class ScoredRows:
         return weights / float(spread) if spread > 0 else weights
 
 
-@dataclass(frozen=True)
+@frozen
 class RuleMixture:
     """Plug-in rules, each followed with the chance of its share."""
 

@@ -2,11 +2,11 @@
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.postshift.solver.climb import (
     BALANCING,
     SLIGHT,
@@ -34,7 +34,7 @@ OWN, BLEND, MIXTURE, RECALIBRATED = "own", "blend", "mixture", "recalibrated"
 STAKE = 0.02  # of what a rule gains over deciding at random
 
 
-@dataclass(frozen=True)
+@frozen
 class Elicitation:
     rows: ScoredRows  # the oracle's
     training: ScoredRows  # a sample of the input's
@@ -43,7 +43,7 @@ class Elicitation:
     labels: Ints | None = None  # [rows] of the oracle, if it shows any: see `with_labels`
 
 
-@dataclass(frozen=True)
+@frozen
 class Search:
     """What one budget of queries found."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from math import comb
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.methods.prepend.gather.task import PredictionTask
 from fairpost.methods.prepend.solver.groups import find_groups
 from fairpost.methods.prepend.solver.losses import GroupLosses, LossSums, SampledRows
@@ -34,7 +35,7 @@ _ALL_DIFFERENT = 0.9999  # of the rows: a few different keys share their half of
 _FEW_VALUES = 20
 
 
-@dataclass(frozen=True)
+@frozen
 class GroupFamilies:
     """The groups that were asked for: intersections of up to `depth` columns, and subgroups."""
 
@@ -62,7 +63,7 @@ class GroupFamilies:
         }
 
 
-@dataclass(frozen=True)
+@frozen
 class Gathered:
     """The losses, with what names their groups and what sets their held-out rows apart."""
 
@@ -146,7 +147,7 @@ def _design_effect(sample: Sample, weight: Floats, loss: Floats) -> float:
     return max(by_person / by_row, 1.0) if by_row else 1.0
 
 
-@dataclass(frozen=True)
+@frozen
 class _Summed:
     tally: Tally
     largest: float  # of the losses

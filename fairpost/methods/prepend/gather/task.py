@@ -1,13 +1,13 @@
 """What is to be predicted, by which candidates, and the loss that judges them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.methods.prepend.gather.candidates import first_values, from_columns, from_score
 from fairpost.methods.prepend.options import PrependOptions
 from fairpost.pipeline.inputs import allowed_columns, find_roles, require_right_way
@@ -24,7 +24,7 @@ from fairpost.tables.source import Source
 _FEW = 20  # whole-number labels that the candidates also give are classes up to this many
 
 
-@dataclass(frozen=True)
+@frozen
 class PredictionTask:
     roles: Roles
     loss: str

@@ -9,17 +9,17 @@ cells that a new rule takes over.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.prepend.solver.groups import EVERYONE
 from fairpost.methods.prepend.solver.losses import GroupLosses, SampledRows, divide
 from fairpost.methods.prepend.solver.tolerance import Spread, model_stands
 from fairpost.tables.arrays import Floats, Ints
 
 
-@dataclass(frozen=True)
+@frozen
 class RuleList:
     """Rules from the front. The last one holds everyone and names the starting candidate."""
 

@@ -1,11 +1,11 @@
 """Hidden stratification: how far each group is behind its best candidate, before and after."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.prepend.solver.losses import GroupLosses, divide
 from fairpost.methods.prepend.solver.tolerance import Spread
 from fairpost.methods.prepend.solver.validation import HeldOutLosses
@@ -13,7 +13,7 @@ from fairpost.metrics.verdicts import Figure
 from fairpost.tables.arrays import Floats
 
 
-@dataclass(frozen=True)
+@frozen
 class Excess:
     """A predictor's loss above each group's best candidate's, on the fitted rows: [groups] each."""
 

@@ -13,10 +13,10 @@ cover every row of a file of any size once, in an order that the file's order ca
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.prepend.solver.groups import EVERYONE, OverlappingGroups
 from fairpost.methods.prepend.solver.losses import GroupLosses, LossSums, SampledRows, divide
 from fairpost.methods.prepend.solver.tolerance import Spread, model_stands
@@ -30,7 +30,7 @@ LARGEST_STEP = 4.0  # the most that one batch may add to a log weight
 NEGLIGIBLE = 0.5  # an expert goes if on every row it has under this share of the top vote
 
 
-@dataclass(frozen=True)
+@frozen
 class ExpertMixture:
     groups: OverlappingGroups
     votes: Floats  # [stages, groups + 1, candidates]; the last group is no group, and has none

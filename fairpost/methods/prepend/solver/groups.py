@@ -6,12 +6,12 @@ each family and cell places the cells in thousands of groups.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
 from fairpost.errors import FairpostError
+from fairpost.frozen import frozen
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.categories import Categories, group_by
 from fairpost.tables.features import MIN_ROWS
@@ -20,7 +20,7 @@ MAX_GROUPS = 100_000
 EVERYONE = 0  # the first group holds every cell
 
 
-@dataclass(frozen=True)
+@frozen
 class OverlappingGroups:
     """Which groups each cell is in. -1 is no group: tables by group end in a spare entry."""
 

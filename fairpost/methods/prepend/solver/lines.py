@@ -5,11 +5,12 @@ slope and the curvature of a group's log likelihood, a line of its own gains abo
 By chance that passes t with a probability of e^-t.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.prepend.solver.groups import OverlappingGroups
 from fairpost.tables.arrays import Floats, Ints, Mask
 
@@ -18,13 +19,13 @@ _MOST_LINES = 24
 _STEPS = 40
 
 
-@dataclass(frozen=True)
+@frozen
 class Line:
     scale: float = 1.0
     shift: float = 0.0
 
 
-@dataclass(frozen=True)
+@frozen
 class Points:
     x: Floats  # [rows]
     label: Floats  # [rows]

@@ -4,11 +4,12 @@ Mean losses are exact: they come from sums over every row. How widely the differ
 losses spreads comes from a bounded sample, which in a small file is every row too.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.prepend.solver.groups import EVERYONE, OverlappingGroups
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.features import MIN_ROWS
@@ -17,7 +18,7 @@ _EVIDENCE = 5.0  # the log of the likelihood ratio that refutes a model, beyond 
 ROUNDING = 1e-11  # losses closer than this share of their size are equal
 
 
-@dataclass(frozen=True)
+@frozen
 class LossSums:
     """Sums over the rows of each cell, or of each group."""
 
@@ -42,7 +43,7 @@ class LossSums:
         return np.maximum(divide(self.weight**2, self.table[2]), 1)
 
 
-@dataclass(frozen=True)
+@frozen
 class SampledRows:
     """Rows of the sample, each with its cell and every candidate's loss."""
 
@@ -61,7 +62,7 @@ class SampledRows:
         return np.vstack([np.ones_like(weight), weight, squares, weight * self.loss])
 
 
-@dataclass(frozen=True)
+@frozen
 class GroupLosses:
     """Every candidate's loss on every group: all that a fit knows of the rows."""
 

@@ -12,10 +12,9 @@ gains a little on every row. So luck is at least (L + 5) / n under log loss, as 
 ratio gives, and half of that under squared loss.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.prepend.solver.groups import EVERYONE
 from fairpost.methods.prepend.solver.losses import GroupLosses, divide
 from fairpost.tables.arrays import Floats, Ints
@@ -37,7 +36,7 @@ def theoretical(losses: GroupLosses, largest_loss: float) -> Floats:
     return largest_loss * np.cbrt(2 * price / gamma)
 
 
-@dataclass(frozen=True)
+@frozen
 class Spread:
     """The first two moments of |d| over the sample, for a predictor that changes rule by rule."""
 

@@ -5,10 +5,10 @@ small file is thus cross-validated five ways, and a large one holds out its whol
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.prepend.solver.decision_list import RuleList
 from fairpost.methods.prepend.solver.experts import ExpertMixture
 from fairpost.methods.prepend.solver.groups import EVERYONE
@@ -22,7 +22,7 @@ CONVINCING = 3.0  # standard errors by which a laxer constant must win: folds sh
 Predictor = RuleList | ExpertMixture
 
 
-@dataclass(frozen=True)
+@frozen
 class HeldOutLosses:
     """Results on the sample, each row judged by fits that never saw it."""
 

@@ -4,10 +4,11 @@ Margins depend on the policy, so they are found by turns: solve, measure the ris
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.regress.fit.result import SHORT_WORTH, WHOLE_WORTH, costs_under
 from fairpost.methods.regress.gather.moments import CellMoments
 from fairpost.methods.regress.solver.clipping import despite_clipping
@@ -48,7 +49,7 @@ def with_margins(
     return solution, risk
 
 
-@dataclass(frozen=True)
+@frozen
 class _Search:
     gathered: CellMoments
     start: LinearSolution  # from which costs count

@@ -1,13 +1,14 @@
 """`--method cenet` and `wasserstein`: train on a sample, at a strength that is given or chosen."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from typing import cast
 
 import numpy as np
 
 from fairpost.errors import FairpostError
+from fairpost.frozen import frozen
 from fairpost.methods.regress.fit.result import (
     SHORT_WORTH,
     WHOLE_WORTH,
@@ -52,7 +53,7 @@ def fit_network(task: RegressTask) -> RegressFit:
         return replace(found, sweep=trainer.held_out(STRENGTHS)) if options.sweep else found
 
 
-@dataclass(frozen=True)
+@frozen
 class _Trainer:
     task: RegressTask
     sample: NetworkSample

@@ -1,9 +1,10 @@
 """What either method of `regress` finds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
+from fairpost.frozen import frozen
 from fairpost.methods.regress.gather.blind_spots import BlindRequirement
 from fairpost.methods.regress.gather.task import RegressTask
 from fairpost.methods.regress.solver.problem import MSE
@@ -21,7 +22,7 @@ from fairpost.policies.policy import PolicyDefinition
 WHOLE_WORTH, SHORT_WORTH, _LEAST = 0.5, 0.1, 0.2
 
 
-@dataclass(frozen=True)
+@frozen
 class Price:
     """A figure on the fitted rows, with the margin and without it."""
 
@@ -31,7 +32,7 @@ class Price:
     maximize: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Training:
     strength: float
     rows: int  # in the sample
@@ -39,7 +40,7 @@ class Training:
     chosen: bool  # whether the strength was chosen on held-out rows
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class RegressFit(Fit):
     method: str
     level: float  # of the intervals

@@ -1,10 +1,10 @@
 """An error has no bound, so no requirement on it can be promised for rows in a blind spot."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.blind_spots import BLIND, find_blind_spots
 from fairpost.methods.regress.gather.task import RegressTask
 from fairpost.metrics.catalogue import CATALOGUE
@@ -18,7 +18,7 @@ from fairpost.tables.scan import scan
 _SCORE_BINS = 4_096
 
 
-@dataclass(frozen=True)
+@frozen
 class BlindRequirement:
     text: str
     rows: int  # those in a blind spot that it covers

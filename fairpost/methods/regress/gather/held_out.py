@@ -1,12 +1,12 @@
 """Cross-validation: every row is predicted by a policy that was fitted without its fold."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.regress.gather.task import RegressTask
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.metrics.plan import Counted, TallyPlan
@@ -23,7 +23,7 @@ FOLDS = 4
 Setting = TypeVar("Setting")
 
 
-@dataclass(frozen=True)
+@frozen
 class Folding:
     """With no key, equal rows share a fold, so that a sample and a pass agree on each row's."""
 

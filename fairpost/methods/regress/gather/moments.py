@@ -1,13 +1,14 @@
 """The pass that sums the moments of the linear method, and the policy made from its cells."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 
 import numpy as np
 
 from fairpost.errors import FairpostError
+from fairpost.frozen import frozen
 from fairpost.methods.regress.gather.buckets import in_buckets
 from fairpost.methods.regress.gather.held_out import Folding
 from fairpost.methods.regress.gather.task import RegressTask
@@ -39,7 +40,7 @@ MAX_PRODUCTS = 1 << 22
 _PRODUCTS = "products"
 
 
-@dataclass(frozen=True)
+@frozen
 class CellMoments:
     task: RegressTask
     problem: LinearProblem  # of least squares
@@ -108,7 +109,7 @@ def _squared_up(tally: Tally) -> Floats:
     return tally.sums[_PRODUCTS].reshape(-1, width, width)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Products:
     """Called on a batch, it sums the products of the terms for each combination of groups."""
 

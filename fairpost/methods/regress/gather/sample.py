@@ -1,11 +1,11 @@
 """The pass that draws the labelled rows on which a network trains."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from fairpost.errors import FairpostError
+from fairpost.frozen import frozen
 from fairpost.methods.regress.gather.held_out import Folding
 from fairpost.methods.regress.gather.task import RegressTask
 from fairpost.methods.regress.solver.adversarial import Examples
@@ -26,7 +26,7 @@ MAX_GROUPS = 1_000
 _INPUTS, _LABEL, _WEIGHT, _FOLD = " inputs", " label", " weight", " fold"
 
 
-@dataclass(frozen=True)
+@frozen
 class NetworkSample:
     examples: Examples
     weights: Floats  # [rows]

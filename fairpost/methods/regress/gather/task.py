@@ -1,13 +1,13 @@
 """What a run of `regress` is asked to do, with the columns found in its file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
 
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.methods.regress.options import RegressOptions
 from fairpost.metrics.amounts import DECISIONS
 from fairpost.metrics.idle import refuse_idle
@@ -35,7 +35,7 @@ from fairpost.tables.roles import Roles, require_score
 from fairpost.tables.scan import scan
 
 
-@dataclass(frozen=True)
+@frozen
 class RegressTask:
     run: Run[RegressOptions]
     plan: TallyPlan

@@ -14,11 +14,11 @@ squared error is a function of (Z, label) too, so the adversary has a second, li
 sees only that. Without it the strength barely moves the gap.
 """
 
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.adam import Adam
 from fairpost.methods.regress.solver.perceptron import Perceptron
 from fairpost.policies.kinds.network import WEIGHT_DECIMALS, Unit
@@ -40,7 +40,7 @@ DECAY_PER_INPUT = 3.0
 GAIN: dict[Adversary, float] = {"cenet": 4.0, "wasserstein": 0.25}
 
 
-@dataclass(frozen=True)
+@frozen
 class Examples:
     inputs: Floats  # [rows, inputs], standardized
     labels: Floats  # [rows, 1], standardized before a Game sees them
@@ -50,7 +50,7 @@ class Examples:
         return Examples(self.inputs[rows], self.labels[rows], self.groups[rows])
 
 
-@dataclass(frozen=True)
+@frozen
 class Game:
     """The players and what they are paid."""
 

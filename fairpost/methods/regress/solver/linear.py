@@ -12,13 +12,13 @@ the problem is convex, as with max(mse). A gap is not convex, so several starts 
 unless the multipliers prove the first the best. `levelling.py` solves the commonest case outright.
 """
 
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from fairpost.errors import FairpostError
+from fairpost.frozen import frozen
 from fairpost.methods.regress.solver.levelling import is_hopeless, levelled
 from fairpost.methods.regress.solver.moments import AFFINE, FEATURES, Coefficients, Coordinates
 from fairpost.methods.regress.solver.problem import ErrorLimit, LinearProblem
@@ -48,7 +48,7 @@ RADII = (1, 3, 2, 5, 1, 3, 8, 0.5)  # of the restarts from the best fit, two for
 RESTART_BUDGET = 200  # restarts times coordinates
 
 
-@dataclass(frozen=True)
+@frozen
 class LinearSolution:
     judge: "_Cost"  # with the multipliers that the descent ended on
     point: Floats

@@ -9,11 +9,11 @@ give the entry's error and squared error for any coefficients. A row whose predi
 does not move with the coefficients: its terms after the error are zero.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.features import MIN_ROWS
 
@@ -56,7 +56,7 @@ def summed_products(terms: Floats, entries: Ints, count: int) -> Floats:
     return np.array([block @ block.T for block in blocks]).reshape(count, len(terms) ** 2)
 
 
-@dataclass(frozen=True)
+@frozen
 class Coefficients:
     affine: Floats  # [cells, 2]: shift and stretch
     slopes: Floats  # [features]
@@ -65,7 +65,7 @@ class Coefficients:
         return Coefficients(factor * self.affine, factor * self.slopes)
 
 
-@dataclass(frozen=True)
+@frozen
 class Moments:
     products: Floats  # [entries, terms, terms]
     cells: Ints  # [entries]
@@ -119,7 +119,7 @@ def _whitener(covariance: Floats) -> Floats:
     return np.asarray(axes * np.where(variances > FLAT, variances, np.inf) ** -0.5 @ axes.T)
 
 
-@dataclass(frozen=True)
+@frozen
 class Coordinates:
     """Coordinates in which a unit step moves the predictions of a cell, or of all rows, by
     about the model's error. The solver then sees the same round bowl in any unit."""

@@ -1,16 +1,16 @@
 """A small multilayer perceptron with hand-written gradients, in the precision of its parameters."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.tables.arrays import Floats
 
 
-@dataclass(frozen=True)
+@frozen
 class Perceptron:
     """Affine layers with a rectifier between each two. Its layers are views of one vector."""
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 from fairpost.methods.regress.solver.moments import FEATURES, Coordinates, Moments
 from fairpost.metrics.amounts import DECISIONS
 from fairpost.metrics.binding import Formula, bind, grouping
@@ -44,7 +45,7 @@ def labelled_rows(tallied: LabelledTally) -> Floats:
     return tallied.tally.rows * (tallied.labelled & (tallied.tally.mass > 0)) * 1.0
 
 
-@dataclass(frozen=True)
+@frozen
 class ErrorLimit:
     """left + margin <= right, in every part."""
 
@@ -53,7 +54,7 @@ class ErrorLimit:
     margin: float = 0.0
 
 
-@dataclass(frozen=True)
+@frozen
 class LinearProblem:
     tallied: LabelledTally  # of the score as it is, on the axis BEFORE; the terms are bound to it
     examples: Ints  # [entries of the moments]: a tally entry in each, whose groups it shares

@@ -7,12 +7,12 @@ the expression, so each mean has a low and a high value, and interval arithmetic
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import product
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.regress.solver.problem import ordered
 from fairpost.methods.sampling_error import SamplingError, common_score, tails
 from fairpost.metrics.binding import bind
@@ -29,7 +29,7 @@ _LABELS = ("label", "label squared")
 _NAMES = {"signed": "the bias", "squared": "mse", "absolute": "mae"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Weakest:
     """The mean whose sampling error moves a requirement the most."""
 
@@ -38,7 +38,7 @@ class Weakest:
     rows: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Risk:
     slack: Floats  # [requirements]: the room under each limit, on the rows that were tallied
     error: SamplingError  # of the smaller side less the larger
@@ -101,7 +101,7 @@ def _weights(buckets: int) -> Floats:
     return np.random.default_rng(0).standard_exponential((buckets + 1, DRAWS))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Draws:
     tallied: LabelledTally
     means: list[tuple[Rate, Floats]]  # those met so far, with their draws [parts, draws]

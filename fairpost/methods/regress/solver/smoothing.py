@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.regress.solver.problem import MEAN_PREDICTION
 from fairpost.metrics.labelled_tally import BEFORE
 from fairpost.metrics.tally import Tally
@@ -116,7 +117,7 @@ class RoundedMaximum:
         return slack
 
 
-@dataclass(frozen=True)
+@frozen
 class Smoother:
     """Turns terms bound to a tally into functions of the coarser entries of the moments."""
 

@@ -3,18 +3,18 @@
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
 from sqlglot import exp
 
 from fairpost.errors import FairpostError, quote
+from fairpost.frozen import frozen
 
 _TABLE_PART = r'"((?:[^"]|"")+)"|`((?:[^`]|``)+)`|([^."`]+)'
 
 
-@dataclass(frozen=True)
+@frozen
 class Dialect:
     """A text with `{}` in it is a template for expressions."""
 

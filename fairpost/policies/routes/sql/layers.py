@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 
+from fairpost.frozen import frozen
 from fairpost.policies.routes.sql.dialects import Dialect
 
 _DEEPEST = 48  # engines parse and plan an expression by recursion
 _TABLE, _ROW = "fairpost_table", "fairpost_row"
 
 
-@dataclass(frozen=True)
+@frozen
 class Term:
     """An expression that needs no brackets around it."""
 

@@ -4,9 +4,9 @@ No value can stop a query here: a cell that cannot be read comes out as NULL.
 """
 
 import string
-from dataclasses import dataclass
 from math import inf
 
+from fairpost.frozen import frozen
 from fairpost.policies.routes.sql.layers import Layers, Term
 
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
@@ -19,7 +19,7 @@ _AROUND_ITEMS = "[ \t\"']*"
 _QUOTED_COMMA = """, ?("[^",]*|'[^',]*),"""
 
 
-@dataclass(frozen=True)
+@frozen
 class Cell:
     sql: Layers
     raw: Term

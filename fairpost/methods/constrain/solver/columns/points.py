@@ -13,10 +13,10 @@ Narasimhan, "Learning with Complex Loss Functions and Constraints" (2018), mixes
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver.columns.pool import CellRows, Rule, between
 from fairpost.tables.arrays import Floats, Ints
 
@@ -26,7 +26,7 @@ _MATCHING_SWEEPS = 3
 _TRACE = 1e-3
 
 
-@dataclass(frozen=True)
+@frozen
 class Standing:
     best: Ints  # [n] each row's decision
     second: Ints  # [n]

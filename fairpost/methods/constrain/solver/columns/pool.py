@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol, TypeAlias
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver.strata import Ladder, Mixture
 from fairpost.tables.arrays import Floats, Ints
 
@@ -19,7 +19,7 @@ _WORTHWHILE = 1e-9
 _AMPLE = 40  # rules
 
 
-@dataclass(frozen=True)
+@frozen
 class CellRows:
     """The rows of one cell."""
 
@@ -137,7 +137,7 @@ class Pool(Ladder):
         return dials.rule
 
 
-@dataclass(frozen=True)
+@frozen
 class Members:
     """The rules that one cell mixes, the heaviest first."""
 

@@ -7,11 +7,11 @@ heaviest rule and the weights move, and the decisions are those that the lottery
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver.columns.pool import Members, Pool, between
 from fairpost.methods.constrain.solver.descent import (
     GROWTH,
@@ -31,7 +31,7 @@ _STRIDES, _WEIGHT_STRIDES = np.sort(strides(12)), np.sort(strides(3))
 _APART = 1e-9  # positions that are closer, for their size, may be equal but for rounding
 
 
-@dataclass(frozen=True)
+@frozen
 class Move:
     """The settings that one number can take, in order."""
 
