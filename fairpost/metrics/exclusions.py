@@ -135,7 +135,7 @@ def exclusions(expression: language.Expression, tallied: LabelledTally) -> Itera
 def earlier_exclusions(expression: language.Expression, formula: Formula) -> Iterator[Exclusion]:
     """Those of the rows that its `before(…)` reads, and their groups that the new rows lack."""
     if formula.earlier:
-        yield from exclusions(*past([expression]), formula.earlier.tallied)
+        yield from exclusions(past([expression])[0], formula.earlier.tallied)
     for term in terms.walk(formula.term):
         if isinstance(term, terms.Earlier) and term.unmatched:
             largest = max(term.unmatched, key=term.unmatched.__getitem__)
