@@ -48,7 +48,7 @@ def describe(fit: PostshiftFit) -> Account:
     ]
     only_there = [measured[e.text] for e in fit.oracle.side.expressions if e not in fit.shown]
     return Account(
-        [*proxy_findings([*fit.proxies, *fit.oracle_proxies]), *_outcome(fit, goal), *_advice(fit)],
+        [*_outcome(fit, goal), *proxy_findings([*fit.proxies, *fit.oracle_proxies]), *_advice(fit)],
         [
             *_comparisons(fit, measured),
             *_rounds(fit, goal.text),

@@ -41,7 +41,7 @@ def describe(fit: RegressFit) -> Account:
     if fit.policy is None:
         return Account([f"No policy was written. {_refusal(fit)}", *revealed, *causes], sections)
     # Neither a proxy nor a group that pays may be missed by one who reads only the first line.
-    first = [*revealed, *(_who_pays(tallied, groups) if scored else []), _summary(tallied, groups)]
+    first = [*(_who_pays(tallied, groups) if scored else []), _summary(tallied, groups), *revealed]
     findings = [" ".join(filter(None, first))]
     if isinstance(fit.policy.rules, Linear):
         findings += _of_lines(fit, fit.policy.rules, fit.policy.using)

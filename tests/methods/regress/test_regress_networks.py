@@ -145,7 +145,7 @@ def test_a_requirement_picks_the_strength_on_held_out_rows(crime, monkeypatch):
 
 def test_a_feature_that_is_the_group_is_named_first(crime):
     result = fitted(crime.assign(x_code=(crime.group == "more_black") * 2.5 - 1))
-    assert result.report.findings[0].startswith("The feature x_code reveals group")
+    assert ". The feature x_code reveals group" in result.report.findings[0]
 
 
 def test_a_sample_of_repeated_rows_with_no_score_and_a_0_1_label(monkeypatch):
