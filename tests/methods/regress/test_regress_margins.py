@@ -1,5 +1,7 @@
 """The margins of `regress`, against textbook bounds and refits, and its closed form."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from fairpost.methods.regress.fit.margins import risk_of
 from fairpost.methods.regress.gather.moments import gather_moments
 from fairpost.methods.regress.gather.task import read_task
 from fairpost.methods.regress.options import RegressOptions
+from fairpost.methods.regress.solver import linear
 from fairpost.methods.regress.solver.linear import solve
 from fairpost.methods.regress.solver.optimism import left_out
 from fairpost.pipeline.delivery import start
@@ -140,6 +143,14 @@ def test_a_hundred_groups_need_no_search(monkeypatch):
     monkeypatch.delattr("fairpost.methods.regress.solver.linear._descend")
     rows = scored(5000, groups=100)
     assert np.ptp(mses(rows, fitted(rows, f"{GAP} <= 0.5")[0])) <= 0.5
+
+
+def test_limits_that_are_proved_to_conflict_need_no_second_start(monkeypatch):
+    descend = Mock(wraps=linear._descend)
+    monkeypatch.setattr(linear, "_descend", descend)
+    limits = [f"{GAP} <= 0.1", "mse[g == 0] <= 0.9", "bias >= 0"]
+    assert fitted(scored(), limits, minimize="mse")[0].report.status == Status.FAILED
+    assert descend.call_count <= 2
 
 
 def test_a_gap_in_the_mean_prediction_is_closed_by_the_least_shifts():

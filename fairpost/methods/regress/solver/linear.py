@@ -42,6 +42,7 @@ ROUNDING = 1e-11
 FLAT_SLOPE = 1e-10
 ENDLESS = 1e9
 NEGLIGIBLE = 1e-2  # of the multiplier that breaks ties
+HOPELESS = 1e-2  # an excess whose price is a hundred times the objective
 STIFFNESSES = np.minimum(3.0 ** np.arange(2, 22), 1e5)
 NUDGE = 0.1  # per unit of a broken limit
 RADII = (1, 3, 2, 5, 1, 3, 8, 0.5)  # of the restarts from the best fit, two for each
@@ -79,17 +80,22 @@ class LinearSolution:
 
     @cached_property
     def is_global(self) -> bool:
-        """Whether the Lagrangian is convex here, so that no other start can do better."""
+        """Whether the Lagrangian is convex here, so that no other start can do better.
+
+        The cost is then a lower bound on the objective of any point that meets the limits.
+        """
         problem = self.judge.problem
         sides = [(problem.objective, CONVEX)]
         for limit in problem.limits:
             sides += [(limit.left, CONVEX)]
             if not isinstance(limit.right, np.ndarray):
                 sides += [(limit.right, CONCAVE)]
+        by_square = self.multipliers[1]
+        noise = NEGLIGIBLE * self.judge.tie + MARGIN * by_square.max()
         return (
             all(bends(term, way, problem.tallied.tally.mass) for term, way in sides)
-            and bool((self.multipliers[1] >= -NEGLIGIBLE * self.judge.tie).all())
-            and self.feasible
+            and bool((by_square >= -noise).all())
+            and (self.feasible or self.excess > HOPELESS)
         )
 
     @property
