@@ -54,6 +54,7 @@ def settings() -> Iterator[Setting]:
     yield Setting(PARITY, "40 features", 2_000, key=False)
     yield Setting(GAP, "2 cells, 40 features", 2_000, key=False)
     yield Setting(BRIER, "2 cells", 2_000, key=False, twist="0/1 label")
+    yield Setting(f"{GAP}; {BIAS}", "2 cells", 2_000, key=False)
     yield Setting(GAP, "network", 2_000, key=False)
 
 
@@ -110,8 +111,9 @@ def trial(setting: Setting, seed: list[int]) -> tuple[bool, bool, float] | None:
     if "feature" not in READS[setting.reads]:
         people = {name: column for name, column in people.items() if name[0] != "x"}
     weighted = "weights" in setting.twist
+    requirements = setting.requirement.split("; ")
     options = RegressOptions(
-        require=setting.requirement,
+        require=requirements,
         key="id" if setting.key else None,
         weight="w" if weighted else None,
         **READS[setting.reads],
@@ -123,9 +125,9 @@ def trial(setting: Setting, seed: list[int]) -> tuple[bool, bool, float] | None:
     policy = fairpost.Policy(msgspec.structs.replace(found.policy, requirements=()))
     decided = policy.apply(pa.table(people), unseen="pooled", keep="id").rows
     weight = people["w"] if weighted else np.ones(PEOPLE)
-    return found.confident, *judged(
-        setting.requirement, people, decided["decision"].to_numpy(), weight
-    )
+    decision = decided["decision"].to_numpy()
+    holds, r2 = zip(*(judged(each, people, decision, weight) for each in requirements), strict=True)
+    return found.confident, all(holds), r2[0]
 
 
 def main(samples: str = "", *words: str) -> None:
