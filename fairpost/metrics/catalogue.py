@@ -10,7 +10,7 @@ import numpy as np
 from fairpost.frozen import frozen
 from fairpost.metrics.terms import Apply, Term
 from fairpost.metrics.view import CALIBRATION_BINS, View
-from fairpost.tables.arrays import Floats
+from fairpost.tables.arrays import Floats, Mask
 
 
 @frozen
@@ -25,6 +25,7 @@ class Definition:
     span: tuple[float, float] = (0, 1)  # of its values
     binary_span: tuple[float, float] | None = None  # where two classes narrow it
     counts: bool = False  # it is the number of decided rows times a share in the span
+    better: int = 0  # 1 where a higher value is better, -1 where a lower one is, 0 where neither is
 
 
 def _count(formula: str, actual: bool, selected: bool) -> Definition:
@@ -34,7 +35,13 @@ def _count(formula: str, actual: bool, selected: bool) -> Definition:
         per_class=True,
         within=selected,
         counts=True,
+        better=_way(actual, selected),
     )
+
+
+def _way(actual: bool, selected: bool) -> int:
+    """More right decisions are better, and more wrong ones worse."""
+    return 1 if actual == selected else -1
 
 
 def _of_label(formula: str, actual: bool, selected: bool) -> Definition:
@@ -42,7 +49,7 @@ def _of_label(formula: str, actual: bool, selected: bool) -> Definition:
         lacking = f"no rows labelled {v.side(actual)}"
         return v.rate(v.cell(actual=actual, selected=selected), v.cell(actual=actual), lacking)
 
-    return Definition(formula, build, per_class=True)
+    return Definition(formula, build, per_class=True, better=_way(actual, selected))
 
 
 def _of_decision(formula: str, actual: bool, selected: bool) -> Definition:
@@ -50,7 +57,9 @@ def _of_decision(formula: str, actual: bool, selected: bool) -> Definition:
         lacking = f"no labelled rows decided {v.side(selected)}"
         return v.rate(v.cell(actual=actual, selected=selected), v.cell(selected=selected), lacking)
 
-    return Definition(formula, build, per_class=True, within=selected)
+    return Definition(
+        formula, build, per_class=True, within=selected, better=_way(actual, selected)
+    )
 
 
 def _selection_rate(v: View) -> Term:
@@ -97,6 +106,12 @@ def auc(positive: Floats, negative: Floats) -> Floats:
     return (positive * beaten).sum(axis=0) / (positive.sum(axis=0) * negative.sum(axis=0))
 
 
+def auc_of_rows(scores: Floats, positive: Floats | Mask, negative: Floats | Mask) -> float:
+    """The auc of rows in any order, given what each weighs as a positive and as a negative."""
+    place = np.unique(scores, return_inverse=True)[1]
+    return float(auc(np.bincount(place, positive) * 1.0, np.bincount(place, negative) * 1.0))
+
+
 def average_precision(positive: Floats, negative: Floats) -> Floats:
     hits, selected = (np.cumsum(x[::-1], axis=0) for x in (positive, positive + negative))
     precision = hits / np.where(selected > 0, selected, 1)
@@ -104,13 +119,11 @@ def average_precision(positive: Floats, negative: Floats) -> Floats:
 
 
 def _of_score(formula: str, build: Callable[[View], Term], most: float = 1) -> Definition:
-    return Definition(formula, build, "score", needs_decision=False, span=(0, most))
+    return Definition(formula, build, "score", needs_decision=False, span=(0, most), better=-1)
 
 
-def _of_error(
-    formula: str, build: Callable[[View], Term], least: float = 0, most: float = math.inf
-) -> Definition:
-    return Definition(formula, build, "regression", span=(least, most))
+def _of_error(formula: str, build: Callable[[View], Term]) -> Definition:
+    return Definition(formula, build, "regression", span=(0, math.inf), better=-1)
 
 
 def _of_amount(formula: str, build: Callable[[View], Term], least: float = -math.inf) -> Definition:
@@ -121,9 +134,10 @@ def _of_amount(formula: str, build: Callable[[View], Term], least: float = -math
 def _of_ranking(
     formula: str, function: Callable[[Floats, Floats], Floats], hits: bool | None = None
 ) -> Definition:
-    return Definition(
-        formula, lambda v: v.ranked(function, hits), "ranking", needs_decision=False, per_class=True
-    )
+    def build(v: View) -> Term:
+        return v.ranked(function, hits)
+
+    return Definition(formula, build, "ranking", needs_decision=False, per_class=True, better=1)
 
 
 CATALOGUE: dict[str, Definition] = {
@@ -143,9 +157,10 @@ CATALOGUE: dict[str, Definition] = {
     "accuracy": Definition(
         "share of labelled rows decided as labelled",
         lambda v: v.rate(v.judged & (v.label == v.predicted), v.judged),
+        better=1,
     ),
     "error": Definition(
-        "1 - accuracy", lambda v: v.rate(v.judged & (v.label != v.predicted), v.judged)
+        "1 - accuracy", lambda v: v.rate(v.judged & (v.label != v.predicted), v.judged), better=-1
     ),
     "selection_rate": Definition(
         "share of rows decided positive", _selection_rate, needs_label=False, per_class=True
@@ -154,6 +169,7 @@ CATALOGUE: dict[str, Definition] = {
         "share of rows decided as a favorable class",
         lambda v: v.rate(v.favored, v.decided, "no decided rows"),
         needs_label=False,
+        better=1,
     ),
     "base_rate": Definition(
         "share of labelled rows labelled positive",
@@ -169,15 +185,22 @@ CATALOGUE: dict[str, Definition] = {
     "npv": _of_decision("tn / (tn + fn)", False, False),
     "fdr": _of_decision("fp / (tp + fp)", False, True),
     "false_omission_rate": _of_decision("fn / (tn + fn)", True, False),
-    "f1": Definition("2 tp / (2 tp + fp + fn)", _f1, per_class=True),
-    "balanced_accuracy": Definition("mean of the classes' recalls", _over_classes("mean", "tpr")),
-    "gmean": Definition("geometric mean of the classes' recalls", _over_classes("geomean", "tpr")),
-    "macro_f1": Definition("mean of the classes' f1", _over_classes("mean", "f1")),
-    "mcc": Definition("Matthews' correlation between labels and decisions", _mcc, span=(-1, 1)),
+    "f1": Definition("2 tp / (2 tp + fp + fn)", _f1, per_class=True, better=1),
+    "balanced_accuracy": Definition(
+        "mean of the classes' recalls", _over_classes("mean", "tpr"), better=1
+    ),
+    "gmean": Definition(
+        "geometric mean of the classes' recalls", _over_classes("geomean", "tpr"), better=1
+    ),
+    "macro_f1": Definition("mean of the classes' f1", _over_classes("mean", "f1"), better=1),
+    "mcc": Definition(
+        "Matthews' correlation between labels and decisions", _mcc, span=(-1, 1), better=1
+    ),
     "churn": Definition(
         "share of rows whose decision differs from another column's",
         lambda v: v.rate(v.compared & (v.decision != v.other), v.compared, "no rows to compare"),
         needs_label=False,
+        better=-1,
     ),
     "auc": _of_ranking("chance that a positive outscores a negative, ties counting half", auc),
     "bpsn_auc": _of_ranking(
@@ -207,8 +230,15 @@ CATALOGUE: dict[str, Definition] = {
     "mse": _of_error("mean (decision - label)²", lambda v: v.error("squared")),
     "rmse": _of_error("square root of mse", lambda v: v.root(v.error("squared"))),
     "mae": _of_error("mean |decision - label|", lambda v: v.error("absolute")),
-    "bias": _of_error("mean (decision - label)", lambda v: v.error("signed"), -math.inf),
-    "r2": _of_error("1 - mse / variance of the label", _r2, -math.inf, 1),
+    "bias": Definition(
+        "mean (decision - label)",
+        lambda v: v.error("signed"),
+        "regression",
+        span=(-math.inf, math.inf),
+    ),
+    "r2": Definition(
+        "1 - mse / variance of the label", _r2, "regression", span=(-math.inf, 1), better=1
+    ),
     "sum": _of_amount("total of x over the rows that have it", lambda v: v.amounts.total()),
     "average": _of_amount("mean of x over the rows that have it", lambda v: v.amounts.average()),
     "std": _of_amount("square root of the mean (x - average)²", lambda v: v.amounts.deviation(), 0),

@@ -3,13 +3,10 @@
 from dataclasses import replace
 
 from fairpost.frozen import frozen
+from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.conditions import OfDecision
 from fairpost.metrics.language import ByGroup, Metric, Node, Number, Operation, Subset
 from fairpost.tables.classes import Classes
-
-_HIGH = """tp tn accuracy tpr tnr precision npv f1 balanced_accuracy gmean macro_f1 mcc auc bpsn_auc
-    bnsp_auc average_precision favorable_rate"""
-_LOW = "fp fn error fpr fnr fdr false_omission_rate churn brier log_loss calibration_error"
 
 
 @frozen
@@ -36,7 +33,7 @@ def aim_of(node: Node, classes: Classes) -> Aim | None:
     """For a task with two classes. None where it is not known, as of an amount."""
     match node:
         case Metric(name):
-            return Aim(1) if name in _HIGH.split() else Aim(-1) if name in _LOW.split() else None
+            return Aim(sign) if (sign := CATALOGUE[name].better) else None
         case Subset(Metric("base_rate", of_class), OfDecision() as test):
             # Among the rows decided as one class, labels of that class are right.
             decided = {classes.find(value) for value in getattr(test.test, "values", ())}

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairpost.frozen import frozen
-from fairpost.metrics.catalogue import auc
+from fairpost.metrics.catalogue import auc_of_rows
 from fairpost.metrics.tally import Tally
 from fairpost.names import canonical
 from fairpost.tables.arrays import Floats, Mask
@@ -60,6 +60,4 @@ def _held_out_auc(points: Floats, member: Mask) -> float:
 
 
 def _auc(scores: Floats, member: Mask) -> float:
-    values, place = np.unique(scores, return_inverse=True)
-    inside, outside = (np.bincount(place, side, len(values)) * 1.0 for side in (member, ~member))
-    return float(auc(inside, outside)) if inside.any() and outside.any() else 0.5
+    return auc_of_rows(scores, member, ~member) if member.any() and not member.all() else 0.5

@@ -7,6 +7,7 @@ import numpy as np
 from fairpost.errors import FairpostError, quote
 from fairpost.frozen import frozen
 from fairpost.metrics.binding import bind
+from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import ByGroup, Expression, Metric, Subset, parse_expression, walk
 from fairpost.metrics.terms import Rate, Undefined
@@ -14,12 +15,11 @@ from fairpost.metrics.terms import walk as walk_terms
 from fairpost.tables.arrays import Floats
 from fairpost.tables.roles import Roles
 
-_HIGH = ("error", "fpr", "fnr", "fdr", "false_omission_rate", "churn", "brier", "log_loss")
-_LOW = ("accuracy", "tpr", "tnr", "precision", "npv", "f1", "favorable_rate")
-_SIGNS: dict[str, tuple[int, ...]] = {
-    **dict.fromkeys((*_HIGH, "mse", "rmse", "mae"), (1,)),
-    **dict.fromkeys(_LOW, (-1,)),
-    **dict.fromkeys(("selection_rate", "base_rate", "bias", "average"), (1, -1)),
+# The metrics that are one ratio of two sums over the rows, or its root.
+_SEARCHABLE = {
+    *("accuracy", "error", "tpr", "fpr", "tnr", "fnr", "precision", "npv", "fdr", "f1"),
+    *("false_omission_rate", "selection_rate", "favorable_rate", "base_rate", "churn"),
+    *("brier", "log_loss", "mse", "rmse", "mae", "bias", "average"),
 }
 
 
@@ -41,8 +41,9 @@ class Target:
             node = expression.node
             while isinstance(node, Subset):
                 node = node.inner
-            if isinstance(node, Metric) and node.name in _SIGNS:
-                return cls(expression, _SIGNS[node.name])
+            if isinstance(node, Metric) and node.name in _SEARCHABLE:
+                better = CATALOGUE[node.name].better
+                return cls(expression, (-better,) if better else (1, -1))
         raise FairpostError(
             f"--find-groups searches on a rate or a mean, which {quote(plain[0].text)} is not. "
             "Add one, such as --metric error, fnr, log_loss, mae or 'average(COL)'."

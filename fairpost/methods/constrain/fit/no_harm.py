@@ -12,6 +12,7 @@ from fairpost.errors import FairpostError, quote
 from fairpost.methods.constrain.fit.goal import Goal
 from fairpost.methods.constrain.gather.score_tally import ScoreTally
 from fairpost.metrics.binding import bind, grouping
+from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.language import (
     Expression,
     Metric,
@@ -23,8 +24,6 @@ from fairpost.metrics.language import (
 )
 from fairpost.tables.classes import Classes
 
-_HARMS = ("error", "fp", "fn", "fpr", "fnr", "fdr", "false_omission_rate", "churn")
-
 
 def with_floors(goal: Goal, counted: ScoreTally, groups: Sequence[str]) -> Goal:
     texts = (text for metric in goal.no_harm for text in _floors(metric, counted, groups))
@@ -34,7 +33,7 @@ def with_floors(goal: Goal, counted: ScoreTally, groups: Sequence[str]) -> Goal:
 def benefit(node: Node, classes: Classes) -> int | None:
     """1 if more is better for a group, -1 if worse, 0 if neither; None if unclear."""
     match node:
-        case Number() | Metric("count" | "base_rate"):
+        case Number():
             return 0
         case Metric("selection_rate", of_class):
             if not (classes.favored and (name := of_class or classes.positive_decision)):
@@ -43,7 +42,7 @@ def benefit(node: Node, classes: Classes) -> int | None:
         case Metric("sum" | "average" | "std"):
             return None
         case Metric(name):
-            return -1 if name in _HARMS else 1
+            return CATALOGUE[name].better
         case Subset(inner):
             return benefit(inner, classes)
         case Operation("+" | "-" | "*" | "/" | "min" | "max" as operator, operands):

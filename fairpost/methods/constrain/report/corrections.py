@@ -5,12 +5,11 @@ import numpy as np
 from fairpost.methods.constrain.fit.result import ConstrainFit
 from fairpost.methods.constrain.solver.corrections import CorrectionFamily
 from fairpost.methods.constrain.solver.effects import Effects
-from fairpost.metrics.catalogue import auc
+from fairpost.metrics.catalogue import auc_of_rows
 from fairpost.metrics.labelled_tally import LABEL
 from fairpost.policies.kinds.corrections import Corrections
 from fairpost.reports.cells import number
 from fairpost.reports.model import Account, Cell, Fact, Table
-from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.features import feature_names
 
 _MOST_NAMED, _MOST_LISTED = 3, 30
@@ -25,8 +24,9 @@ def ranking(fit: ConstrainFit) -> Account:
     shifts = sum(m.share * sample.shifts(np.array([*m.weights, m.bias])) for m in rules.members)
     corrected, findings, facts = sample.score + shifts, [], []
     label = fit.counted.tallied.tally.codes(LABEL)[sample.stratum]
-    if all(sample.mass[label == code].any() for code in (0, 1)):
-        before, after = (_auc(score, label, sample.mass) for score in (sample.score, corrected))
+    sides = [sample.mass * (label == code) for code in (1, 0)]
+    if all(side.any() for side in sides):
+        before, after = (auc_of_rows(score, *sides) for score in (sample.score, corrected))
         where = f", on a sample of {sample.inputs.shape[1]:,} rows" if family.coverage < 1 else ""
         findings.append(
             f"The ranking's auc is {number(before)} before the correction and {number(after)} "
@@ -67,8 +67,3 @@ def ranking(fit: ConstrainFit) -> Account:
     columns = ["feature", "before", "after"]
     table = Table("effects", "Each feature's effect", columns, rows, [note], detail=1)
     return Account(findings, [table], facts)
-
-
-def _auc(score: Floats, label: Ints, mass: Floats) -> float:
-    place = np.unique(score, return_inverse=True)[1]
-    return float(auc(*(np.bincount(place, mass * (label == code)) * 1.0 for code in (1, 0))))
