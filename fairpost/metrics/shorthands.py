@@ -1,10 +1,10 @@
 """What the gaps with names of their own mean where there is no positive class."""
 
-import json
 from dataclasses import replace
 
 from fairpost.metrics.amounts import DECISIONS, Amount
 from fairpost.metrics.language import ByGroup, Expression, Metric, Node, Operation, Subset
+from fairpost.metrics.syntax import value_text
 from fairpost.tables.classes import Classes
 
 
@@ -27,7 +27,7 @@ def _adapted(node: Node, classes: Classes | None) -> Node:
                 replace(
                     node,
                     inner=replace(metric, of_class=name, adapts=False),
-                    text=f"{metric.name}({json.dumps(name, ensure_ascii=False)})",
+                    text=f"{metric.name}({value_text(name)})",
                 )
                 for name in names
             )

@@ -6,6 +6,7 @@ import math
 import warnings
 from fractions import Fraction
 from typing import NoReturn
+from unicodedata import is_normalized
 
 from fairpost.errors import FairpostError, quote
 from fairpost.frozen import frozen
@@ -23,8 +24,8 @@ def value_text(value: str) -> str:
 
 def column_text(name: str) -> str:
     """What `Syntax.column` reads back as this name. Python would rewrite some letters of others."""
-    is_plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
-    return name if is_plain else f"col({value_text(name)})"
+    is_plain = name.isidentifier() and not keyword.iskeyword(name)
+    return name if is_plain and is_normalized("NFKC", name) else f"col({value_text(name)})"
 
 
 @frozen

@@ -1,6 +1,5 @@
 """The standard tables: the main figures overall and by group, and the gaps between groups."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import field, replace
@@ -20,6 +19,7 @@ from fairpost.metrics.language import ByGroup, Expression, Metric, parse_express
 from fairpost.metrics.plan import UNLABELLED, metrics_in
 from fairpost.metrics.scopes import scopes_read
 from fairpost.metrics.shorthands import for_task
+from fairpost.metrics.syntax import value_text
 from fairpost.metrics.verdicts import Figure, figure, figures
 from fairpost.names import MANY_COLUMNS, canonical, column_words, shown
 from fairpost.reports import words
@@ -96,7 +96,7 @@ class Audit:
             rates.insert(0, parse_expression("favorable_rate"))
         if (classes.actions or not rates) and len(decisions) <= CLASSES_BY_GROUP:
             rates += [
-                Expression(f'selection_rate("{c}")', Metric("selection_rate", c))
+                Expression(f"selection_rate({value_text(c)})", Metric("selection_rate", c))
                 for c in decisions
                 if c not in (positive, classes.favorable)
             ]
@@ -184,7 +184,7 @@ class Audit:
         with_labels = len(classes) == 2 and self.tallied.labelled.any()
         rows: list[list[Cell]] = []
         for action in classes.actions:
-            name = json.dumps(action, ensure_ascii=False)
+            name = value_text(action)
             texts = [f"selection_rate({name})", f"base_rate[decision == {name}]"]
             shown = map(parse_expression, texts if with_labels else texts[:1])
             rows.append([action, *(self._figure(e, DECISION, self.intervals) for e in shown)])

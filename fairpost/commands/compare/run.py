@@ -1,9 +1,7 @@
 """`compare`: candidate models against the incumbent, at the same share of favorable decisions."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
-from keyword import iskeyword
 from typing import Any
 
 from fairpost.commands.compare.gather import Search
@@ -18,6 +16,7 @@ from fairpost.metrics.language import Expression, parse_expression, parse_requir
 from fairpost.metrics.merit import Aim, aim_of
 from fairpost.metrics.minimum import GroupMinimum
 from fairpost.metrics.plan import group_columns_in
+from fairpost.metrics.syntax import column_text
 from fairpost.names import canonical
 from fairpost.pipeline.delivery import start
 from fairpost.pipeline.inputs import find_roles, group_columns
@@ -110,7 +109,7 @@ def _aims(
     texts = list(options.metric)
     if not texts:
         texts = ["auc", "accuracy"] if roles.label else []
-        texts += [f"impact_ratio({_as_typed(column)})" for column in groups]
+        texts += [f"impact_ratio({column_text(column)})" for column in groups]
     aims = {}
     for expression in map(parse_expression, dict.fromkeys([*texts, *stated])):
         aim = aim_of(expression.node, classes)
@@ -118,8 +117,3 @@ def _aims(
             aim = replace(aim or Aim(), sign=sign)
         aims[expression] = aim
     return aims
-
-
-def _as_typed(column: str) -> str:
-    is_plain = column.isascii() and column.isidentifier() and not iskeyword(column)
-    return column if is_plain else json.dumps(column, ensure_ascii=False)

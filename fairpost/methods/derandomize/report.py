@@ -8,6 +8,7 @@ from fairpost.methods.derandomize.fit import DerandomizeFit
 from fairpost.methods.derandomize.solver.lots import BOUNDED_CLASSES
 from fairpost.metrics.binding import bind, grouping
 from fairpost.metrics.language import Expression, Metric, parse_expression
+from fairpost.metrics.syntax import value_text
 from fairpost.metrics.verdicts import figure
 from fairpost.names import column_words
 from fairpost.pipeline.direction import against_labels
@@ -105,7 +106,7 @@ def _rates(fit: DerandomizeFit) -> list[tuple[Expression, int | None]]:
         return [(Expression(n, Metric(n)), None if n == "precision" else 0) for n in names]
     selected = [
         (
-            Expression(f'selection_rate("{name}")', Metric("selection_rate", name)),
+            Expression(f"selection_rate({value_text(name)})", Metric("selection_rate", name)),
             outcome if len(classes) <= BOUNDED_CLASSES else None,
         )
         for outcome, name in enumerate(classes, 1)

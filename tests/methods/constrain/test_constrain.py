@@ -274,6 +274,15 @@ def test_no_harm_knows_which_way_a_compound_figure_harms(sample):
         fp.constrain(rows, no_harm="tp + fp", **asked)
 
 
+def test_no_harm_takes_a_column_whose_name_python_would_rewrite(sample):
+    rows = pd.read_parquet(sample / "adult_fit.parquet")[:1000]
+    plain, odd = (
+        fp.constrain(rows.rename(columns={"sex": name}), using=name, no_harm="recall").rows.decision
+        for name in ("sex", "nº")
+    )
+    assert plain.equals(odd)
+
+
 def test_a_strict_limit_costs_one_row():
     rows = pd.DataFrame({"score": np.arange(10) / 10 + 0.05, "label": np.arange(10) // 5})
     assert constrain(rows, require="selection_rate < 0.5").rows.decision.sum() == 4

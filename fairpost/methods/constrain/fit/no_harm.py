@@ -1,7 +1,5 @@
 """The requirements that --no-harm stands for."""
 
-import json
-import keyword
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -22,6 +20,7 @@ from fairpost.metrics.language import (
     Subset,
     parse_requirements,
 )
+from fairpost.metrics.syntax import column_text, value_text
 from fairpost.tables.classes import Classes
 
 
@@ -79,12 +78,7 @@ def _floors(metric: Expression, counted: ScoreTally, groups: Sequence[str]) -> I
             )
         began = formula.values(plain)
         for group in np.flatnonzero(found.compared & ~np.isnan(began)).tolist():
-            tests = map(_condition, found.columns, found.values[group])
+            pairs = zip(found.columns, found.values[group], strict=True)
+            tests = (f"{column_text(column)} == {value_text(value)}" for column, value in pairs)
             limit = (math.floor if up else math.ceil)(round(began[group] * 1e9, 4)) / 1e9
             yield f"{name}[{' and '.join(tests)}] {'>=' if up else '<='} {limit!r}"
-
-
-def _condition(column: str, value: str) -> str:
-    column_text, value_text = (json.dumps(text, ensure_ascii=False) for text in (column, value))
-    plain = column.isidentifier() and not keyword.iskeyword(column)
-    return f"{column if plain else f'col({column_text})'} == {value_text}"

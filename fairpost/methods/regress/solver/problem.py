@@ -16,6 +16,7 @@ from fairpost.metrics.binding import Formula, bind, grouping
 from fairpost.metrics.explain import reason
 from fairpost.metrics.labelled_tally import BEFORE, DECISION, LabelledTally
 from fairpost.metrics.language import ByGroup, Expression, Metric, Requirement, parse_expression
+from fairpost.metrics.syntax import column_text
 from fairpost.metrics.terms import Term
 from fairpost.names import column_sets
 from fairpost.tables.arrays import Floats, Ints
@@ -27,7 +28,7 @@ MEAN_PREDICTION = DECISIONS.axis(BEFORE)  # the sum behind `average(decision)`
 
 def mse_across(operator: str, groups: Sequence[str]) -> Expression:
     """`gap(mse, by=…)` or the like, over the intersection of the columns."""
-    names = [name if name.isidentifier() else f"col({quote(name, 1000)})" for name in groups]
+    names = list(map(column_text, groups))
     by = f"[{', '.join(names)}]" if names[1:] else names[0]
     node = ByGroup(operator, Metric("mse"), tuple(groups), "mse")
     return Expression(f"{operator}(mse, by={by})", node)
