@@ -1,5 +1,6 @@
 """The entry point: the commands, and the one place where errors become exit statuses."""
 
+import ctypes
 import gc
 import os
 import signal
@@ -14,6 +15,7 @@ from fairpost.errors import FairpostError, Status, printable
 from fairpost.signals import interrupting
 from fairpost.version import __version__
 
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 PURPOSES = {
     "Audit decisions": ("report", "check", "compare"),
     "Fit a policy": ("constrain", "calibrate", "postshift", "prepend", "regress", "derandomize"),
@@ -67,9 +69,18 @@ class _NoPandas:
             raise ModuleNotFoundError("the command line does not use pandas", name=name)
 
 
+def _share_one_heap() -> None:
+    """Arrow and each thread would else keep what they have freed, which adds half to the peak."""
+    if "CS_GNU_LIBC_VERSION" in getattr(os, "confstr_names", ()):
+        with suppress(AttributeError):  # musl has the name, but neither the function nor the need
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+            os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+
+
 def main() -> NoReturn:
     # One BLAS thread: the passes have their own, and sums must not depend on the core count.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    _share_one_heap()
     sys.meta_path.insert(0, _NoPandas())
     gc.set_threshold(20_000)
     with interrupting():
