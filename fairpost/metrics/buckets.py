@@ -21,6 +21,7 @@ from fairpost.tables.arrays import Floats, Hashes, Ints
 MASS = ""  # the name of the sum of the weights
 _MOST, _FEWEST, _CELLS = 1 << 10, 1 << 4, 1 << 19
 _WATCHED = 1 << 15
+_SURPRISE = 18  # an entry looks uneven by chance with a probability under e to the minus this
 
 
 def bucket_count(entries: int) -> int:
@@ -64,14 +65,16 @@ class Buckets:
         )
 
     @classmethod
-    def concatenate(cls, parts: Sequence[Buckets]) -> Buckets:
-        count = min(part.count for part in parts)
-        sums = [part.at_most(count).sums for part in parts]
+    def merged(cls, parts: Sequence[Buckets], entry: Ints, entries: int) -> Buckets:
+        """Sums the entries of one part after another into new ones, which `entry` names."""
+        count = min(bucket_count(entries), *(part.count for part in parts))
+        sums = {name: np.zeros((entries, count)) for name in parts[0].sums}
+        ends = np.cumsum([len(part.mass) for part in parts])
+        for part, own in zip(parts, np.split(entry, ends[:-1]), strict=True):
+            for name, values in part.at_most(count).sums.items():
+                _add_rows(sums[name], own, values)
         hashes = np.concatenate([part.watched.hashes for part in parts])
-        return cls(
-            {name: np.concatenate([each[name] for each in sums]) for name in sums[0]},
-            Watched.of(hashes, sum(part.watched.rows for part in parts)),
-        )
+        return cls(sums, Watched.of(hashes, sum(part.watched.rows for part in parts)))
 
     @property
     def mass(self) -> Floats:
@@ -90,10 +93,7 @@ class Buckets:
 
     def regrouped(self, entry: Ints, entries: int) -> Buckets:
         """Sums the entries into new ones, which `entry` names."""
-        fewer = self.at_most(bucket_count(entries))
-        slots = ((entry * fewer.count)[:, None] + np.arange(fewer.count)).ravel()
-        sums = {n: _sum(slots, x.ravel(), entries, fewer.count) for n, x in fewer.sums.items()}
-        return replace(self, sums=sums)
+        return Buckets.merged([self], entry, entries)
 
     def has_repeats(self, squares: Floats) -> bool:
         """Whether anyone has several rows, given each entry's sum of squared weights.
@@ -106,7 +106,9 @@ class Buckets:
         if self.watched.rows <= _WATCHED:
             return False
         row = squares / np.maximum(self.mass.sum(axis=1), 1e-300)
-        chance = 6 * (2 / self.count) ** 0.5 * squares + 12 * row * row
+        # Laurent and Massart's bound on a chi-square, whose tail is long where buckets are few.
+        excess = _SURPRISE / (self.count - 1)
+        chance = 2 * (excess**0.5 + excess) * squares + 12 * row * row
         return bool((variance(self.mass) > squares + chance).any())
 
 
@@ -128,8 +130,21 @@ def variance(by_bucket: Floats) -> Floats:
 
 
 def _sum(slots: Ints, values: Floats | None, entries: int, count: int) -> Floats:
-    sums = np.bincount(slots, values, entries * count)
-    return sums.astype(float, copy=False).reshape(entries, count)
+    sums = np.zeros((entries, count))
+    np.add.at(sums.reshape(-1), slots, 1.0 if values is None else values)
+    return sums
+
+
+def _add_rows(total: Floats, rows: Ints, values: Floats) -> None:
+    """As `np.add.at(total, rows, values)`, which is slow on a matrix."""
+    if np.array_equal(rows, np.arange(len(total))):
+        total += values
+        return
+    width = total.shape[1]
+    step = _CELLS // 8 // width
+    for start in range(0, len(rows), step):
+        slots = (rows[start : start + step] * width)[:, None] + np.arange(width)
+        np.add.at(total.reshape(-1), slots.ravel(), values[start : start + step].ravel())
 
 
 def sum_by_part(scope: Scope, amount: Floats, values: Floats) -> Floats:

@@ -77,7 +77,7 @@ class Tally:
         peaks = {name: np.concatenate([p.peaks[name] for p in parts]) for name in first.peaks}
         rows = np.concatenate([part.rows for part in parts])
         kept = [part.buckets for part in parts if part.buckets]
-        buckets = Buckets.concatenate(kept).regrouped if kept else None
+        buckets = partial(Buckets.merged, kept) if kept else None
         merged = _summed(axes, len(rows), rows, sums, peaks, sum(p.skipped for p in parts), buckets)
         grams = {axis: np.sum([part.grams[axis] for part in parts], 0) for axis in first.grams}
         skipped_by = sum((part.skipped_by for part in parts), Counter[tuple[str, str]]())
@@ -254,13 +254,19 @@ def _summed(
         np.maximum.at(highest, combined, values)
         return highest[entries]
 
+    def by_bucket() -> Buckets | None:
+        if buckets is None:
+            return None
+        entry = combined if len(entries) == size else (np.cumsum(counts > 0) - 1).take(combined)
+        return buckets(entry, len(entries))
+
     return Tally(
         _entry_axes(axes, combined, size, entries),
         counts[entries].astype(np.int64 if rows is None else rows.dtype),
         {name: total(values) for name, values in sums.items()},
         {name: peak(values) for name, values in peaks.items()},
         skipped,
-        buckets=buckets((np.cumsum(counts > 0) - 1)[combined], len(entries)) if buckets else None,
+        buckets=by_bucket(),
     )
 
 
@@ -268,9 +274,12 @@ def _entry_axes(
     axes: Mapping[str, Categories], combined: Ints, size: int, entries: Ints
 ) -> dict[str, Categories]:
     shape = [max(len(categories.levels), 1) for categories in axes.values()]
-    if 0 < len(shape) <= 32 and np.prod(shape, dtype=object) == size:
-        codes = (axis.astype(np.int32) for axis in np.unravel_index(entries, shape))
-        return {name: Categories(c, axes[name].levels) for name, c in zip(axes, codes, strict=True)}
+    if np.prod(shape, dtype=object) == size:
+        left, codes = entries.astype(np.int32), {}
+        for name, width in zip(reversed(list(axes)), reversed(shape), strict=True):
+            left, codes[name] = np.divmod(left, width)
+        return {name: Categories(codes[name], axes[name].levels) for name in axes}
     example = np.empty(size, np.intp)
     example[combined] = np.arange(len(combined))
-    return {name: categories[example[entries]] for name, categories in axes.items()}
+    example = example if len(entries) == size else example[entries]
+    return {name: categories[example] for name, categories in axes.items()}

@@ -129,17 +129,34 @@ def combine(axes: Sequence[Categories], rows: int) -> tuple[Ints, int]:
             combined *= width
         combined += axis.codes
         size *= width
-    return (combined, size) if size <= min(_DENSE, 16 * rows + 64) else renumber(combined, size)
+    return (combined, size) if size <= min(_DENSE, 4 * rows + 64) else renumber(combined, size)
 
 
 def renumber(codes: Ints, size: int) -> tuple[Any, int]:
     """Codes 0, 1, … for the values that occur, in order, and how many there are."""
-    if size > _DENSE:
+    if size > min(_DENSE, 8 * len(codes)):
+        return _renumber_sparse(codes, size)
+    codes, occurs = codes.astype(np.intp, copy=False), np.zeros(size, bool)
+    occurs[codes] = True
+    values, places = np.flatnonzero(occurs), np.empty(size, np.int32)
+    places[values] = np.arange(len(values))
+    return places.take(codes), len(values)
+
+
+def _renumber_sparse(codes: Ints, size: int) -> tuple[Any, int]:
+    """Each row rides in the low bits of its code, as a sort is far faster than an `argsort`."""
+    bits = len(codes).bit_length()
+    if not len(codes) or bits >= 32 or int(size) << bits >= 1 << 63:
         values, inverse = np.unique(codes, return_inverse=True)
         return inverse, len(values)
-    occurs = np.zeros(size, bool)
-    occurs[codes] = True
-    return (np.cumsum(occurs, dtype=np.int32) - 1).take(codes), int(occurs.sum())
+    packed = np.left_shift(codes, bits, dtype=np.int64)
+    packed |= np.arange(len(codes), dtype=np.int32)
+    packed.sort()
+    ranks, places = np.zeros(len(codes), np.int32), np.empty(len(codes), np.int32)
+    np.cumsum(packed[1:] ^ packed[:-1] >= 1 << bits, out=ranks[1:])
+    packed &= (1 << bits) - 1
+    places[packed] = ranks
+    return places, int(ranks[-1]) + 1
 
 
 def group_by(axes: Sequence[Categories], rows: int) -> tuple[Ints, Ints]:

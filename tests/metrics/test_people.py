@@ -147,3 +147,13 @@ def test_prepend_takes_no_rules_from_copies_of_noise():
 
     assert rules().count("g = ") > 3
     assert rules(key="id").count("g = ") == 0
+
+
+def test_many_entries_with_few_buckets_show_no_repeats_by_chance():
+    rows, entries = 1_000_000, 32_000
+    axis = Categories.numbered(np.random.default_rng(0).integers(entries, size=rows), entries)
+    for first in range(0, 3 * rows, rows):
+        people = mix(np.arange(first, first + rows, dtype=np.uint64))
+        tally = Tally.of({"g": axis}, rows, people=people)
+        assert tally.buckets.count == 16
+        assert not tally.buckets.has_repeats(tally.squares)

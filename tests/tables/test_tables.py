@@ -17,7 +17,7 @@ import fairpost as fp
 from fairpost.metrics.tally import Tally
 from fairpost.names import canonical
 from fairpost.tables import numbers
-from fairpost.tables.categories import Categories
+from fairpost.tables.categories import Categories, renumber
 from fairpost.tables.grid import Distinct, Grid
 
 
@@ -178,3 +178,14 @@ def test_a_nan_is_written_as_an_empty_cell(tmp_path):
         pa.table({"score": [0.9], "g": [np.nan]}), method="threshold", output=tmp_path / "o.csv"
     )
     assert (tmp_path / "o.csv").read_text() == "score,g,decision\n0.9,,1\n"
+
+
+@pytest.mark.parametrize("size", [1, 50, 10**5, 2**31 - 1, 2**50, 2**62])
+@pytest.mark.parametrize("rows", [0, 1, 256, 1000])
+def test_renumbering_ranks_the_codes_however_sparse_they_are(size, rows):
+    random = np.random.default_rng(0)
+    values = np.append(random.integers(size, size=40), [0, size - 1, size // 2, size // 3])
+    codes = random.choice(values, rows).astype(np.int32 if size < 2**31 else np.int64)
+    distinct, ranks = np.unique(codes, return_inverse=True)
+    found, count = renumber(codes, size)
+    assert (found.tolist(), count) == (ranks.tolist(), len(distinct))

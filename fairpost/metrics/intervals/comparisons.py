@@ -94,6 +94,8 @@ def _contenders(high: Floats, level: float) -> Ints:
     A pair's limit counts only a share of each member's own margin, which depends on the partner.
     So these are the two highest at each of several shares.
     """
-    middle, limit = np.median(high, axis=-1), upper_limit(high, level)
+    ranked, count = np.sort(high), high.shape[-1]  # several times as fast as `np.median`
+    middle = (ranked[..., (count - 1) // 2] + ranked[..., count // 2]) / 2
+    middle, limit = np.where(np.isnan(ranked[..., -1]), np.nan, middle), upper_limit(high, level)
     reach = np.nan_to_num(middle + _LEANINGS * (limit - middle), nan=np.inf)
     return np.unique(np.argsort(reach, axis=1)[:, -2:])
