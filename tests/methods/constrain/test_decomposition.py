@@ -104,3 +104,20 @@ def test_single_rungs_come_near_the_best_mixture():
     rows, helpers = program.evaluate(Mixture.pure(rungs).share(ladders, problem.strata.size))
     assert not program.broken(rows).size
     assert helpers[-1] < mixed.objective + 0.01
+
+
+def test_a_variant_of_a_problem_gets_its_own_program():
+    problem = equal_odds(0, 0.1)
+    heavier = replace(problem.strata, mass=problem.strata.mass + 1)
+    variants = [
+        problem.padded(np.full(5, 0.01)),
+        problem.loosened(1, 0.01),
+        problem.any_policy(),
+        replace(problem, strata=heavier),
+    ]
+    for variant in variants:
+        problem.program()
+        fresh = Problem(variant.strata, [], variant.objective, variant.requirements)
+        found, expected = variant.program(), fresh.program().tightened(variant.padding)
+        assert np.array_equal(found.offsets, expected.offsets)
+        assert np.array_equal(found.gains.value, expected.gains.value)

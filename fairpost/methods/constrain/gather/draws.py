@@ -91,7 +91,8 @@ class _Lookup:
     def floor(self, cell: Ints, values: Floats) -> Categories:
         """The place in each row's list of the last number that is not above its value."""
         places = np.searchsorted(self.keys, 2.0 * cell + values, side="right") - 1
-        return Categories.numbered(places - self.starts[cell], int(np.diff(self.starts).max()))
+        codes = (places - self.starts[cell]).astype(np.int16)
+        return Categories.numbered(codes, int(np.diff(self.starts).max()))
 
 
 @frozen
@@ -113,6 +114,7 @@ class _NearCutoffs:
         axes, weights = stratum_axes(self.plan, roles, batch), roles.weights(batch)
         lots = fingerprints(batch, roles.key)
         near = np.flatnonzero((low.take(cell) < score) & (score <= high.take(cell)))
+        near = near[np.argsort(cell[near].astype(np.uint16), kind="stable")]  # for faster look-ups
         cell, depth = cell[near], 1 - self.grid.bins(score[near]) / (len(self.grid) + 1)
         axes = {name: axis[near] for name, axis in axes.items()}
         axes[RUNG] = self.rungs.floor(cell, depth)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from dataclasses import field, replace
 
 import numpy as np
@@ -36,6 +37,8 @@ class Problem:
     unevenness: Unevenness = field(default_factory=Unevenness)
     drift: Floats | None = None  # [slots] how a fitted share changes on new rows, if measured
     held_out: bool = False  # the ladders count each row as decided by a fit that never saw it
+    # The last programs of this problem and its variants, most of which differ only in padding.
+    _built: deque[tuple[Problem, Program]] = field(default_factory=lambda: deque(maxlen=3))
 
     @property
     def takes_margins(self) -> bool:
@@ -51,12 +54,23 @@ class Problem:
 
     def program(self, near: Floats | None = None) -> Program:
         """The rows, with a quotient objective made linear around the policy `near`."""
+        if near is not None and not terms.convex(self.objective):
+            return self._build(near).tightened(self.padding)
+        program = next((built for other, built in self._built if self._states_as(other)), None)
+        if program is None:
+            program = self._build(self.strata.even)
+            self._built.append((replace(self, ladders=[], _built=deque()), program))
+        return program.tightened(self.padding)
+
+    def _states_as(self, other: Problem) -> bool:
+        own, others = ((each.anchor, each.objective, each.requirements) for each in (self, other))
+        return self.strata is other.strata and own == others
+
+    def _build(self, near: Floats) -> Program:
         builder = ProgramBuilder(self.strata)
         for owner, requirement in enumerate(self.requirements):
             builder.require(self.conditions(requirement.excess), owner)
-        near = self.strata.even if near is None else near
-        program = builder.minimize(self.conditions(self.objective, self.value(near), near))
-        return program.tightened(self.padding)
+        return builder.minimize(self.conditions(self.objective, self.value(near), near))
 
     def padded(self, margins: Floats) -> Problem:
         """The same problem with these further margins on its first rows."""

@@ -26,6 +26,7 @@ SHARED = (10.0, 5.0, 1.0)
 OWN = (0.35, 0.15, 0.1)
 MEMBERSHIP = (10.0, 1.0, 0.3)
 NEWTON_STEPS, LONGEST_STEP, SETTLED = 40, 3.0, 1e-3
+_CURVES_AT_ONCE = 200
 _LEVELS = (1 - np.cos(np.linspace(0, np.pi, 202)[1:-1])) / 2
 _NORMAL = np.array([NormalDist().inv_cdf(level) for level in _LEVELS])
 
@@ -98,7 +99,8 @@ class SmoothRows:
         positive = _chances(self._label[own], place)[profile]
         parts = np.where((profiles.label[hosts] == 1)[:, None], positive, 1 - positive)
         parts[np.bincount(profile)[profile] == 1] = 1.0
-        parts *= _chances(self._membership[own], place)[profile]
+        if len(own) > 1:
+            parts *= _chances(self._membership[own], place)[profile]
         parts *= np.bincount(cell.rank, self._mass[cell.entries], len(place)) / parts.sum(axis=0)
         slots = np.array(list(dict.fromkeys(hosts.tolist())))
         by_slot = parts.T @ (hosts[:, None] == slots) if len(slots) < len(hosts) else parts.T
@@ -114,15 +116,20 @@ class SmoothRows:
         offset: Floats | float = 0.0,
     ) -> Floats:
         """[curves, knots] penalized logistic regressions, of counts [curves, steps]."""
+        if len(trials) > _CURVES_AT_ONCE:
+            halves = zip(np.array_split(successes, 2), np.array_split(trials, 2), strict=True)
+            return np.vstack([self._curves(*half, prior, offset) for half in halves])
         hats, count = self._hats, len(self._knots)
         penalty = _penalty(self._knots, *prior)
         products = (hats[:, :, None] * hats[:, None, :]).reshape(len(hats), -1)
-        curves = np.zeros((len(trials), count))
+        near = np.flatnonzero(products.any(axis=0))  # only neighbouring knots share steps
+        products, curves = products[:, near], np.zeros((len(trials), count))
+        bend = np.tile(penalty.ravel(), (len(trials), 1))
         for _ in range(NEWTON_STEPS):
             chance = _expit(offset + curves @ hats.T)
             slope = (successes - trials * chance) @ hats - curves @ penalty
-            bend = ((trials * chance * (1 - chance)) @ products).reshape(-1, count, count)
-            change = np.linalg.solve(bend + penalty, slope[:, :, None])[:, :, 0]
+            bend[:, near] = penalty.ravel()[near] + (trials * chance * (1 - chance)) @ products
+            change = np.linalg.solve(bend.reshape(-1, count, count), slope[:, :, None])[:, :, 0]
             longest = np.abs(change).max(axis=1, keepdims=True)
             curves += change / np.maximum(longest / LONGEST_STEP, 1)
             if longest.max() < SETTLED:
@@ -146,8 +153,8 @@ def _penalty(knots: Floats, level: float, slope: float, bend: float) -> Floats:
 
 def _chances(curves: Floats, place: Floats) -> Floats:
     """[curves, places] at places between the knots."""
-    left = place.astype(np.intp)
-    return _expit(curves[:, left] + np.diff(curves)[:, left] * (place - left))
+    knots = np.arange(curves.shape[1])
+    return _expit(np.array([np.interp(place, knots, curve) for curve in curves]))
 
 
 def _expit(logits: Floats) -> Floats:
@@ -155,6 +162,4 @@ def _expit(logits: Floats) -> Floats:
 
 
 def _summed(counts: Floats, group: Ints) -> Floats:
-    sums = np.zeros((group.max() + 1, counts.shape[1]))
-    np.add.at(sums, group, counts)
-    return sums
+    return np.column_stack([np.bincount(group, column) for column in counts.T])
