@@ -9,12 +9,13 @@ heuristic.
 """
 
 from itertools import combinations, groupby
+from typing import NamedTuple
 
 import numpy as np
 
 from fairpost.methods.constrain.solver.blocks import Blocks
 from fairpost.methods.constrain.solver.program import ROUNDING, Program
-from fairpost.methods.constrain.solver.strata import Ladder, Mixture
+from fairpost.methods.constrain.solver.strata import Ladder
 from fairpost.tables.arrays import Floats, Ints, Mask
 
 ROUNDS = (40, 300)  # one more for every two ladders, between these
@@ -23,6 +24,7 @@ HELPER_TURNS = 4  # moving a helper unsettles every ladder that sits on its limi
 MENDING_TURNS = 3
 GROWTH = 1.6
 PAIR_SPAN = 4
+_KEPT_NUMBERS = 2_000_000
 
 
 def strides(density: int) -> Ints:
@@ -32,6 +34,12 @@ def strides(density: int) -> Ints:
 
 
 STRIDES = {1: strides(60), 2: strides(8)}  # by the number of ladders that move together
+
+
+class _Nearby(NamedTuple):
+    rungs: Ints  # [k] beginning with the one that a ladder is on
+    change: Floats  # [the rows that it touches, k]
+    costs: Floats  # [k]
 
 
 class Descent:
@@ -46,6 +54,11 @@ class Descent:
         self._is_objective = program.defines == program.links.shape[1] - 1
         self._limits = np.where(self._is_objective, np.inf, ROUNDING * program.sizes)
         self._touched, self._gains = list[Ints](), list[Floats]()
+        # The last choice whose share was asked for, as the next differs in few of many ladders.
+        self._slots = np.concatenate([ladder.strata for ladder in ladders])
+        self._starts = np.cumsum([0, *(len(ladder.strata) for ladder in ladders)]).tolist()
+        self._last, self._parts = np.full(len(ladders), -1), np.zeros(len(self._slots))
+        self._kept: dict[tuple[int, int], _Nearby] = {}
         self._reach, pairs = list[set[int]](), []
         if blocks:
             return
@@ -115,25 +128,39 @@ class Descent:
                 broken.update(touched[rows[touched] > self._limits[touched]].tolist())
 
     def _share(self, rungs: Ints) -> Floats:
-        return Mixture.pure(rungs).share(self._ladders, self._program.gains.shape[1])
+        starts = self._starts
+        for at in np.flatnonzero(rungs != self._last).tolist():
+            self._parts[starts[at] : starts[at + 1]] = self._ladders[at].shares[rungs[at]]
+        self._last = rungs.copy()
+        share = np.bincount(self._slots, self._parts, self._program.gains.shape[1])
+        return share.astype(np.float64, copy=False)
 
     def _move(self, moving: tuple[int, ...], rungs: Ints, rows: Floats, weights: Floats) -> None:
         """Move ladders that touch the same rows to their best rungs. Updates `rungs` and `rows`."""
         touched = self._touched[moving[0]]
-        distances = STRIDES[len(moving)]
-        options, loss, reached = rows[touched, None], np.zeros(1), []
-        for index in moving:
-            ladder, near = self._ladders[index], rungs[index] + distances
-            near = near[(near >= 0) & (near < len(ladder))]
-            change = self._gains[index] @ (ladder.shares[near] - ladder.shares[near[0]]).T
-            options = (options[:, :, None] + change[:, None, :]).reshape(len(touched), -1)
-            loss = (loss[:, None] + ladder.costs[near]).ravel()
-            reached.append(near)
-        loss += options[self._is_objective[touched]].max(axis=0)
-        best = (loss + weights[touched] @ np.maximum(options, 0)).argmin()
+        first, *others = (self._nearby(at, int(rungs[at]), len(moving)) for at in moving)
+        options, loss = rows[touched, None] + first.change, first.costs
+        for other in others:
+            options = (options[:, :, None] + other.change[:, None, :]).reshape(len(touched), -1)
+            loss = (loss[:, None] + other.costs).ravel()
+        loss = loss + options[self._is_objective[touched]].max(axis=0)
+        best = int((loss + weights[touched] @ np.maximum(options, 0)).argmin())
         rows[touched] = options[:, best]
-        places = np.unravel_index(best, [len(near) for near in reached])
-        rungs[list(moving)] = [near[place] for near, place in zip(reached, places, strict=True)]
+        for at, nearby in zip(moving[::-1], [first, *others][::-1], strict=True):
+            best, place = divmod(best, len(nearby.rungs))
+            rungs[at] = nearby.rungs[place]
+
+    def _nearby(self, index: int, rung: int, together: int) -> _Nearby:
+        """Most moves leave a ladder where it is, so the last answer is kept if there is room."""
+        found = self._kept.get((index, together))
+        if found is None or found.rungs[0] != rung:
+            ladder, near = self._ladders[index], rung + STRIDES[together]
+            near = near[(near >= 0) & (near < len(ladder))]
+            change = self._gains[index] @ (ladder.shares.take(near, 0) - ladder.shares[rung]).T
+            found = _Nearby(near, change, ladder.costs[near])
+            if change.size * len(self._ladders) <= _KEPT_NUMBERS:
+                self._kept[index, together] = found
+        return found
 
 
 def _move_blocks(blocks: Blocks, moving: Ints, rungs: Ints, rows: Floats, weights: Floats) -> None:

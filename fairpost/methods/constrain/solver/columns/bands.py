@@ -13,6 +13,8 @@ import numpy as np
 from fairpost.methods.constrain.solver.columns.pool import CellRows, Rule, between
 from fairpost.tables.arrays import Floats, Ints
 
+_FEW_STRATA = 12
+
 
 class BandShape:
     noise = 0.0
@@ -36,14 +38,26 @@ class BandShape:
         return np.where(np.arange(self._decisions - 1) < decision, -np.inf, np.inf)
 
     def decide(self, rule: Rule) -> Ints:
-        return np.sum([self.score > cut for cut in rule], axis=0, dtype=np.intp)
+        ends = np.searchsorted(self.levels, np.sort(rule), side="right")
+        widths = np.diff(ends, prepend=0, append=len(self.levels))
+        return np.arange(self._decisions).repeat(widths).take(self.rank)
 
     def pricer(self, rows: CellRows) -> Callable[[Floats], list[tuple[Rule, Ints]]]:
+        def below(gain: Floats) -> Floats:
+            """[levels + 1] what the rows under each rank earn, at a gain [k] for each stratum."""
+            size = len(self.levels) + 1
+            return np.bincount(self.rank + 1, gain[rows.column] * rows.part, size).cumsum()
+
+        # That is linear in the gain, so few strata need only be summed once.
+        table = None
+        if len(rows.strata) <= _FEW_STRATA:
+            table = np.array([below(one) for one in np.eye(len(rows.strata))])
+
         def price(worth: Floats) -> list[tuple[Rule, Ints]]:
             earned = [np.zeros(len(self.levels) + 1)]
             for gain in -np.diff(worth, axis=1).T:
-                by_rank = np.bincount(self.rank + 1, gain[rows.column] * rows.part, len(earned[0]))
-                earned.append(by_rank.cumsum() + np.maximum.accumulate(earned[-1]))
+                own = below(gain) if table is None else gain @ table
+                earned.append(own + np.maximum.accumulate(earned[-1]))
             ranks = [len(self.levels)]
             for best in earned[:0:-1]:
                 ranks.append(int(best[: ranks[-1] + 1].argmax()))

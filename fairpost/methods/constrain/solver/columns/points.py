@@ -15,6 +15,7 @@ Narasimhan, "Learning with Complex Loss Functions and Constraints" (2018), mixes
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver.columns.pool import CellRows, Rule, between
@@ -42,7 +43,7 @@ class PointShape:
         `plain` [classes] is the decision that has each class's name.
         """
         self.inputs = np.vstack([scores.T, np.ones(len(scores))])  # [classes + 1, n]
-        self._single = np.ascontiguousarray(scores, np.float32)  # enough to rank candidates
+        self._single = np.ascontiguousarray(scores.T, np.float32)  # enough to rank candidates
         self._decisions, self._label, self._plain = decisions, label, plain
 
     def always(self, decision: int) -> Rule:
@@ -81,7 +82,7 @@ class PointShape:
             for each in (smooth, (smooth + worth) / 2, worth):
                 for estimate in (trusting, regressed):
                     rule = _tidy(np.vstack([estimate @ each, np.zeros(self._decisions)]))
-                    yield rule, (self._single @ rule[:-1].astype(np.float32)).argmax(axis=1)
+                    yield rule, _winners(rule[:-1].T.astype(np.float32) @ self._single)
 
         return price
 
@@ -108,6 +109,14 @@ def _best(points: Floats) -> tuple[Ints, Floats]:
     """Each row's decision and its points, from [n, decisions]."""
     best = points.argmax(axis=1)
     return best, points.take(np.arange(0, points.size, points.shape[1]) + best)
+
+
+def _winners(points: NDArray[np.float32]) -> Ints:
+    """`argmax(axis=0)` of [decisions, n], in a third of the time that it takes on either axis."""
+    count = len(points)
+    precedence = np.arange(count, 0, -1, dtype=np.min_scalar_type(count))[:, None]
+    leading = (points == points.max(axis=0)).view(np.uint8)
+    return count - np.asarray((leading * precedence).max(axis=0), np.intp)
 
 
 def _tidy(rule: Rule) -> Rule:

@@ -96,8 +96,11 @@ class Pool(Ladder):
         self.rows, self.shape, self.pinned = rows, shape, pinned is not None
         self.rules: list[Rule] = []
         self._price = shape.pricer(rows)
-        for rule in map(shape.always, range(rows.decisions)) if pinned is None else [pinned]:
-            self.add(rule)
+        if pinned is not None:
+            self.add(pinned)
+            return
+        for decision in range(rows.decisions):
+            self.add(shape.always(decision), rows.share(np.full(len(rows.units), decision)))
 
     def add(self, rule: Rule, share: Floats | None = None) -> int:
         """The rule's rung."""

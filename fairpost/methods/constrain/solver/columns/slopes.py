@@ -28,7 +28,7 @@ def follow_slopes(
 ) -> tuple[list[Rule], bool]:
     """The rules as moved, and whether they meet every row. `prices` are a nearby mixture's."""
     shapes = [pool.shape for pool in pools if isinstance(pool.shape, PointShape)]
-    blocks = [touched_by(program, pool.strata) for pool in pools]
+    touched, gains = zip(*(touched_by(program, pool.strata) for pool in pools), strict=True)
     size, soft = program.gains.shape[1], program.defines == NONE
     spans = abs(program.gains) @ np.ones(size)
     total = sum(pool.rows.mass.sum() for pool in pools)
@@ -60,10 +60,11 @@ def follow_slopes(
         weights[broken] *= GROWTH
         if radius < FIRST_RADIUS / 4:  # the slopes are then too rough to land on a limit
             inside[broken] += half_row[broken]
-        slopes = [_slopes(*cell, radius) for cell in zip(pools, shapes, standings, strict=True)]
+        cells = zip(pools, shapes, standings, gains, strict=True)
+        slopes = [_slopes(*cell, radius) for cell in cells]
         columns = [
-            (touched, gains @ effect, price * flux)
-            for (touched, gains), (effect, flux, _) in zip(blocks, slopes, strict=True)
+            (own, effect, price * flux)
+            for own, (effect, flux, _) in zip(touched, slopes, strict=True)
         ]
         steps = _step(program, program.offsets + program.gains @ share + inside, columns, weights)
         moved = [
@@ -80,32 +81,35 @@ def follow_slopes(
 
 
 def _slopes(
-    pool: Pool, shape: PointShape, standing: Standing, radius: float
+    pool: Pool, shape: PointShape, standing: Standing, gains: Floats, radius: float
 ) -> tuple[Floats, Floats, float]:
-    """For a full step in each number: its effect [slots, numbers] and the mass that it changes.
+    """For a full step in each number: its effect [rows, numbers] and the mass that it changes.
 
-    The last result is the length of that step.
+    `gains` is [rows, slots]. The last result is the length of that step.
     """
     cell, inputs = pool.rows, len(shape.inputs)
     decisions, counted = cell.decisions, cell.mass > 0
     leads = np.sort(standing.lead[counted & (standing.lead > 0)])
+    effect, flux = np.zeros((len(gains), inputs, decisions)), np.zeros((inputs, decisions))
     if pool.pinned or not len(leads):
-        return np.zeros((len(pool.strata), inputs * decisions)), np.zeros(inputs * decisions), 0.0
+        return effect.reshape(len(gains), -1), flux.ravel(), 0.0
     reach = radius * float(leads[len(leads) // 2])
     width = max(reach, leads[min(max(int(NEAR_SHARE * len(leads)), NEAR_ROWS), len(leads) - 1)])
     near = np.flatnonzero(counted & (standing.lead <= width))
     best, second, column = standing.best[near], standing.second[near], cell.column[near]
     pull = shape.inputs[:, near] * (reach / (2 * width))  # [inputs, near]
-    pair = ((column * decisions + best) * decisions + second) * inputs + np.arange(inputs)[:, None]
-    size = len(cell.strata) * decisions**2 * inputs
-    by_pair = np.bincount(pair.ravel(), (pull * cell.part[near]).ravel(), size)
-    flow = by_pair.reshape(-1, decisions, decisions, inputs).astype(np.float64)
-    flow = flow + flow.transpose(0, 2, 1, 3)
-    # Raising a decision's points takes rows from each of its rivals.
-    gained, effect, own = flow.sum(axis=1), -flow, np.arange(decisions)
-    effect[:, own, own] = gained
-    flux = np.tensordot(cell.whole, gained, 1).T.ravel()
-    return effect[:, 1:].transpose(0, 1, 3, 2).reshape(len(pool.strata), -1), flux, reach
+    pull *= cell.part[near]
+    by_stratum = gains.T.reshape(len(cell.strata), decisions - 1, len(gains))
+    worth = np.pad(by_stratum, [(0, 0), (1, 0), (0, 0)])  # [k, decisions, rows]
+    for decision in range(decisions):
+        # Raising a decision's points takes rows from each of its rivals.
+        own = np.flatnonzero((best == decision) | (second == decision))
+        stratum, rival = column[own], best[own] + second[own] - decision
+        effect[:, :, decision] = (
+            pull[:, own] @ (worth[stratum, decision] - worth[stratum, rival])
+        ).T
+        flux[:, decision] = pull[:, own] @ cell.whole[stratum]
+    return effect.reshape(len(gains), -1), flux.ravel(), reach
 
 
 def _step(
