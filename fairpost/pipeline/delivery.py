@@ -1,5 +1,7 @@
 """The start and the end of a run: its outputs are opened first, and appear together at its end."""
 
+from __future__ import annotations
+
 import hashlib
 import logging
 import os
@@ -7,7 +9,7 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from typing import IO, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 
@@ -17,20 +19,19 @@ from fairpost.options.kinds import FileName
 from fairpost.options.shared import FitOptions, RowOptions, RunOptions
 from fairpost.pipeline.inputs import open_source
 from fairpost.pipeline.paths import check_paths
-from fairpost.pipeline.run import CommandOptions, Destination, Run
-from fairpost.policies import storage
-from fairpost.policies.policy import PolicyDefinition
+from fairpost.pipeline.run import CommandOptions, Run
 from fairpost.reports.formats import format_of, render
 from fairpost.reports.model import Provenance
 from fairpost.reports.report import Report
 from fairpost.tables.read.frames import like
 from fairpost.tables.read.parts import TablePart
 from fairpost.tables.source import Source
-from fairpost.tables.write.choice import choose_format
-from fairpost.tables.write.folder import FolderOutput
-from fairpost.tables.write.output import FileOutput, MemoryOutput
-from fairpost.tables.write.staging import Staging, is_folder, is_stream, open_stream
+from fairpost.tables.write.output import MemoryOutput
+from fairpost.tables.write.staging import Staging
 from fairpost.version import __version__
+
+if TYPE_CHECKING:
+    from fairpost.policies.policy import PolicyDefinition
 
 Started = TypeVar("Started", bound=RunOptions)
 
@@ -95,6 +96,8 @@ class OpenRun(Run[CommandOptions]):
                 table, layout = self.last_output.table(), self.last_output.layout
                 finished.rows = like(self.data, table, len(layout.added), whole=layout.keep is None)
             if policy and self.policy_file:
+                from fairpost.policies import storage
+
                 self.policy_file.write(storage.dumps(policy))
             self.products.commit()
         self.reports.commit()
@@ -123,7 +126,8 @@ def start(
     source = open_source(data, options, policy)
     outputs = [("-o", rows), ("--policy", saved), *(report[:2] for report in reports)]
     check_paths(data, source, options, policy_path, outputs)
-    if isinstance(options, RowOptions) and (rows or isinstance(source.parts[0], TablePart)):
+    has_table = isinstance(source.parts[0], TablePart)
+    if gives_rows := isinstance(options, RowOptions) and (rows or has_table):
         options = _beside_the_score(options, policy)
     leading = [os.fspath(policy_path or "POLICY")] if policy else []
     with ExitStack() as stack:
@@ -137,10 +141,12 @@ def start(
             reports=staged_reports,
             report_files=[(format, staged_reports.file(path)) for _, path, format in reports],
             policy_file=products.file(saved) if saved else None,
-            destination=_destination(
-                rows, source, products, stack, streams and not (reports or saved)
-            ),
         )
+        if gives_rows:
+            from fairpost.pipeline.destination import open_destination
+
+            streams = streams and not (reports or saved)
+            run.destination = open_destination(rows, source, products, stack, streams)
         # A trial, so that an output that cannot be made is refused before the work.
         if isinstance(options, RowOptions) and not run.output([pa.field(options.as_, pa.string())]):
             for name in options.about_rows():
@@ -162,22 +168,6 @@ def _beside_the_score(options: Started, policy: PolicyDefinition | None) -> Star
         'fairpost: the score is the column "decision", so the new one is "decision_2".'
     )
     return options.changed(as_="decision_2")
-
-
-def _destination(
-    path: str | None, source: Source, products: Staging, stack: ExitStack, streams: bool
-) -> Destination | None:
-    if not path:
-        in_memory = isinstance(source.parts[0], TablePart)
-        return (lambda layout, _: MemoryOutput.like(layout, source)) if in_memory else None
-    if is_folder(path):
-        folder = products.folder(path)
-        return lambda layout, _: FolderOutput.under(layout, source, *folder)
-    staged = not (is_stream(path) and (streams or path == os.devnull))
-    file = products.file(path) if staged else stack.enter_context(open_stream(path))
-    return lambda layout, roles: FileOutput(
-        layout, choose_format(path, layout, source, roles), file, staged
-    )
 
 
 def _digest(source: Source) -> str:

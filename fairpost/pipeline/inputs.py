@@ -1,9 +1,11 @@
 """Opening the rows and casting their columns, as the options say."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,7 +24,6 @@ from fairpost.options.shared import (
     LotteryOptions,
     RunOptions,
 )
-from fairpost.policies.policy import PolicyDefinition
 from fairpost.tables.batch import Batch, Reading
 from fairpost.tables.classes import Classes
 from fairpost.tables.find_classes import Naming, find_classes, find_indicator
@@ -32,6 +33,9 @@ from fairpost.tables.read.locate import find_parts
 from fairpost.tables.roles import Roles, ScoredRoles, role_column
 from fairpost.tables.scan import attempt, scan
 from fairpost.tables.source import Running, Source
+
+if TYPE_CHECKING:
+    from fairpost.policies.policy import PolicyDefinition
 
 
 def open_source(data: Any, options: RunOptions, policy: PolicyDefinition | None = None) -> Source:

@@ -21,7 +21,7 @@ Destination = Callable[[Layout, Roles | None], Output]
 class Run(Generic[CommandOptions]):
     options: CommandOptions
     source: Source
-    destination: Destination | None  # None where the decided rows go nowhere
+    destination: Destination | None = None  # None where the decided rows go nowhere
     last_output: Output | None = None
 
     def output(self, added: Sequence[pa.Field], roles: Roles | None = None) -> Output | None:

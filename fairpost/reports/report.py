@@ -1,7 +1,6 @@
 """The report that Python callers get, which can print itself."""
 
 from collections.abc import Mapping
-from html import escape
 from typing import Any
 
 from fairpost.metrics.verdicts import Figure
@@ -28,6 +27,8 @@ class Report(ReportData):
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
+        from html import escape
+
         # In a frame, so that the page's style stays out of the notebook.
         page = escape(render(self, "html"))
         return f'<iframe srcdoc="{page}" style="width:100%;height:40em;border:0"></iframe>'

@@ -5,8 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from fairpost.commands.against.gate import refuse_idle_limits, refuse_one_sided, refuse_same_files
-from fairpost.commands.against.report import earlier_facts
-from fairpost.commands.against.rows import EarlierRows
 from fairpost.commands.check.options import CheckOptions
 from fairpost.commands.check.report import describe
 from fairpost.commands.gate import Origin, judge_gate
@@ -51,7 +49,12 @@ def check(data: Any, options: CheckOptions) -> Report:
         minimum = GroupMinimum.of(options)
         plan = TallyPlan.of(source, judged.roles, own, groups, minimum, judged.column)
         refuse_idle_grouping(options, plan)
-        old = EarlierRows.open(options, source, judged) if earlier else None
+        old = None
+        if earlier:
+            from fairpost.commands.against.report import earlier_facts
+            from fairpost.commands.against.rows import EarlierRows
+
+            old = EarlierRows.open(options, source, judged)
         tallied = judged.count(source, plan, decisions=judged.is_stated)
         if old:
             refuse_same_files(source, old.source)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fairpost.commands.judging import Judged
-from fairpost.commands.report.impact import SCORING_RATE, Impact
 from fairpost.commands.report.options import ReportOptions
 from fairpost.metrics.amounts import Amount
 from fairpost.metrics.binding import grouping
@@ -31,6 +30,8 @@ def describe(
     sections: list[Section] = [audit.overall(measured.shown), *audit.by_class(), *audit.by_group()]
     findings = [_headline(audit)]
     if options.impact:
+        from fairpost.commands.report.impact import SCORING_RATE, Impact
+
         rate = SCORING_RATE if judged.at_median else "selection rate"
         finding, tables = Impact(
             audit, rate, options.reference, options.min_group_share, within, score

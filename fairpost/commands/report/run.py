@@ -4,13 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from fairpost.commands.against.report import with_earlier
-from fairpost.commands.against.rows import EarlierRows
 from fairpost.commands.judging import Judged, JudgedScore
 from fairpost.commands.report import contrasts
-from fairpost.commands.report.finding.find import find_groups
-from fairpost.commands.report.finding.gather import SearchedColumns
-from fairpost.commands.report.finding.report import with_found
 from fairpost.commands.report.median import median_score
 from fairpost.commands.report.options import ReportOptions
 from fairpost.commands.report.report import describe
@@ -41,7 +36,12 @@ def report(data: Any, options: ReportOptions) -> Report:
         source = run.source
         judged = _judged(source, options)
         scores = judged.roles.scores
-        old = EarlierRows.open(options, source, judged, _judged) if has_earlier else None
+        old = searched = found = None
+        if has_earlier:
+            from fairpost.commands.against.report import with_earlier
+            from fairpost.commands.against.rows import EarlierRows
+
+            old = EarlierRows.open(options, source, judged, _judged)
         marks = old.score_bins(judged) if old else {}
         score = contrasts.score_amount(source, scores) if options.impact else None
         # Several score columns also name the classes.
@@ -60,10 +60,16 @@ def report(data: Any, options: ReportOptions) -> Report:
         plan = TallyPlan.of(
             source, judged.roles, counted, [*groups, *strata], minimum, judged.column
         )
-        searched = SearchedColumns.find(source, options.find_groups, judged)
+        if options.find_groups:
+            from fairpost.commands.report.finding.find import find_groups
+            from fairpost.commands.report.finding.gather import SearchedColumns
+            from fairpost.commands.report.finding.report import with_found
+
+            searched = SearchedColumns.find(source, options.find_groups, judged)
         refuse_idle_grouping(options, plan, list(searched.numeric) if searched else ())
         warning = None if judged.column else wrong_way(source, judged.roles)
-        found = searched and find_groups(source, judged, searched, alone, options)
+        if searched:
+            found = find_groups(source, judged, searched, alone, options)
         tallied = judged.count(source, replace(plan, marks={**plan.marks, **marks}))
         if old:
             # A tally of classes has all that the main figures need, and one of numbers may not.

@@ -12,8 +12,6 @@ from pyarrow import fs
 
 from fairpost.errors import FairpostError
 from fairpost.tables.read.arrow import ArrowPart
-from fairpost.tables.read.csv import CsvPart, Rewound, StreamPart
-from fairpost.tables.read.json_lines import JsonLinesPart
 from fairpost.tables.read.parquet import ParquetPart
 from fairpost.tables.read.parts import FilePart
 
@@ -81,11 +79,18 @@ def file_part(name: str, filesystem: Any, path: str, encoding: str) -> FilePart:
     if head.startswith(_ARROW_FILE):
         return ArrowPart(name, filesystem, path, False)
     _refuse_others(name, head)
-    kind = JsonLinesPart if _is_json(head, encoding) else CsvPart
-    return kind(name, filesystem, path, encoding, compression)
+    if _is_json(head, encoding):
+        from fairpost.tables.read.json_lines import JsonLinesPart
+
+        return JsonLinesPart(name, filesystem, path, encoding, compression)
+    from fairpost.tables.read.csv import CsvPart
+
+    return CsvPart(name, filesystem, path, encoding, compression)
 
 
 def stream_part(name: str, stream: Any, encoding: str) -> FilePart:
+    from fairpost.tables.read.csv import Rewound, StreamPart
+
     head = taken = stream.read(_HEAD)
     if compression := _compression(head):
         taken += stream.read(_COMPRESSED_HEAD)

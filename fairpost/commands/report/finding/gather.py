@@ -38,11 +38,7 @@ class SearchedColumns:
     passed_over: Sequence[str]  # those of a glob that have too many values
 
     @classmethod
-    def find(
-        cls, source: Source, patterns: Sequence[str], judged: Judged
-    ) -> "SearchedColumns | None":
-        if not patterns:
-            return None
+    def find(cls, source: Source, patterns: Sequence[str], judged: Judged) -> "SearchedColumns":
         roles = judged.roles
         outcomes = [roles.label or "", judged.column or "", "decision"]
         spared = [*outcomes, roles.weight or "", *roles.key]
