@@ -15,6 +15,7 @@ from fairpost.tables import vectors
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
 from fairpost.tables.numbers import ABSENT
+from fairpost.tables.odds import softmax
 
 MAX_CLASSES = 1_000
 MAX_ACTIONS = 100
@@ -298,9 +299,7 @@ class Scores(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
 
     def _probabilities(self, batch: Batch) -> Floats:
         if self.logits:
-            margins = self.margins(batch)
-            odds = np.exp(margins - margins.max(axis=0))
-            return odds / odds.sum(axis=0)
+            return softmax(self.margins(batch))
         if self.width == 1:
             chance = self.positive_chance(batch)
             return np.stack([1 - chance, chance])

@@ -15,6 +15,7 @@ from fairpost.policies.rare import Rare
 from fairpost.policies.rules import Rules, check_cells, ensure
 from fairpost.tables.classes import Scores
 from fairpost.tables.features import Feature
+from fairpost.tables.odds import sigmoid
 
 Scale = Literal["probability", "logits", "points"]
 # How near to 0 and 1 a probability counts. Those of many classes are in single precision.
@@ -184,10 +185,10 @@ class Calibration(Rules, frozen=True, omit_defaults=True, tag="calibration"):
         x = np.unique(knots[np.linspace(0, len(knots) - 1, 7).round().astype(int)[1:-1]])
         if len(knots) == 2:
             x = np.linspace(knots[0], knots[1], 5)[1:-1]
-        after = 1 / (1 + np.exp(-np.interp(x, knots, heights).clip(-700)))
+        after = sigmoid(np.interp(x, knots, heights))
         x = -x if scores.lower_is_positive else x
         if self.scale == "probability" or self.log_odds[1:]:
-            x = 1 / (1 + np.exp(-x.clip(-700)))
+            x = sigmoid(x)
         pairs = ", ".join(f"{a:.3g} gives {b:.3g}" for a, b in zip(x, after, strict=True))
         return f"a curve that keeps the order turns the score into a probability: {pairs}"
 

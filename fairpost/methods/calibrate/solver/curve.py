@@ -10,9 +10,9 @@ import numpy as np
 from scipy.optimize import minimize
 
 from fairpost.frozen import frozen
-from fairpost.methods.calibrate.solver.rows import sigmoid
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.features import MIN_ROWS
+from fairpost.tables.odds import sigmoid
 
 _BINS, _SEGMENTS, _ROWS_A_SEGMENT = 1_000, 12, 60
 _LEAST_SLOPE = 1e-3

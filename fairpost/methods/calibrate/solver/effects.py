@@ -10,8 +10,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairpost.methods.calibrate.solver.rows import Binned, sigmoid
+from fairpost.methods.calibrate.solver.rows import Binned
 from fairpost.tables.arrays import Floats, Ints, Mask
+from fairpost.tables.odds import sigmoid
 
 _SWEEPS = 6
 _LONGEST_STEP = 1.5

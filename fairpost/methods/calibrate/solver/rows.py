@@ -9,6 +9,7 @@ import numpy as np
 
 from fairpost.frozen import frozen
 from fairpost.tables.arrays import Floats, Ints, Mask
+from fairpost.tables.odds import sigmoid
 
 Tables = dict[tuple[int, ...], Floats]  # by the places of their one or two columns
 
@@ -67,10 +68,6 @@ class Rows:
         mean = float((share * values).sum())
         by_unit = np.bincount(self.unit[self.held], share * (values - mean))
         return mean, float(np.sqrt(np.square(by_unit).sum()))
-
-
-def sigmoid(log_odds: Floats) -> Floats:
-    return 1 / (1 + np.exp(-log_odds.clip(-700, 700)))
 
 
 def probabilities(log_odds: Floats) -> Floats:

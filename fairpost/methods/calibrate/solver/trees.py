@@ -14,6 +14,7 @@ from fairpost.frozen import frozen
 from fairpost.methods.calibrate.solver.rows import Binned, Rows, Tables
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.features import MIN_ROWS
+from fairpost.tables.odds import logit
 
 _MOST_ROUNDS, _STRIDE, _PATIENCE = 400, 5, 30
 _VALUES = 48  # of a category, which trees tell apart
@@ -79,8 +80,7 @@ def boost(
     if not best:
         return None
     tables = [_tables(own, each, best) for own, each in zip(columns, growers, strict=True)]
-    held = held.clip(_SUREST, 1 - _SUREST)
-    return Boosted(best, tables, np.log(held / (1 - held)))
+    return Boosted(best, tables, logit(held, _SUREST))
 
 
 def _silence() -> None:

@@ -14,9 +14,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fairpost.methods.postshift.solver.rows import ScoredRows, regressors, softmax
+from fairpost.methods.postshift.solver.rows import ScoredRows, regressors
 from fairpost.policies.recalibration import LEAST_POWER, Matrix, Recalibration
 from fairpost.tables.arrays import Floats, Ints, Mask
+from fairpost.tables.odds import softmax
 
 Linear = Callable[[Floats], Floats]
 

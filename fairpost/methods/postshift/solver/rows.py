@@ -11,6 +11,7 @@ from fairpost.frozen import frozen
 from fairpost.policies.kinds.plug_in import PlugInMember
 from fairpost.policies.recalibration import Recalibration
 from fairpost.tables.arrays import Floats, Ints
+from fairpost.tables.odds import softmax
 
 
 @frozen
@@ -106,11 +107,6 @@ def regressors(scores: Floats, basis: Floats, smoothing: float) -> tuple[Floats,
     """What a recalibration reads: the logs [classes, rows], and a row for each of its tables'."""
     logs = np.log(scores + smoothing)
     return logs, np.vstack([basis, logs, scores]) if len(scores) > 2 else basis
-
-
-def softmax(margins: Floats) -> Floats:
-    odds = np.exp(margins - margins.max(axis=0))
-    return np.asarray(odds / odds.sum(axis=0))
 
 
 def likeliest(values: Floats) -> Floats:

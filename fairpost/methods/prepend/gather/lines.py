@@ -26,6 +26,7 @@ from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories, group_by
 from fairpost.tables.classes import Scores
 from fairpost.tables.features import MIN_ROWS
+from fairpost.tables.odds import logit
 from fairpost.tables.sample import Sample, Sampler
 from fairpost.tables.scan import scan
 from fairpost.tables.source import Source
@@ -71,8 +72,7 @@ def _candidates(
         measurable = 0 < points.error(Line()) < np.inf and np.isfinite(points.spread)
         lines = _lines(points.as_amounts(), sample, families) if measurable else []
         return [Amount(scale=line.scale, shift=line.shift) for line in lines]
-    score = score.clip(SUREST, 1 - SUREST)
-    log_odds = np.log(score / (1 - score))
+    log_odds = logit(score, SUREST)
     if len(classes) > 2:
         each = (Points(x, 1.0 * (label == code), weight) for code, x in enumerate(log_odds.T))
         shifts = zip(classes.names, (overall_line(x, tilts=False).shift for x in each), strict=True)

@@ -23,6 +23,7 @@ from fairpost.methods.adam import Adam
 from fairpost.methods.regress.solver.perceptron import Perceptron
 from fairpost.policies.kinds.network import WEIGHT_DECIMALS, Unit
 from fairpost.tables.arrays import Floats, Ints
+from fairpost.tables.odds import softmax
 
 Adversary = Literal["cenet", "wasserstein"]
 
@@ -94,8 +95,7 @@ class Game:
         """The derivative [rows, groups] of a head's loss, in which all groups count alike."""
         member = (groups[:, None] == np.arange(len(self.shares))).astype(outputs.dtype)
         if self.adversary == "cenet":
-            odds = np.exp(outputs - outputs.max(axis=1, keepdims=True))
-            slope = (odds / odds.sum(axis=1, keepdims=True) - member) / self.shares[groups, None]
+            slope = (softmax(outputs, axis=1) - member) / self.shares[groups, None]
         else:
             slope = (1 - member) / (self.shares.sum() - self.shares) - member / self.shares
         return np.asarray(slope * (groups >= 0)[:, None] / outputs.size)
