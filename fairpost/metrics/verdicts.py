@@ -23,6 +23,7 @@ from fairpost.metrics.explain import (
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import Requirement
+from fairpost.metrics.levels import percent
 from fairpost.metrics.terms import evaluate
 
 _SIGNS = {**ORDERS, "==": operator.eq}
@@ -114,7 +115,7 @@ def judge(
         low, high = intervals.of(difference)[:, 0]
         ends = [bool(_SIGNS[requirement.sign](end, 0)) for end in (low, high)]
         if ends != [met, met] or not low <= high or (requirement.sign == "==" and low < 0 < high):
-            doubt = f"the {intervals.confidence * 100:g}% interval lies on both sides of the limit"
+            doubt = f"the {percent(intervals.confidence)} interval lies on both sides of the limit"
     if met and not doubt:
         doubt = too_little_to_pass(difference)
     if met and not doubt and max_excluded < 1:

@@ -16,6 +16,7 @@ from fairpost.metrics.explain import Extreme, extremes
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.labelled_tally import BEFORE, DECISION, LabelledTally
 from fairpost.metrics.language import ByGroup, Expression, Metric, parse_expression
+from fairpost.metrics.levels import percent
 from fairpost.metrics.plan import UNLABELLED, metrics_in
 from fairpost.metrics.scopes import scopes_read
 from fairpost.metrics.shorthands import for_task
@@ -152,7 +153,7 @@ class Audit:
             [text, *([before[text]] if self.before else []), found] for text, found in after.items()
         ]
         columns = ["metric", *(["before", "after"] if self.before else ["value"])]
-        title = f"Overall, with {self.intervals.confidence * 100:g}% intervals"
+        title = f"Overall, with {percent(self.intervals.confidence)} intervals"
         notes = [note for e in expressions for note in self._worst_classes(e, after[e.text])]
         return Table("overall", title, columns, rows, list(dict.fromkeys(notes)))
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from fairpost.frozen import frozen
+from fairpost.metrics.levels import percent
 from fairpost.reports.cells import number
 from fairpost.reports.model import Account, Fact
 
@@ -32,7 +33,7 @@ def chances(
         if findings:
             findings[-1] += " Leave out --confidence none for a margin."
         return Account(findings, facts=[Fact("chance_of_holding", round(together, 3))])
-    level = f"{100 * aim:g}%"
+    level = percent(aim)
     if met:
         which = "; ".join(prospect.requirement for prospect in prospects)
         verb = "hold together" if prospects[1:] else "holds"
@@ -76,8 +77,8 @@ def price(
 def _warning(prospect: Prospect) -> str:
     chance = prospect.chance
     verdict = "is unlikely to hold" if chance < 0.5 else "may not hold"
-    percent = math.floor(100 * chance) if chance >= 0.9 else 5 * round(20 * chance)
-    odds = f"about {percent}%" if percent else "under 5%"
+    rounded = math.floor(100 * chance) if chance >= 0.9 else 5 * round(20 * chance)
+    odds = f"about {rounded}%" if rounded else "under 5%"
     return (
         f"{prospect.requirement} {verdict} on new rows: its chance is {odds}. "
         f"The evidence is thinnest for {prospect.weakest}."

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import NormalDist
 
 from fairpost.commands.against.stability import TENTH, Spread
 from fairpost.errors import listing
@@ -11,6 +10,7 @@ from fairpost.metrics.binding import Grouping, bind, grouping
 from fairpost.metrics.earlier import before, change
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import ByGroup, Expression, reads_earlier
+from fairpost.metrics.levels import percent, standard_errors
 from fairpost.metrics.verdicts import Figure, figures
 from fairpost.names import canonical, shown
 from fairpost.reports.audit import Audit
@@ -48,9 +48,8 @@ def with_earlier(
     ]
     overall = [_changes(audit, e)[0] for e in {e.text: e for e in [*expressions, *gaps]}.values()]
     by_group = [_by_group(audit, earlier, column, expressions) for column in audit.groups]
-    level = f"{audit.intervals.confidence * 100:g}%"
     rows: list[list[Cell]] = [[c.expression.text, c.old, c.new, c.difference] for c in overall]
-    title = f"Against {name}, with {level} intervals"
+    title = f"Against {name}, with {percent(audit.intervals.confidence)} intervals"
     tables = [Table("against", title, ["metric", *_SIDES], rows)]
     findings = [_finding(overall, [c for changes, _ in by_group for c in changes], name, audit)]
     if TENTH in earlier.tally.axes:
@@ -104,8 +103,8 @@ def _changes(audit: Audit, expression: Expression, by: Grouping | None = None) -
 
 def _clear(changes: Sequence[_Change], confidence: float) -> list[_Change]:
     """The clearest first. Of many figures, one would often seem to have changed by chance."""
-    tail, quantile = (1 - confidence) / 2, NormalDist().inv_cdf
-    least = quantile(tail / max(len(changes), 1)) / quantile(tail)
+    of_all = 1 - (1 - confidence) / max(len(changes), 1)
+    least = standard_errors(of_all) / standard_errors(confidence)
     return sorted((c for c in changes if c.clarity() > least), key=_Change.clarity, reverse=True)
 
 

@@ -9,6 +9,7 @@ from fairpost.errors import Status, listing, quote
 from fairpost.metrics.binding import bind, grouping
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.language import Expression
+from fairpost.metrics.levels import percent
 from fairpost.metrics.merit import Aim
 from fairpost.metrics.plan import metrics_in
 from fairpost.metrics.verdicts import figures, status_of
@@ -178,7 +179,7 @@ def _differences(weighed: Sequence[Weighed], text: str, level: float) -> Table:
     )
     notes = [note] if text == list(weighed[0].figures)[-1] else []
     columns = ["candidate", "asked_rate", "difference", "best of many", "finding"]
-    title = f"{text}: candidate less incumbent, with paired {100 * level:g}% intervals"
+    title = f"{text}: candidate less incumbent, with paired {percent(level)} intervals"
     return Table(f"differences:{text}", title, columns, rows, notes, labels=2)
 
 

@@ -14,6 +14,7 @@ from fairpost.metrics.amounts import Amount
 from fairpost.metrics.binding import Formula, Grouping, bind, grouping
 from fairpost.metrics.labelled_tally import DECISION
 from fairpost.metrics.language import parse_expression
+from fairpost.metrics.levels import percent
 from fairpost.metrics.minimum import GroupMinimum
 from fairpost.metrics.people import impact_effect
 from fairpost.metrics.verdicts import Figure, figures
@@ -200,7 +201,7 @@ class Impact:
         """Further columns: their names, each group's cells, and what they mean."""
         tallied, intervals = self.audit.tallied, self.audit.intervals
         header = [*_LIMITS]
-        terms = [f"Square brackets hold {intervals.confidence * 100:g}% intervals."]
+        terms = [f"Square brackets hold {percent(intervals.confidence)} intervals."]
         if self.score:
             header.append("score difference")
             terms.append(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from statistics import NormalDist
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from fairpost.frozen import frozen
 from fairpost.methods.calibrate.fit import CalibrateFit, group_words
 from fairpost.methods.calibrate.solver.groups import strongest
 from fairpost.metrics.intervals import Intervals
+from fairpost.metrics.levels import percent, standard_errors
 from fairpost.metrics.verdicts import Figure
 from fairpost.pipeline.policy_report import ProbabilityAudit
 from fairpost.reports.cells import cell_text, number
@@ -42,7 +42,7 @@ class _Held:
     def observed(self, level: float) -> Figure:
         """With Wilson's interval."""
         share, rows = self.mean(self.hit), self.weight.sum() ** 2 / np.square(self.weight).sum()
-        extra = float(_z(level) ** 2 / rows)
+        extra = float(standard_errors(level) ** 2 / rows)
         centre, half = share + extra / 2, (extra * share * (1 - share) + extra**2 / 4) ** 0.5
         return Figure(share, (centre - half) / (1 + extra), (centre + half) / (1 + extra))
 
@@ -52,7 +52,8 @@ def describe(fit: CalibrateFit) -> Account:
     was, now = (rows.held_loss(found.held) for found in (fit.plain, fit.chosen))
     before, after = rows.held_mean(was)[0], rows.held_mean(now)[0]
     mean, error = rows.held_mean(was - now)
-    gain = Figure(mean, mean - _z(fit.level) * error, mean + _z(fit.level) * error)
+    reach = standard_errors(fit.level) * error
+    gain = Figure(mean, mean - reach, mean + reach)
     loss = Table(
         "loss",
         "Mean log loss",
@@ -68,7 +69,7 @@ def describe(fit: CalibrateFit) -> Account:
     fitted, earlier = audit.figures(asked), plain.figures(asked)
     overall = Table(
         "overall",
-        f"Overall on the fitted rows, with {fit.level * 100:g}% intervals",
+        f"Overall on the fitted rows, with {percent(fit.level)} intervals",
         ["metric", "before", "after"],
         [[text, Figure(earlier[text].value), found] for text, found in fitted.items()],
     )
@@ -77,10 +78,6 @@ def describe(fit: CalibrateFit) -> Account:
     findings = [_summary(fit, before, after, gain), *_worst(fit, groups)]
     figures = {e.text: (earlier[e.text], None) for e in fit.shown}
     return Account(findings, sections, _facts(fit, before, after), figures)
-
-
-def _z(level: float) -> float:
-    return NormalDist().inv_cdf((1 + level) / 2)
 
 
 def _summary(fit: CalibrateFit, before: float, after: float, gain: Figure) -> str:

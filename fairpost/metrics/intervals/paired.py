@@ -6,13 +6,13 @@ that all hold at once, the multiple is a quantile of the largest error in each d
 """
 
 from collections.abc import Sequence
-from statistics import NormalDist
 
 import numpy as np
 
 from fairpost.metrics.binding import Formula
 from fairpost.metrics.intervals.draws import BucketDraws, bucket_limit
 from fairpost.metrics.intervals.ends import ends_of
+from fairpost.metrics.levels import standard_errors
 from fairpost.metrics.terms import OPERATORS, REDUCTIONS, Across, Apply, Denoised, Term
 from fairpost.tables.arrays import Floats
 
@@ -43,7 +43,7 @@ def margins(errors: Floats, confidence: float) -> Floats:
     """[2, differences]: half of each one's own interval, and of those that all hold at once."""
     spread = np.sqrt((errors * errors).mean(axis=1))
     moving = np.isfinite(spread) & (spread > 0)
-    alone = together = NormalDist().inv_cdf((1 + confidence) / 2)
+    alone = together = standard_errors(confidence)
     if moving.sum() > 1:
         largest = (np.abs(errors[moving]) / spread[moving, None]).max(axis=0)
         together = max(alone, float(np.quantile(largest, confidence)))

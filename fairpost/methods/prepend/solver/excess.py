@@ -1,7 +1,6 @@
 """Hidden stratification: how far each group is behind its best candidate, before and after."""
 
 from functools import cached_property
-from statistics import NormalDist
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from fairpost.frozen import frozen
 from fairpost.methods.prepend.solver.losses import GroupLosses, divide
 from fairpost.methods.prepend.solver.tolerance import Spread
 from fairpost.methods.prepend.solver.validation import HeldOutLosses
+from fairpost.metrics.levels import standard_errors
 from fairpost.metrics.verdicts import Figure
 from fairpost.tables.arrays import Floats
 
@@ -70,8 +70,7 @@ def mean_figure(values: Floats, weight: Floats, level: float) -> Figure:
 
 def _margin(variance: Floats, usual: Floats, rows: Floats, level: float) -> Floats:
     """A normal interval with one more difference each way, as Agresti and Min do for pairs."""
-    z = NormalDist().inv_cdf((1 + level) / 2)
-    return z * np.sqrt((np.maximum(variance, 0) + 2 * usual**2 / rows) / rows)
+    return standard_errors(level) * np.sqrt((np.maximum(variance, 0) + 2 * usual**2 / rows) / rows)
 
 
 def _figure(value: float, margin: float) -> Figure:
