@@ -7,15 +7,48 @@ brackets a quantile for certain. The second pass keeps the values inside the bra
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from fairpost.frozen import frozen
 from fairpost.tables.arrays import Floats
+from fairpost.tables.batch import Batch
+from fairpost.tables.scan import scan
+from fairpost.tables.source import Source
 
 _BATCH_POINTS, _POINTS = 1 << 11, 1 << 14
-_ROUNDING = 1e-12  # so that 0.7 of 10 rows is 7 of them
+ROUNDING = 5e-11  # of the mass: more than a long sum of weights drifts, and less than any row
+_EXACT = 1 << 16  # up to so many different values, one pass is enough
+
+Reader = Callable[[Batch], tuple[Floats, Floats | None]]  # values [rows], and their weights if any
+
+
+def quantiles(source: Source, read: Reader, shares: Sequence[float]) -> Floats:
+    """For each share, the smallest value with that much of the mass at or below it.
+
+    The result is empty where there is no mass.
+    """
+    sketch = scan(source, partial(_sketch, read))
+    if not sketch.mass:
+        return np.empty(0)
+    if not sketch.error:
+        return np.array([sketch.reaching(share * sketch.mass) for share in shares])
+    brackets = [sketch.bracket(share) for share in shares]
+    inside = scan(source, partial(_inside, read, brackets))
+    return np.array([b.quantile(*found) for b, found in zip(brackets, inside, strict=True)])
+
+
+def _sketch(read: Reader, batch: Batch) -> Sketch:
+    return Sketch.of(*read(batch), _EXACT)
+
+
+def _inside(
+    read: Reader, brackets: Sequence[Bracket], batch: Batch
+) -> tuple[tuple[float, Sketch], ...]:
+    values, weights = read(batch)
+    return tuple(bracket.count(values, weights) for bracket in brackets)
 
 
 @frozen
@@ -56,14 +89,14 @@ class Sketch:
 
     def reaching(self, mass: float) -> float:
         """The smallest value that has this much of the mass at or below it."""
-        place = np.searchsorted(np.cumsum(self.masses), mass - _ROUNDING * self.mass)
+        place = np.searchsorted(np.cumsum(self.masses), mass - ROUNDING * self.mass)
         return float(self.values[min(int(place), len(self) - 1)])
 
     def bracket(self, share: float) -> Bracket:
         upto, wanted, slack = np.cumsum(self.masses), share * self.mass, 1e-9 * self.mass
         low, high = np.searchsorted(upto, [wanted - self.error - slack, wanted + slack])
         ends = np.concatenate([[-np.inf], self.values, [np.inf]])
-        return Bracket(float(ends[low]), float(ends[high + 1]), wanted * (1 - _ROUNDING))
+        return Bracket(float(ends[low]), float(ends[high + 1]), wanted * (1 - ROUNDING))
 
 
 @frozen

@@ -160,6 +160,15 @@ def test_impact_table(fairpost):
     assert flipped[0]["impact ratio"] == pytest.approx(25 / 70)
 
 
+@pytest.mark.parametrize("rows", [10, 70_000, 70_001])
+def test_equal_weights_leave_the_median_exact(fairpost, rows):
+    scores = np.random.default_rng(0).random(rows)
+    frame = pd.DataFrame({"g": np.arange(rows) % 2, "score": scores, "w": 0.1})
+    asked = ("--group=g", "--impact", "--weight=w", "--format=json")
+    report = fairpost("report", write(frame), *asked).json()
+    assert report["judged"]["median"] == pytest.approx(np.median(scores), rel=1e-12)
+
+
 @pytest.mark.parametrize("rows", [9000, 9001])
 def test_scoring_rate_is_the_share_above_the_median(fairpost, rows):
     random = np.random.default_rng(0)

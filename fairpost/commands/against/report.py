@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fairpost.commands.against.stability import TENTH, Spread
+from fairpost.commands.against.stability import TENTH, BinShares
 from fairpost.errors import listing
 from fairpost.frozen import frozen
 from fairpost.metrics.binding import Grouping, bind, grouping
@@ -158,13 +158,13 @@ def _by_group(
 
 def _stability(audit: Audit, earlier: LabelledTally) -> tuple[str, Table]:
     tallied, intervals = audit.tallied, audit.intervals
-    now, then = (Spread.of(each, None, intervals) for each in (tallied, earlier))
+    now, then = (BinShares.of(each, None, intervals) for each in (tallied, earlier))
     overall = now.index(0, then, 0, intervals.confidence)
     rows: list[list[Cell]] = [["all", earlier.rows, tallied.rows, overall]]
     by_group: dict[str, Figure] = {}
     for column in audit.groups:
         new, old = grouping(tallied, [column]), grouping(earlier, [column])
-        now, then = Spread.of(tallied, new, intervals), Spread.of(earlier, old, intervals)
+        now, then = BinShares.of(tallied, new, intervals), BinShares.of(earlier, old, intervals)
         for at, was in _matched(new, old):
             name = f"{column} = {shown(new.values[at][0])}"
             by_group[name] = now.index(at, then, was, intervals.confidence)

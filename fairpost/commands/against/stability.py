@@ -20,26 +20,18 @@ from fairpost.tables.arrays import Floats
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
 from fairpost.tables.classes import Scores
-from fairpost.tables.quantiles import Bracket, Sketch
+from fairpost.tables.quantiles import quantiles
 from fairpost.tables.roles import ScoredRoles
-from fairpost.tables.scan import scan
 from fairpost.tables.source import Source
 
 TENTH = " tenth of the earlier scores"  # the axis
 _BINS = 11
-_EXACT = 1 << 16
 _MOST_GROUPS = 500  # that get an interval
 
 
 def tenths(source: Source, roles: ScoredRoles) -> Floats:
     """The nine cuts. It takes a second pass where there are many different scores."""
-    sketch = scan(source, partial(_sketch, roles))
-    shares = np.arange(1, 10) / 10 if sketch.mass else np.empty(0)
-    if not sketch.error:
-        return np.array([sketch.reaching(share * sketch.mass) for share in shares])
-    brackets = [sketch.bracket(share) for share in shares]
-    inside = scan(source, partial(_inside, roles, brackets))
-    return np.array([b.quantile(*found) for b, found in zip(brackets, inside, strict=True)])
+    return quantiles(source, partial(_scored, roles), [n / 10 for n in range(1, 10)])
 
 
 def tenth_of(scores: Scores, cuts: Floats, batch: Batch) -> Categories:
@@ -63,19 +55,8 @@ def _scored(roles: ScoredRoles, batch: Batch) -> tuple[Floats, Floats | None]:
     return values[known], None if weights is None else weights[known]
 
 
-def _sketch(roles: ScoredRoles, batch: Batch) -> Sketch:
-    return Sketch.of(*_scored(roles, batch), _EXACT)
-
-
-def _inside(
-    roles: ScoredRoles, brackets: list[Bracket], batch: Batch
-) -> tuple[tuple[float, Sketch], ...]:
-    values, weights = _scored(roles, batch)
-    return tuple(bracket.count(values, weights) for bracket in brackets)
-
-
 @frozen
-class Spread:
+class BinShares:
     """How the rows of one period, or each of their groups, fall into the bins."""
 
     shares: Floats  # [parts, bins]
@@ -83,7 +64,9 @@ class Spread:
     errors: Floats | None  # [parts, bins, draws]
 
     @classmethod
-    def of(cls, tallied: LabelledTally, groups: Grouping | None, intervals: Intervals) -> "Spread":
+    def of(
+        cls, tallied: LabelledTally, groups: Grouping | None, intervals: Intervals
+    ) -> "BinShares":
         tally, scope = tallied.tally, groups.scope if groups else everyone(tallied)
         inside = [1.0 * (tally.codes(TENTH) == code) for code in range(_BINS)]
         masses = np.stack([scope.total(tally.mass * each) for each in inside], axis=1)
@@ -99,7 +82,7 @@ class Spread:
         rows = groups.rows if groups else np.array([tallied.rows])
         return cls(shares, 0.5 / rows.clip(1)[:, None], errors)
 
-    def index(self, part: int, old: "Spread", old_part: int, confidence: float) -> Figure:
+    def index(self, part: int, old: "BinShares", old_part: int, confidence: float) -> Figure:
         now, then = self.shares[part], old.shares[old_part]
         if np.isnan(now + then).any():
             return Figure(None, reason="no rows of weight above 0")
