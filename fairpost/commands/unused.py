@@ -11,7 +11,7 @@ from fairpost.options.shared import GroupOptions
 
 
 def reads_score(expressions: Iterable[Expression]) -> bool:
-    return any(CATALOGUE[m.name].family in ("score", "ranking") for m in metrics_in(expressions))
+    return any(CATALOGUE[m.name].reads_score for m in metrics_in(expressions))
 
 
 def reads_decision(expressions: Sequence[Expression]) -> bool:

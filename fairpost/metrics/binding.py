@@ -183,7 +183,7 @@ def bind(
 
 def _scores(expression: language.Expression) -> frozenset[str]:
     metrics = (n for n in language.walk(expression.node) if isinstance(n, language.Metric))
-    scored = (m for m in metrics if CATALOGUE[m.name].family in ("score", "ranking"))
+    scored = (m for m in metrics if CATALOGUE[m.name].reads_score)
     return frozenset(canonical(metric.of_score or "") for metric in scored)
 
 

@@ -27,6 +27,10 @@ class Definition:
     counts: bool = False  # it is the number of decided rows times a share in the span
     better: int = 0  # 1 where a higher value is better, -1 where a lower one is, 0 where neither is
 
+    @property
+    def reads_score(self) -> bool:
+        return self.family in ("score", "ranking")
+
 
 def _count(formula: str, actual: bool, selected: bool) -> Definition:
     return Definition(

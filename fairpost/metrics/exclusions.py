@@ -108,7 +108,7 @@ def _in_pieces(reach: Reach, groups: Grouping, tallied: LabelledTally) -> Reach:
 def _unmatched(expression: language.Expression, tallied: LabelledTally) -> dict[str, Mask]:
     """By cause, the entries that `within=` leaves out."""
     found: dict[str, Mask] = {}
-    if any(isinstance(n, language.ByGroup) and n.within for n in language.walk(expression.node)):
+    if language.has_strata(expression.node):
         for term in terms.walk(bind(expression, tallied, strict=False).term):
             if isinstance(term, terms.Across) and term.strata:
                 cause = f"are in no stratum of {term.strata} that has every compared group"

@@ -95,6 +95,11 @@ def reads_earlier(node: Node) -> bool:
     return any(isinstance(n, Operation) and n.operator == EARLIER for n in walk(node))
 
 
+def has_strata(node: Node) -> bool:
+    """Whether any comparison in it has `within=`."""
+    return any(isinstance(n, ByGroup) and n.within for n in walk(node))
+
+
 def parse_expression(text: str, *, earlier: bool = False) -> Expression:
     """`earlier` says that the run has the rows that `before(…)` reads."""
     syntax = Syntax(text)
@@ -212,7 +217,7 @@ def _metric(syntax: Syntax, name: str, plain: list[ast.expr], named: dict[str, a
         takes = "a class in quotes and " if definition.per_class else ""
         syntax.fail(f"{name} takes only {takes}of=COLUMN.")
     of_class = syntax.value(plain[0]) if plain else None
-    if definition.family in ("score", "ranking"):
+    if definition.reads_score:
         return Metric(name, of_class, of_score=of_column)
     if of_column and not (definition.needs_decision or definition.counts):
         syntax.fail(f"{name} judges no decision and no score, so it takes no of=.")

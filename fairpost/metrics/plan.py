@@ -352,7 +352,7 @@ def _check_fit(expression: Expression, metric: Metric, roles: Roles, source: Sou
         problem = "is for classes, and the label holds amounts. Use mse, mae, bias or r2"
     elif definition.needs_label and roles.label is None:
         problem = f'needs labels, and {source.name} has no column "label". Name it with --label'
-    elif definition.family in ("score", "ranking") and not metric.of_score:
+    elif definition.reads_score and not metric.of_score:
         if roles.scores is None:
             problem = f'needs scores, and {source.name} has no column "score". Pass --score'
         elif len(roles.classes or ()) > max(roles.scores.width, 2):

@@ -95,13 +95,13 @@ class ScoreCounts:
         losses: dict[str, set[str]] = {}
         ranked: set[tuple[str, int]] = set()
         for metric in metrics:
-            family, classes = CATALOGUE[metric.name].family, roles.classes
-            if family not in ("score", "ranking") or classes is None:
+            definition, classes = CATALOGUE[metric.name], roles.classes
+            if not definition.reads_score or classes is None:
                 continue
             name = canonical(metric.of_score or "")
             if name not in scores:
                 scores[name] = _named(source, metric.of_score, roles.scores, classes)
-            if family == "score":
+            if definition.family == "score":
                 losses.setdefault(name, set()).add(metric.name)
             elif (chosen := metric.of_class or classes.positive) is None:
                 ranked |= {(name, code) for code in range(len(classes))}

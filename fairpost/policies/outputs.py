@@ -59,7 +59,7 @@ class DecidedChances(PolicyScores, frozen=True, kw_only=True, eq=False):
 
 def judged_as_chances(candidates: Iterable[Candidate], asked: Sequence[Expression]) -> bool:
     """Whether they all give probabilities, and a figure such as auc reads those as a score."""
-    scoring = [m for m in metrics_in(asked) if CATALOGUE[m.name].family in ("score", "ranking")]
+    scoring = [m for m in metrics_in(asked) if CATALOGUE[m.name].reads_score]
     if not (scoring and all(isinstance(candidate, Probability) for candidate in candidates)):
         return False
     if names_decision(asked) or any(

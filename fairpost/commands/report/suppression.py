@@ -10,7 +10,7 @@ from fairpost.errors import FairpostError, quote
 from fairpost.metrics.binding import everyone, grouping
 from fairpost.metrics.disclosure import Disclosure, atom_keys
 from fairpost.metrics.labelled_tally import DECISION, LABEL, LabelledTally, is_other_axis
-from fairpost.metrics.language import ByGroup, Expression, walk
+from fairpost.metrics.language import Expression, has_strata
 from fairpost.metrics.membership import Scope
 from fairpost.metrics.plan import metrics_in
 from fairpost.metrics.scopes import scopes_read
@@ -27,7 +27,7 @@ def suppressed(
     if smallest < 2 or not len(tally):
         return tallied
     for expression in expressions:
-        if any(isinstance(node, ByGroup) and node.within for node in walk(expression.node)):
+        if has_strata(expression.node):
             raise FairpostError(
                 f"in {quote(expression.text)}: --suppress cannot tell what a figure with within= "
                 "gives away. Drop one of them."

@@ -39,7 +39,7 @@ class Goal:
         )
         for expression in goal.expressions():
             for metric in metrics_in([expression]):
-                if CATALOGUE[metric.name].family in ("score", "ranking"):
+                if CATALOGUE[metric.name].reads_score:
                     raise FairpostError(
                         f"in {quote(expression.text)}: {metric.name} judges the score, which no "
                         "decision changes. Test it with `fairpost check`."

@@ -13,7 +13,7 @@ from fairpost.methods.constrain.solver.terms import Affine, Largest, ShareTerm
 from fairpost.methods.constrain.solver.translate import Translator
 from fairpost.metrics.binding import Formula, bind
 from fairpost.metrics.explain import reason, spoilt_by_some_groups
-from fairpost.metrics.language import ByGroup, Expression, Requirement, walk
+from fairpost.metrics.language import Expression, Requirement, has_strata
 from fairpost.metrics.plan import metrics_in
 from fairpost.tables.arrays import Floats
 
@@ -109,7 +109,7 @@ def _terms(expression: Expression, counted: ScoreTally) -> list[ShareTerm]:
             f"{quote(expression.text)} is undefined whatever the decisions: "
             f"{reason(formula, mass=mass)}. {way_out}, or use another metric."
         )
-    if has_strata(expression):
+    if has_strata(expression.node):
         # Strata are weighted by the rows under a rate, so those must not move with the decisions.
         moved = bind(expression, counted.chances.under(counted.strata.chances(share))).value()
         if not np.isclose(moved, formula.value(mass), rtol=1e-9, atol=1e-12):
@@ -122,10 +122,6 @@ def _terms(expression: Expression, counted: ScoreTally) -> list[ShareTerm]:
         return [translator.parts(term)[0] for term in (formula.term, formula.weighted) if term]
     except NotConvexError:
         raise _unsolvable(expression) from None
-
-
-def has_strata(expression: Expression) -> bool:
-    return any(isinstance(node, ByGroup) and node.within for node in walk(expression.node))
 
 
 def _unsolvable(expression: Expression) -> FairpostError:

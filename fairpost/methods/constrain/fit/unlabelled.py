@@ -8,7 +8,7 @@ import numpy as np
 from fairpost.errors import FairpostError, quote
 from fairpost.methods.blind_spots import reads_labels, selects_by_label
 from fairpost.methods.constrain.fit.goal import Goal
-from fairpost.methods.constrain.fit.posing import excess_of, has_strata
+from fairpost.methods.constrain.fit.posing import excess_of
 from fairpost.methods.constrain.gather.score_tally import ScoreTally, rounded
 from fairpost.methods.constrain.solver import terms
 from fairpost.methods.constrain.solver.family import Family, Optimum
@@ -21,7 +21,7 @@ from fairpost.methods.constrain.solver.worst_case import Bounds, Versions, Worst
 from fairpost.metrics.binding import bind
 from fairpost.metrics.conditions import OneOf
 from fairpost.metrics.labelled_tally import LABEL
-from fairpost.metrics.language import ByGroup, Expression, Requirement, walk
+from fairpost.metrics.language import ByGroup, Expression, Requirement, has_strata, walk
 from fairpost.metrics.plan import amounts_in, tests_in
 from fairpost.names import canonical
 from fairpost.tables.arrays import Floats
@@ -42,7 +42,7 @@ def guard(
                 "pick out rows, except by == in a count or a sum. Use a metric that reads it, such "
                 "as tpr or fpr."
             )
-        estimated = bind(expression, counted.chances.even).weighted or has_strata(expression)
+        estimated = bind(expression, counted.chances.even).weighted or has_strata(expression.node)
         if estimated and reads_labels([expression], counted.plan):
             raise FairpostError(
                 f"in {quote(expression.text)}: some rows have no label and none like them has, "
