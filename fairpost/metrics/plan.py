@@ -178,7 +178,7 @@ class TallyPlan:
         sums: dict[str, Floats] = {}
         peaks = None
         if self.roles.classes:
-            outcomes = self._classes(batch, decisions or {}, self.roles.classes)
+            outcomes = self.class_axes(batch, decisions or {}, self.roles.classes)
             bins, sums, peaks = self.scores.count_losses(batch, outcomes[axes.LABEL].codes)
             outcomes |= bins
         elif self.label_grid:
@@ -275,9 +275,10 @@ class TallyPlan:
             pieces={a: Pieces.of(g, tally) for a, g in self.groupings.items() if a in columns},
         )
 
-    def _classes(
+    def class_axes(
         self, batch: Batch, decisions: Mapping[str, Any], classes: Classes
     ) -> dict[str, Categories]:
+        """The axes of the label, of these decisions and of the other columns of decisions."""
         labels = self.roles.labels(batch)
         others = {
             axes.other_axis(column): classes.decisions.codes(batch, column, synonyms=synonyms)

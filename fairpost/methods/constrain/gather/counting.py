@@ -16,7 +16,7 @@ from fairpost.methods.constrain.options import ConstrainOptions
 from fairpost.methods.constrain.solver.bins import BinnedRows, ScoreBins
 from fairpost.methods.constrain.solver.strata import FOLDS
 from fairpost.metrics.knots import KNOTS, Knots
-from fairpost.metrics.labelled_tally import LABEL, LabelledTally, other_axis
+from fairpost.metrics.labelled_tally import LABEL, LabelledTally
 from fairpost.metrics.plan import TallyPlan
 from fairpost.metrics.tally import Tally
 from fairpost.metrics.terms import SCORE_BIN
@@ -41,16 +41,7 @@ CONFIDENCE_BINS = 64  # for each of many classes
 
 def stratum_axes(plan: TallyPlan, roles: ClassifierRoles, batch: Batch) -> dict[str, Categories]:
     """What tells rows apart for the solver: their groups, label and other decisions."""
-    classes = roles.classes
-    outcomes = {LABEL: roles.labels(batch)} | {
-        other_axis(column): classes.decisions.codes(batch, column, synonyms=synonyms)
-        for column, synonyms in plan.others.items()
-    }
-    numbered = {
-        axis: Categories.numbered(codes, len(classes if axis == LABEL else classes.decisions) + 1)
-        for axis, codes in outcomes.items()
-    }
-    return plan.group_axes(batch) | numbered
+    return plan.group_axes(batch) | plan.class_axes(batch, {}, roles.classes)
 
 
 def tally_scores(

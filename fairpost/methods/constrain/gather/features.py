@@ -11,18 +11,16 @@ import numpy as np
 
 from fairpost.frozen import frozen
 from fairpost.methods.constrain.gather.counting import stratum_axes
+from fairpost.methods.constrain.gather.decided import decided_share
 from fairpost.methods.constrain.gather.score_tally import ScoreTally
 from fairpost.methods.constrain.options import ConstrainOptions
 from fairpost.methods.constrain.solver.corrections import CorrectionFamily
 from fairpost.methods.constrain.solver.iterates import Iterates, TrainingRows
 from fairpost.methods.constrain.solver.strata import FOLDS
-from fairpost.metrics.labelled_tally import DECISION
 from fairpost.metrics.plan import TallyPlan
 from fairpost.metrics.tally import Tally
-from fairpost.pipeline.fitting import new_policy
 from fairpost.pipeline.run import Run
 from fairpost.policies.kinds.corrections import Corrections, base_score
-from fairpost.policies.policy import PolicyDefinition
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
@@ -38,7 +36,7 @@ SCORE, WEIGHT, FEATURE = " score", " weight", " feature "
 
 
 @frozen
-class _Reader:
+class _FeatureReader:
     plan: TallyPlan
     roles: ClassifierRoles
     strata: Tally
@@ -95,11 +93,6 @@ class _Reader:
         encoded = (self.encoded({name: x[run] for name, x in columns.items()}) for run in runs)
         return np.sum([iterates.positive(rows, len(self.strata)) for rows in encoded], axis=0)
 
-    def decided(self, policy: PolicyDefinition, batch: Batch) -> Tally:
-        axes = stratum_axes(self.plan, self.roles, batch)
-        axes[DECISION] = Categories.numbered(policy.decide(batch).decisions, 2)
-        return Tally.of(axes, len(batch), weights=self.roles.weights(batch))
-
 
 def sample_features(
     run: Run[ConstrainOptions], counted: ScoreTally, features: Sequence[Feature]
@@ -110,7 +103,7 @@ def sample_features(
     blank = Corrections(tuple(features), cells, (), pooling.rare, max_shift=run.options.max_shift)
     strata = counted.tallied.tally
     pieces = math.prod(p.per_row(strata) for p in counted.tallied.pieces.values())
-    reader = _Reader(counted.plan, roles, strata, pooling.cell, blank, pieces)
+    reader = _FeatureReader(counted.plan, roles, strata, pooling.cell, blank, pieces)
     limit = min(
         SAMPLE_ROWS,
         int(SAMPLE_CELLS / pieces**0.5) // (len(feature_names(features)) + len(cells) + 1),
@@ -127,14 +120,6 @@ def sample_features(
         reader, rules=msgspec.structs.replace(blank, features=fenced, log_odds=log_odds)
     )
 
-    def count_decided(rules: Corrections) -> Floats:
-        policy = new_policy(run, roles, rules, using=counted.using, lottery=True)
-        tally = scan(source, partial(reader.decided, policy))
-        positive = np.bincount(
-            reader.strata.match_entries(tally.axes), tally.mass * tally.codes(DECISION)
-        )
-        return positive / counted.strata.mass
-
     rows = reader.encoded(sample.columns)
     return CorrectionFamily(
         reader.rules,
@@ -142,5 +127,5 @@ def sample_features(
         sample.folds(FOLDS)[slice(None) if rows.whole is None else rows.whole],
         len(sample) / sample.population,
         lambda iterates: scan(source, partial(reader.rungs, iterates)),
-        count_decided,
+        partial(decided_share, run, counted),
     )

@@ -7,22 +7,17 @@ import numpy as np
 
 from fairpost.frozen import frozen
 from fairpost.methods.constrain.gather.counting import stratum_axes
+from fairpost.methods.constrain.gather.decided import decided_share
 from fairpost.methods.constrain.gather.score_tally import ScoreTally
 from fairpost.methods.constrain.options import ConstrainOptions
 from fairpost.methods.constrain.solver.generated import GeneratedFamily, ScoredRows
-from fairpost.methods.constrain.solver.strata import FOLDS, share_of
-from fairpost.metrics.labelled_tally import DECISION
+from fairpost.methods.constrain.solver.strata import FOLDS
 from fairpost.metrics.plan import TallyPlan
 from fairpost.metrics.tally import Tally
-from fairpost.pipeline.fitting import new_policy
 from fairpost.pipeline.run import Run
 from fairpost.policies import lottery
-from fairpost.policies.kinds.action_bands import ActionBands
-from fairpost.policies.kinds.points import Points
-from fairpost.policies.policy import PolicyDefinition
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
-from fairpost.tables.categories import Categories
 from fairpost.tables.keys import fingerprints
 from fairpost.tables.roles import ClassifierRoles
 from fairpost.tables.sample import Sample, Sampler
@@ -35,7 +30,7 @@ SCORES, WEIGHT, DRAW = " scores", " weight", " draw"
 
 
 @frozen
-class _Reader:
+class _ScoreReader:
     plan: TallyPlan
     roles: ClassifierRoles
     strata: Tally
@@ -70,17 +65,11 @@ class _Reader:
         stratum, draws = self.strata.match_entries(columns), columns.get(DRAW, np.zeros(len(row)))
         return columns[SCORES].astype(np.float64), stratum, mass, sample.folds(FOLDS)[row], draws
 
-    def decided(self, policy: PolicyDefinition, batch: Batch) -> Tally:
-        axes = stratum_axes(self.plan, self.roles, batch)
-        decisions = len(self.roles.classes.decisions)
-        axes[DECISION] = Categories.numbered(policy.decide(batch).decisions, decisions)
-        return Tally.of(axes, len(batch), weights=self.roles.weights(batch))
-
 
 def sample_rows(run: Run[ConstrainOptions], counted: ScoreTally) -> GeneratedFamily:
     """One pass. The family makes more when it counts on all the rows."""
     roles, strata, tally = counted.roles, counted.strata, counted.tallied.tally
-    reader = _Reader(counted.plan, roles, tally, run.options.seed)
+    reader = _ScoreReader(counted.plan, roles, tally, run.options.seed)
     limit = ONE_SCORE_ROWS if roles.scores.width == 1 else MANY_SCORE_ROWS
     tier = _tiers(tally.rows, limit)
     samplers = [Sampler(limit, roles.key) for _ in range(tier.max() + 1)]
@@ -90,14 +79,7 @@ def sample_rows(run: Run[ConstrainOptions], counted: ScoreTally) -> GeneratedFam
     coverage = sum(map(len, samples)) / sum(sample.population for sample in samples)
     rows = ScoredRows(scores, stratum, mass, fold, draws, coverage)
 
-    def count_decided(rules: ActionBands | Points) -> Floats:
-        policy = new_policy(run, roles, rules, using=counted.using, lottery=True)
-        found = scan(run.source, partial(reader.decided, policy))
-        mass = np.zeros((strata.decisions, len(strata)))
-        np.add.at(mass, (found.codes(DECISION), tally.match_entries(found.axes)), found.mass)
-        return share_of(mass / strata.mass)
-
-    label = counted.likely_class
+    label, count_decided = counted.likely_class, partial(decided_share, run, counted)
     return GeneratedFamily(rows, strata, label, roles.classes, counted.pooling, count_decided)
 
 
