@@ -1,4 +1,4 @@
-"""The one error type, and the exit statuses."""
+"""The one error type, the exit statuses, warnings, and users' values as messages show them."""
 
 from collections.abc import Iterable
 from enum import IntEnum
@@ -13,6 +13,13 @@ class Status(IntEnum):
 
 class FairpostError(Exception):
     """Wrong usage or bad input, said in one line with the place, the value and the way out."""
+
+
+def warn(finding: str) -> None:
+    """Write to standard error, unless the calling program has set up logging in its own way."""
+    import logging
+
+    logging.getLogger("fairpost").warning("fairpost: %s", printable(finding))
 
 
 def quote(text: object, limit: int = 80) -> str:

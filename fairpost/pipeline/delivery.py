@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import logging
 import os
 import shlex
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +12,7 @@ from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 
-from fairpost.errors import Status
+from fairpost.errors import Status, warn
 from fairpost.names import canonical
 from fairpost.options.kinds import FileName
 from fairpost.options.shared import FitOptions, RowOptions, RunOptions
@@ -164,9 +163,7 @@ def _beside_the_score(options: Started, policy: PolicyDefinition | None) -> Star
     is_kept = not written.keep or "decision" in map(canonical, written.keep)
     if "as_" in options.given or not is_kept or "decision" not in map(canonical, scores):
         return options
-    logging.getLogger("fairpost").warning(
-        'fairpost: the score is the column "decision", so the new one is "decision_2".'
-    )
+    warn('the score is the column "decision", so the new one is "decision_2".')
     return options.changed(as_="decision_2")
 
 

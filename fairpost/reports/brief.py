@@ -13,7 +13,7 @@ from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.verdicts import Figure
 from fairpost.names import MANY_COLUMNS
 from fairpost.reports import text
-from fairpost.reports.cells import plural
+from fairpost.reports.cells import first_few, plural
 from fairpost.reports.model import Cell, ReportData, Table, Text
 
 LINES = 100  # two screens
@@ -41,8 +41,7 @@ def shortened(report: ReportData) -> ReportData:
     if sections == whole:
         return report
     dropped = [section.title for index, section in enumerate(short) if index not in kept]
-    more = [f"and {len(dropped) - _TITLES:,} more"] if dropped[_TITLES:] else []
-    named = [f"Left out: {'; '.join([*dropped[:_TITLES], *more])}."] if dropped else []
+    named = [f"Left out: {first_few(dropped, _TITLES)}."] if dropped else []
     closing = (
         "Shortened. --full prints every table, row and interval, and --report FILE saves them."
     )

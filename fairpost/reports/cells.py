@@ -1,6 +1,7 @@
 """Numbers and figures in words, the same in every format that people read."""
 
 import math
+from collections.abc import Sequence
 
 from fairpost.errors import printable
 from fairpost.metrics.verdicts import Figure
@@ -22,6 +23,12 @@ def number(value: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def first_few(items: Sequence[str], limit: int) -> str:
+    """Joins up to `limit` of the items with semicolons, and counts the rest."""
+    more = [f"and {len(items) - limit:,} more"] if items[limit:] else []
+    return "; ".join([*items[:limit], *more])
 
 
 def alike(*values: float) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fairpost.errors import listing, quote
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.names import canonical, means_unknown
-from fairpost.reports.cells import plural
+from fairpost.reports.cells import first_few, plural
 from fairpost.reports.model import Fact
 from fairpost.tables.shares import NO_FLAG
 
@@ -109,6 +109,4 @@ def _class_facts(tallied: LabelledTally) -> list[Fact]:
 
 def _merges(tallied: LabelledTally) -> str:
     merges = [f"{c}: {listing(same)}" for c, values in tallied.merged.items() for same in values]
-    more = f"; and {len(merges) - _MERGES_SHOWN:,} more" if merges[_MERGES_SHOWN:] else ""
-    listed = "; ".join(merges[:_MERGES_SHOWN])
-    return f"Spellings merged into one value: {listed}{more}." if merges else ""
+    return f"Spellings merged into one value: {first_few(merges, _MERGES_SHOWN)}." if merges else ""

@@ -1,11 +1,10 @@
 """What stops `apply` on new rows that have gone wrong, and what it only warns of."""
 
-import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from fairpost.commands.apply.budgets import broken_budgets
 from fairpost.commands.apply.drift import MANY_UNSEEN, feature_changes
-from fairpost.errors import FairpostError, printable
+from fairpost.errors import FairpostError
 from fairpost.frozen import frozen
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.labelled_tally import LabelledTally
@@ -64,9 +63,3 @@ def is_clear_miss(verdict: Verdict, tallied: LabelledTally, intervals: Intervals
         return False
     wide = judge(verdict.requirement, tallied, intervals=intervals, by_interval=True, strict=False)
     return wide.outcome == "fail"
-
-
-def warn(findings: Iterable[str]) -> None:
-    """To standard error, unless the program that calls has set up logging in its own way."""
-    for finding in findings:
-        logging.getLogger("fairpost").warning("fairpost: %s", printable(finding))

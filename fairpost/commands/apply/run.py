@@ -7,13 +7,13 @@ import msgspec
 
 from fairpost.commands.apply.budgets import budgets_in
 from fairpost.commands.apply.drift import feature_changes, score_drift
-from fairpost.commands.apply.guards import BrokenBudget, Guard, is_clear_miss, warn
+from fairpost.commands.apply.guards import BrokenBudget, Guard, is_clear_miss
 from fairpost.commands.apply.measuring import Applied, CountingNewRows, measured_roles
 from fairpost.commands.apply.options import ApplyOptions
 from fairpost.commands.apply.report import describe, warnings
 from fairpost.commands.gate import Origin, judge_gate
 from fairpost.commands.unused import refuse_idle_bins
-from fairpost.errors import FairpostError, Status
+from fairpost.errors import FairpostError, Status, warn
 from fairpost.metrics.binding import bind
 from fairpost.metrics.idle import refuse_idle
 from fairpost.metrics.intervals import Intervals
@@ -91,7 +91,8 @@ def apply(
             drift=score_drift(policy.profile, outcome.scores, rows_per_person(tallied)),
             changes=list(feature_changes(policy.rules.inputs(), outcome.extra)),
         )
-        warn(warnings(applied))
+        for warning in warnings(applied):
+            warn(warning)
         for expression in extra:
             bind(expression, tallied)  # a slip in it is refused even if no report is made
         audit = audit_for(policy)(tallied, groups, intervals)

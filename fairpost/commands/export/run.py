@@ -1,9 +1,7 @@
 """`export`: a policy as SQL."""
 
-import logging
-
 from fairpost.commands.export.options import ExportOptions
-from fairpost.errors import FairpostError, quote
+from fairpost.errors import FairpostError, quote, warn
 from fairpost.names import canonical
 from fairpost.policies.policy import PolicyDefinition
 from fairpost.policies.routes.sql.query import INTEGER_KEYS, draws_by_key, query
@@ -15,5 +13,5 @@ def export(policy: PolicyDefinition, options: ExportOptions) -> str:
         raise FairpostError(f"the policy reads a column {quote(name)}. Choose a name with --as.")
     text = query(policy, options.dialect, options.table, name, options.unseen, options.allow_drift)
     if draws_by_key(policy):
-        logging.getLogger("fairpost").warning("fairpost: %s", INTEGER_KEYS)
+        warn(INTEGER_KEYS)
     return text

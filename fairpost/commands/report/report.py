@@ -8,6 +8,7 @@ from fairpost.commands.judging import Judged
 from fairpost.commands.report.options import ReportOptions
 from fairpost.metrics.amounts import Amount
 from fairpost.metrics.binding import grouping
+from fairpost.metrics.levels import percent
 from fairpost.names import MANY_COLUMNS, column_words
 from fairpost.pipeline.direction import against_labels
 from fairpost.reports.assembly import Measured
@@ -78,7 +79,7 @@ def _headline(audit: Audit) -> str:
         low, high = quantity(node, gap.low).removesuffix(" points"), quantity(node, gap.high)
         found += (
             f". The gap by {column_words(widest.columns)}, over {over}, is {low} to {high} with "
-            f"{audit.intervals.confidence * 100:g}% confidence"
+            f"{percent(audit.intervals.confidence)} confidence"
         )
     opening = "The clearest gap" if gap.low else "No gap is clear of sampling error. The largest"
     return f"{opening}: {found}.{unknown_hint(*(end.group for end in widest.ends))}"

@@ -11,7 +11,7 @@ from fairpost.methods.constrain.report import new_rows
 from fairpost.methods.constrain.report.unlabelled import why_not
 from fairpost.methods.constrain.solver import conflicts
 from fairpost.metrics.language import Requirement
-from fairpost.reports.cells import number
+from fairpost.reports.cells import first_few, number
 from fairpost.reports.model import Account, Cell, Table
 from fairpost.tables.features import MIN_ROWS
 
@@ -120,10 +120,9 @@ def _coarse_groups(fit: ConstrainFit, indices: Iterable[int]) -> str:
     if not coarse:
         return ""
     fewest = sorted(coarse.items(), key=lambda pair: pair[1])
-    listed = "; ".join(f"{name} ({rows:,})" for name, rows in fewest[:_MOST_LISTED])
-    more = f"; and {len(fewest) - _MOST_LISTED:,} more" if fewest[_MOST_LISTED:] else ""
+    listed = first_few([f"{name} ({rows:,})" for name, rows in fewest], _MOST_LISTED)
     return (
         f"These groups have so few rows under a rate that one decision moves it by more than the "
-        f"limit allows: {listed}{more}. Leave small groups out with --min-group-size, or loosen "
+        f"limit allows: {listed}. Leave small groups out with --min-group-size, or loosen "
         "the limit."
     )
