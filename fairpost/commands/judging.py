@@ -15,7 +15,7 @@ from fairpost.frozen import frozen
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.metrics.plan import Counted, TallyPlan
 from fairpost.names import NUMBER, canonical
-from fairpost.pipeline.inputs import find_roles
+from fairpost.pipeline.inputs import find_roles, people_key
 from fairpost.pipeline.threshold import require_on_scale
 from fairpost.reports.model import Fact
 from fairpost.tables.batch import Batch
@@ -63,9 +63,7 @@ class Judged:
             task="binary" if by_threshold else None,
             actions=options.action_names() if column else (),
         )
-        # A spec's key is for the files that have it.
-        if not options.from_spec("key") or all(map(source.has, options.key)):
-            roles = replace(roles, key=source.columns(options.key))
+        roles = replace(roles, key=people_key(source, options.key, options))
         if by_threshold:
             scored = require_score(source, roles)
             if len(scored.classes or ()) != 2:

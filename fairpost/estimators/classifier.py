@@ -300,8 +300,8 @@ favorable
     ) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
         """The keywords of the estimator's `fit`, and of the splitter's `split`."""
         if frozen:
-            for name in params:
-                raise FairpostError(f"{name} would have no effect: the estimator is frozen.")
+            if params:
+                raise FairpostError(f"{min(params)} would have no effect: the estimator is frozen.")
             return {}, {}
         weighted = {} if weights is None else {"sample_weight": weights}
         if get_config()["enable_metadata_routing"]:

@@ -36,8 +36,10 @@ def scorer(expression: str, *, greater_is_better: bool = True, **options: Any) -
     Searches take the largest score, so without `greater_is_better` the figure is negated.
     `options` are those of `fairpost.report` that say what the classes and the groups are.
     """
-    for name in options.keys() - _OPTIONS:
-        raise FairpostError(f"scorer has no option {quote(name)}. It has {', '.join(_OPTIONS)}.")
+    if unknown := sorted(options.keys() - _OPTIONS):
+        raise FairpostError(
+            f"scorer has no option {quote(unknown[0])}. It has {', '.join(_OPTIONS)}."
+        )
     parse_expression(*ReportOptions(metric=[expression], **options).metric)
     return Scorer(expression, greater_is_better, options)
 

@@ -38,12 +38,6 @@ class Scope:
             entries, codes[entries].astype(np.intp), np.ones(len(entries)), len(codes), names
         )
 
-    @classmethod
-    def of_weights(cls, matrix: Floats | Mask, names: Sequence[str]) -> Scope:
-        """Reads a dense matrix [entries, parts]."""
-        entries, parts = np.nonzero(matrix)
-        return cls(entries, parts, matrix[entries, parts].astype(float), len(matrix), names)
-
     def __len__(self) -> int:
         return len(self.names)
 

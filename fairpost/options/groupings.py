@@ -22,7 +22,7 @@ class GroupingOptions(Options):
 
     def check(self) -> None:
         super().check()
-        for name in self.group_probs.keys() & self.group_flags.keys():
+        if both := sorted(self.group_probs.keys() & self.group_flags.keys()):
             raise FairpostError(
-                f"--group-probs and --group-flags both make {quote(name)}. Rename one."
+                f"--group-probs and --group-flags both make {quote(both[0])}. Rename one."
             )

@@ -16,6 +16,9 @@ from fairpost.policies.rules import Rules
 from fairpost.tables.arrays import Ints
 from fairpost.tables.roles import Roles
 
+# With more combinations than this, tables by the --using columns are made only on request.
+CELLS_REPORTED = 500
+
 
 @frozen(kw_only=True)
 class Fit:

@@ -105,6 +105,13 @@ def find_roles(
     return Roles(scores, label, weight, key, classes, indicator)
 
 
+def people_key(source: Source, key: Sequence[str], options: RunOptions) -> tuple[str, ...]:
+    """The columns of a --key that only tells people apart. A spec's is for files that have it."""
+    if options.from_spec("key") and not all(map(source.has, key)):
+        return ()
+    return source.columns(key)
+
+
 def refuse_other_classes(options: ClassOptions, classes: Classes | None, whose: str) -> None:
     """What the options say of the task must agree with the `classes` found, None for amounts."""
     if classes is None:

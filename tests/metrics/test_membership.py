@@ -38,6 +38,11 @@ def matrix_of(kind, random, size=40):
     }[kind]
 
 
+def scope_of(matrix, names):
+    entries, parts = np.nonzero(matrix)
+    return Scope(entries, parts, matrix[entries, parts].astype(float), len(matrix), names)
+
+
 def dense(scope):
     assert (np.diff(scope.entries * len(scope) + scope.parts) > 0).all()
     matrix = np.zeros((scope.size, len(scope)))
@@ -50,7 +55,7 @@ def dense(scope):
 def test_each_operation_is_that_of_a_matrix(kind, size):
     random = np.random.default_rng(size)
     matrix = matrix_of(kind, random, size)
-    scope, values = Scope.of_weights(matrix, NAMES), random.normal(size=(size, 2))
+    scope, values = scope_of(matrix, NAMES), random.normal(size=(size, 2))
     inside, wanted = values[:, 0] > 0, np.array([True, False, True])
     taken = random.integers(max(size, 1), size=2 * size)
     assert scope.total(values) == pytest.approx(matrix.T @ values)
@@ -71,7 +76,7 @@ def test_each_operation_is_that_of_a_matrix(kind, size):
 
 
 def test_as_many_triples_as_entries_need_not_be_a_partition():
-    scope = Scope.of_weights(np.array([[1, 1], [0, 0]]), ["a", "b"])
+    scope = scope_of(np.array([[1, 1], [0, 0]]), ["a", "b"])
     assert scope.total(np.array([3.0, 5.0])).tolist() == [3, 3]
 
 
@@ -80,7 +85,7 @@ def test_as_many_triples_as_entries_need_not_be_a_partition():
 def test_crossing_multiplies_the_weights(first, second):
     random = np.random.default_rng(0)
     left, right = matrix_of(first, random, 8), matrix_of(second, random, 8)
-    crossed, outer, inner = Scope.of_weights(left, NAMES).cross(Scope.of_weights(right, NAMES))
+    crossed, outer, inner = scope_of(left, NAMES).cross(scope_of(right, NAMES))
     assert np.array_equal([outer, inner], np.nonzero(np.abs(left.T) @ np.abs(right)))
     assert np.array_equal(dense(crossed), left[:, outer] * right[:, inner])
 
@@ -97,7 +102,7 @@ class Weighted(LabelledTally):
     def membership(self, column):
         if column != "g":
             return super().membership(column)
-        return Scope.of_weights(self.matrix, NAMES).take(self.tally.codes("g"))
+        return scope_of(self.matrix, NAMES).take(self.tally.codes("g"))
 
 
 class Rows:

@@ -22,9 +22,9 @@ def refuse_one_sided(options: GateOptions, requirements: Sequence[Requirement]) 
     if not past(asked):
         why = "no requirement reads those rows. Add one, such as 'accuracy >= before(accuracy)'"
         options.refuse_unused("against", why)
-    for expression in filter(_is_settled, asked):
+    if settled := list(filter(_is_settled, asked)):
         raise FairpostError(
-            f"in {quote(expression.text)}: every figure is of the earlier rows, so no new rows "
+            f"in {quote(settled[0].text)}: every figure is of the earlier rows, so no new rows "
             "could fail this. Set a figure against its before(…)."
         )
 

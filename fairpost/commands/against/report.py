@@ -34,11 +34,14 @@ def earlier_facts(name: str, earlier: LabelledTally) -> list[Fact]:
 
 
 def with_earlier(
-    account: Account, audit: Audit, asked: Sequence[Expression], name: str, reversal: str | None
+    account: Account,
+    audit: Audit,
+    earlier: LabelledTally,
+    asked: Sequence[Expression],
+    name: str,
+    reversal: str | None,
 ) -> Account:
     """The account of the new rows, opened with what has changed since those of `name`."""
-    earlier = audit.tallied.earlier
-    assert earlier
     asked = [expression for expression in asked if not reads_earlier(expression.node)]
     expressions = list({e.text: e for e in [*asked, *audit.main]}.values())
     gaps = [

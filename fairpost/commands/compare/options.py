@@ -66,8 +66,10 @@ class CompareOptions(GroupingOptions, RequireOptions, ClassOptions, RunOptions):
             self.refuse_unused("threshold", "--favorable-rate sets the cut-offs. Drop that")
         if not self.require:
             self.refuse_unused("max_excluded", "there is no requirement. Add --require EXPR")
-        for text in set(self.maximize) & set(self.minimize):
-            raise FairpostError(f"{quote(text)} is given to --maximize and --minimize. Keep one.")
+        if both := sorted(set(self.maximize) & set(self.minimize)):
+            raise FairpostError(
+                f"{quote(both[0])} is given to --maximize and --minimize. Keep one."
+            )
 
     def rates(self) -> list[float]:
         """Those of --favorable-rate."""

@@ -19,7 +19,7 @@ from fairpost.metrics.plan import group_columns_in
 from fairpost.metrics.syntax import column_text
 from fairpost.names import canonical
 from fairpost.pipeline.delivery import start
-from fairpost.pipeline.inputs import find_roles, group_columns
+from fairpost.pipeline.inputs import find_roles, group_columns, people_key
 from fairpost.pipeline.threshold import require_on_scale
 from fairpost.reports.assembly import Measured, assemble
 from fairpost.reports.audit import Audit
@@ -73,11 +73,7 @@ def _roles(source: Source, options: CompareOptions) -> tuple[ScoredRoles, Classe
         )
     if len(roles.classes.favored) != 1:
         raise FairpostError("say which one class is good for the person with --favorable VALUE.")
-    # A spec's key is for the files that have it.
-    if not options.from_spec("key") or all(map(source.has, options.key)):
-        roles = replace(roles, key=source.columns(options.key))
-    assert roles.classes
-    return roles, roles.classes
+    return replace(roles, key=people_key(source, options.key, options)), roles.classes
 
 
 def _models(

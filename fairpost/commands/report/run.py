@@ -87,9 +87,9 @@ def report(data: Any, options: ReportOptions) -> Report:
             account = _with_breakouts(
                 account, breakouts(audit, asked, options.bins, tallied.earlier)
             )
-        if old:
+        if old and (earlier := tallied.earlier):
             reversal = old.reversal(tallied, [*main, *both])
-            account = with_earlier(account, audit, asked, old.source.name, reversal)
+            account = with_earlier(account, audit, earlier, asked, old.source.name, reversal)
         whole = assemble("report", with_found(account, found) if found else account, measured)
         return run.finish(Status.OK, lambda: whole).report()
 

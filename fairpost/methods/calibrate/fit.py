@@ -20,7 +20,7 @@ from fairpost.metrics.minimum import GroupMinimum
 from fairpost.metrics.plan import Counted, TallyPlan
 from fairpost.names import distinct, shown
 from fairpost.pipeline.deciding import decide_rows
-from fairpost.pipeline.fitting import Fit, new_policy
+from fairpost.pipeline.fitting import CELLS_REPORTED, Fit, new_policy
 from fairpost.pipeline.inputs import allowed_columns, find_roles, group_columns, require_right_way
 from fairpost.pipeline.run import Run
 from fairpost.policies.kinds.calibration import Axis, Calibration, Correction, LogOdds, Table
@@ -32,8 +32,6 @@ from fairpost.tables.features import Feature, learn_features
 from fairpost.tables.numbers import number_text
 from fairpost.tables.roles import ClassifierRoles, require_score
 
-# With more combinations than this, tables by the --using columns are made only on request.
-_CELLS_REPORTED = 500
 _CORRECTIONS, _NOTABLE = 12, 0.02  # how many are listed, and the least shift of one
 _DECIMALS = 4  # of a shift in log odds
 
@@ -64,7 +62,7 @@ def fit(run: Run[CalibrateOptions]) -> CalibrateFit:
     with threadpool_limits(1):
         columns = gathered.columns if gathered.axes else ()
         plain, chosen = calibrate(gathered.rows, columns, options.jobs or pa.cpu_count())
-    if prod(axis.size for axis in gathered.axes[: len(using)]) <= _CELLS_REPORTED:
+    if prod(axis.size for axis in gathered.axes[: len(using)]) <= CELLS_REPORTED:
         groups = group_columns(source, options, expressions, using)
 
     def policy_and_plan(found: Calibrated) -> tuple[PolicyDefinition, TallyPlan]:

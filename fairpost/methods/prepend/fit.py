@@ -33,7 +33,7 @@ from fairpost.metrics.language import parse_expression
 from fairpost.metrics.minimum import GroupMinimum
 from fairpost.metrics.plan import TallyPlan
 from fairpost.pipeline.deciding import decide_rows
-from fairpost.pipeline.fitting import Fit, new_policy
+from fairpost.pipeline.fitting import CELLS_REPORTED, Fit, new_policy
 from fairpost.pipeline.inputs import allowed_columns, group_columns
 from fairpost.pipeline.run import Run
 from fairpost.policies.candidates import Candidate
@@ -42,9 +42,6 @@ from fairpost.policies.kinds.experts import MAX_EXPERTS, Experts, Voter
 from fairpost.policies.multigroup import Multigroup
 from fairpost.policies.outputs import OF_PROBABILITIES, judged_as_chances, measuring_outputs
 from fairpost.tables.arrays import Floats
-
-# With more combinations than this, tables by the --using columns are made only on request.
-_CELLS_REPORTED = 500
 
 
 @frozen
@@ -100,7 +97,7 @@ def fit(run: Run[PrependOptions]) -> PrependFit:
     loss = float(cell_loss.sum() / losses.by_cell.weight.sum())
     require_candidates_right_way(source, task, baseline, loss)
 
-    if len(cell_loss) <= _CELLS_REPORTED:
+    if len(cell_loss) <= CELLS_REPORTED:
         groups = group_columns(source, options, expressions, using)
         plan = replace(plan, columns=groups)
     settings = {"method": options.method, "loss": task.loss, "depth": options.depth}

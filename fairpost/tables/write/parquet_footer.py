@@ -25,7 +25,7 @@ MAGIC = b"PAR1"
 Kind = tuple[int, Any]  # a Thrift type, and what Thrift needs to know of its insides
 Fields = dict[int, tuple[int, Any]]  # a struct: the type and the value of each field id
 
-_BOOL, _I16, _I32, _I64 = ((kind, None) for kind in (TType.BOOL, TType.I16, TType.I32, TType.I64))
+_BOOL, _I32, _I64 = ((kind, None) for kind in (TType.BOOL, TType.I32, TType.I64))
 _DOUBLE, _BYTES = (TType.DOUBLE, None), (TType.STRING, "BINARY")
 
 
