@@ -13,7 +13,8 @@ from fairpost.metrics.plan import TallyPlan
 from fairpost.metrics.tally import Tally
 from fairpost.pipeline.fitting import new_policy
 from fairpost.pipeline.run import Run
-from fairpost.policies.policy import PolicyDefinition, Rules
+from fairpost.policies.policy import PolicyDefinition
+from fairpost.policies.rules import Rules
 from fairpost.tables.arrays import Floats
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
