@@ -1,11 +1,10 @@
 """Sums over overlapping, fractional and negative memberships, against dense NumPy."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver import terms as linear
 from fairpost.methods.constrain.solver.strata import Strata
 from fairpost.methods.constrain.solver.translate import Translator
@@ -90,7 +89,7 @@ def test_crossing_multiplies_the_weights(first, second):
     assert np.array_equal(dense(crossed), left[:, outer] * right[:, inner])
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Weighted(LabelledTally):
     """Its column g holds each row's place in `matrix`, which has that row's memberships."""
 
