@@ -25,7 +25,7 @@ from sklearn.utils.validation import (
 
 from fairpost.commands.export.options import DecidingOptions
 from fairpost.errors import FairpostError, Status, listing, quote
-from fairpost.estimators.columns import Columns, as_matrix, read_by
+from fairpost.estimators.columns import GivenColumns, as_matrix, read_by
 from fairpost.estimators.folds import splits
 from fairpost.estimators.model import ModelClasses, response_method
 from fairpost.methods.constrain.fit import fit
@@ -152,7 +152,7 @@ favorable
         validate_data(self, X, y, skip_check_array=True)
         y = column_or_1d(y, warn=True)
         check_classification_targets(y)
-        given = Columns(X, columns)
+        given = GivenColumns(X, columns)
         check_consistent_length(given.X, y)
         DecidingOptions(unseen=self.unseen)
         keywords = self._keywords(given)
@@ -206,7 +206,7 @@ favorable
     def predict(self, X: Any, *, columns: Any = None) -> Any:
         """The decision that `policy_` gives each row, whatever the other rows are."""
         check_is_fitted(self)
-        given, policy = Columns(X, columns), self.policy_.definition
+        given, policy = GivenColumns(X, columns), self.policy_.definition
         scores = self._classes.score_columns(self._scores(given.X), self._score)
         source = open_source(given.table(policy.columns(), scores), RunOptions(), policy)
         unseen = DecidingOptions(unseen=self.unseen).unseen
@@ -255,7 +255,7 @@ favorable
             raise FairpostError("cv would have no effect: the estimator is frozen. Leave it out.")
         return self.estimator
 
-    def _keywords(self, given: Columns) -> dict[str, Any]:
+    def _keywords(self, given: GivenColumns) -> dict[str, Any]:
         keywords = {name: getattr(self, name) for name in _VALUES}
         keywords |= {name: given.named(getattr(self, name)) for name in _COLUMNS}
         if not (self.maximize or self.minimize):
@@ -267,7 +267,7 @@ favorable
                 raise FairpostError(f"an estimator has no option {quote(name)}. Leave it out.")
         return {"quiet": True, **keywords, **(self.options or {})}
 
-    def _shown(self, given: Columns, named: Iterable[str], frozen: Any) -> list[str]:
+    def _shown(self, given: GivenColumns, named: Iterable[str], frozen: Any) -> list[str]:
         """The columns of X that the estimator sees. Measuring by one must not decide by it."""
         if self.estimator_columns is not None:
             asked = given.named(self.estimator_columns)

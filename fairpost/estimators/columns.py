@@ -20,7 +20,7 @@ from fairpost.options.shared import RunOptions
 from fairpost.tables.read.frames import as_table
 
 
-class Columns:
+class GivenColumns:
     """Those of an array are x0, x1, … Only the ones that are asked for are converted."""
 
     def __init__(self, X: Any, beside: Any = None) -> None:

@@ -15,7 +15,7 @@ from fairpost.commands.report.options import ReportOptions
 from fairpost.commands.unused import reads_score
 from fairpost.errors import FairpostError, quote
 from fairpost.estimators.classifier import ConstrainedClassifier
-from fairpost.estimators.columns import Columns, read_by
+from fairpost.estimators.columns import GivenColumns, read_by
 from fairpost.estimators.model import ModelClasses, response_method
 from fairpost.metrics.binding import bind
 from fairpost.metrics.language import parse_expression
@@ -57,7 +57,7 @@ class Scorer:
         self, estimator: Any, X: Any, y: Any, sample_weight: Any = None, *, columns: Any = None
     ) -> float:
         """NaN, with a warning, where the figure is undefined."""
-        expression, given = parse_expression(self.expression), Columns(X, columns)
+        expression, given = parse_expression(self.expression), GivenColumns(X, columns)
         takes = columns is not None and get_routing_for_object(estimator).consumes(
             "predict", ["columns"]
         )

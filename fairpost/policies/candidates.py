@@ -133,7 +133,7 @@ class Likeliest(_Candidate, frozen=True, tag="likeliest"):
         return f"the likeliest class{boost}"
 
 
-class Amount(_Candidate, frozen=True, tag="amount"):
+class Rescaled(_Candidate, frozen=True, tag="amount"):
     """scale * column + shift."""
 
     scale: float = 1.0
@@ -175,7 +175,7 @@ class Probability(_Candidate, frozen=True, tag="probability"):
         return f"expit({_line(f'logit({chance})', self.scale, self.shift)})"
 
 
-Candidate = Above | Predicted | Likeliest | Amount | Probability
+Candidate = Above | Predicted | Likeliest | Rescaled | Probability
 
 
 def check_candidates(candidates: Mapping[str, Candidate], policy: Frame) -> None:
@@ -183,7 +183,7 @@ def check_candidates(candidates: Mapping[str, Candidate], policy: Frame) -> None
     classes = policy.classes
     for candidate in candidates.values():
         ensure(candidate.column is not None or policy.scores, "a candidate needs a column")
-        number = isinstance(candidate, Amount | Probability)
+        number = isinstance(candidate, Rescaled | Probability)
         ensure(number == (classes is None), "candidates must all give classes, or all numbers")
         if classes and isinstance(candidate, Above):
             ensure(len(classes) == 2, "a threshold decides between two classes")

@@ -11,7 +11,7 @@ from fairpost.names import canonical
 from fairpost.policies import inputs
 from fairpost.policies.lottery import draw_of, picked
 from fairpost.policies.lowered import wording
-from fairpost.policies.lowered.evaluation import Program
+from fairpost.policies.lowered.evaluation import Evaluation
 from fairpost.policies.lowered.form import About, Phrase, Reason, Words
 from fairpost.policies.lowered.functions import largest, select, single, where
 from fairpost.policies.lowered.nodes import Node, node, real, whole
@@ -104,8 +104,8 @@ class Complete:
         return wording.of_batch(self.reasons, values, len(batch))
 
     @cached_property
-    def _explaining(self) -> Program:
-        return Program(wording.nodes_of(self.reasons))
+    def _explaining(self) -> Evaluation:
+        return Evaluation(wording.nodes_of(self.reasons))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Nodes hold functions, so a worker makes its own."""

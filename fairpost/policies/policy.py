@@ -12,7 +12,7 @@ from fairpost.metrics.language import parse_requirements
 from fairpost.names import canonical, column_words, describe, distinct
 from fairpost.policies import lottery
 from fairpost.policies.frame import Frame
-from fairpost.policies.lowered.evaluation import Program
+from fairpost.policies.lowered.evaluation import Evaluation
 from fairpost.policies.lowered.form import Lowered
 from fairpost.policies.lowered.nodes import Node
 from fairpost.policies.profile import Profile
@@ -96,12 +96,12 @@ class PolicyDefinition(Frame, frozen=True, kw_only=True, dict=True):
         return self.rules.lower(self)
 
     @cached_property
-    def _program(self) -> Program:
+    def _program(self) -> Evaluation:
         form = self.lowered
         singles = [
             x for x in (form.fixed, form.rule, form.unseen, form.fingerprint) if x is not None
         ]
-        return Program([*form.inputs, *form.chances, *form.values, *form.outputs, *singles])
+        return Evaluation([*form.inputs, *form.chances, *form.values, *form.outputs, *singles])
 
     def _choose(self, batch: Batch) -> Choice:
         form, values = self.lowered, self._program(batch)

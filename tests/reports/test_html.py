@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from fairpost.errors import FairpostError
 from fairpost.metrics.verdicts import Figure
 from fairpost.reports.html import curves, render, strips
-from fairpost.reports.html.axis import Axis
+from fairpost.reports.html.axis import PlotAxis
 from fairpost.reports.model import Bars, Chart, Fact, Provenance, Series, Table, Text
 from fairpost.reports.report import Report
 
@@ -93,7 +93,7 @@ def assert_tidy(seen):
 
 @given(st.lists(st.floats(-1e100, 1e100), min_size=1, max_size=6))
 def test_an_axis_takes_in_its_values_with_a_few_distinct_ticks(values):
-    axis = Axis.covering(values)
+    axis = PlotAxis.covering(values)
     labels = [label for _, label in axis.ticks()]
     assert 2 <= len(set(labels)) == len(labels) <= 8
     slack = 1e-6 * axis.step
@@ -103,7 +103,7 @@ def test_an_axis_takes_in_its_values_with_a_few_distinct_ticks(values):
 
 def test_ticks_are_round_and_whole_where_the_values_are():
     def labels(*values):
-        return " ".join(label for _, label in Axis.covering(values).ticks())
+        return " ".join(label for _, label in PlotAxis.covering(values).ticks())
 
     assert labels(0.03, 0.97, None, math.nan, math.inf) == "0 0.2 0.4 0.6 0.8 1"
     assert labels(0, 1, 2) == "0 1 2"

@@ -70,7 +70,7 @@ def needs_cut(expression: Expression) -> bool:
 
 
 @frozen
-class Search:
+class CutSearch:
     """The models, the incumbent first, and what is to be counted of each."""
 
     roles: ScoredRoles
@@ -88,7 +88,7 @@ class Search:
         groups: Sequence[str],
         minimum: GroupMinimum,
         favored: int,
-    ) -> Search:
+    ) -> CutSearch:
         def plan(scores: Scores, cut: bool) -> TallyPlan:
             these = [e for e in expressions if needs_cut(e) == cut]
             own = roles.with_scores(scores)
@@ -198,7 +198,7 @@ class Search:
         half = self._bins // 2
         return np.union1d(Distinct.of(risks, half).values, sketch.thinned(half).values)
 
-    def _binned(self, risks: Mapping[Scores, Floats]) -> Search:
+    def _binned(self, risks: Mapping[Scores, Floats]) -> CutSearch:
         def binned(plan: TallyPlan) -> TallyPlan:
             rankings = []
             for ranking in plan.scores.rankings:

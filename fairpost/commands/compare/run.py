@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from fairpost.commands.compare.gather import Search
+from fairpost.commands.compare.gather import CutSearch
 from fairpost.commands.compare.options import MAX_CUTS, CompareOptions
 from fairpost.commands.compare.report import describe
 from fairpost.commands.compare.weighing import weigh
@@ -45,7 +45,9 @@ def compare(data: Any, options: CompareOptions) -> Report:
         expressions = [*aims, *(requirement.difference for requirement in requirements)]
         models = _models(source, options, roles, [*groups, *group_columns_in(expressions)])
         minimum = GroupMinimum.of(options)
-        search = Search.of(source, roles, models, expressions, groups, minimum, classes.favored[0])
+        search = CutSearch.of(
+            source, roles, models, expressions, groups, minimum, classes.favored[0]
+        )
         plans = search.plans[0]
         refuse_idle_grouping(
             options, replace(plans[0], columns=plans[0].columns + plans[1].columns)

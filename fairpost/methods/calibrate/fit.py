@@ -10,10 +10,10 @@ from threadpoolctl import threadpool_limits
 
 from fairpost.errors import FairpostError, quote
 from fairpost.frozen import frozen
-from fairpost.methods.calibrate.gather import Gathered, gather
+from fairpost.methods.calibrate.gather import CalibrationSample, gather
 from fairpost.methods.calibrate.options import CalibrateOptions
 from fairpost.methods.calibrate.solver.choose import Calibrated, calibrate
-from fairpost.methods.calibrate.solver.groups import Group, strongest
+from fairpost.methods.calibrate.solver.groups import StrongGroup, strongest
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.metrics.language import parse_expression
 from fairpost.metrics.minimum import GroupMinimum
@@ -23,7 +23,7 @@ from fairpost.pipeline.deciding import decide_rows
 from fairpost.pipeline.fitting import CELLS_REPORTED, Fit, new_policy
 from fairpost.pipeline.inputs import allowed_columns, find_roles, group_columns, require_right_way
 from fairpost.pipeline.run import Run
-from fairpost.policies.kinds.calibration import Axis, Calibration, Correction, LogOdds, Table
+from fairpost.policies.kinds.calibration import Axis, Calibration, Correction, LogOdds, ShiftTable
 from fairpost.policies.outputs import OF_PROBABILITIES, measuring_outputs, remember_outputs
 from fairpost.policies.policy import Decided, PolicyDefinition
 from fairpost.tables.arrays import Floats
@@ -39,7 +39,7 @@ _DECIMALS = 4  # of a shift in log odds
 @frozen(kw_only=True)
 class CalibrateFit(Fit):
     roles: ClassifierRoles
-    gathered: Gathered
+    gathered: CalibrationSample
     plain: Calibrated  # the model as it is or, for points, under a logistic curve
     chosen: Calibrated
     before: LabelledTally  # all the rows, with the plain probabilities
@@ -117,7 +117,10 @@ def _count(
 
 
 def _rules(
-    found: Calibrated, gathered: Gathered, roles: ClassifierRoles, numbers: Sequence[Feature]
+    found: Calibrated,
+    gathered: CalibrationSample,
+    roles: ClassifierRoles,
+    numbers: Sequence[Feature],
 ) -> Calibration:
     log_odds = []
     for outcome, curve in enumerate(found.curves):
@@ -130,7 +133,7 @@ def _rules(
                 knots=tuple(curve.knots.tolist()) if is_curved else (),
                 heights=tuple(curve.heights.round(9).tolist()) if is_curved else (),
                 cuts=tuple(gathered.score_cuts[outcome].tolist()) if tables else (),
-                tables=tuple(Table(axes, _listed(shifts)) for axes, shifts in tables.items()),
+                tables=tuple(ShiftTable(axes, _listed(shifts)) for axes, shifts in tables.items()),
             )
         )
     if not found.tables:
@@ -149,7 +152,7 @@ def _listed(shifts: Floats) -> tuple[tuple[float, ...], ...]:
 
 
 def _largest(
-    found: Calibrated, gathered: Gathered, roles: ClassifierRoles
+    found: Calibrated, gathered: CalibrationSample, roles: ClassifierRoles
 ) -> tuple[Correction, ...]:
     """The groups whose rows the tables shift most, for their number."""
     weight, names = gathered.rows.weight, roles.classes.names
@@ -170,7 +173,9 @@ def _largest(
     return tuple(sorted(largest, key=lambda correction: -abs(correction.shift)))
 
 
-def group_words(group: Group, outcome: int, gathered: Gathered, roles: ClassifierRoles) -> str:
+def group_words(
+    group: StrongGroup, outcome: int, gathered: CalibrationSample, roles: ClassifierRoles
+) -> str:
     scores, names = roles.scores, roles.classes.names
     score = f"the probability of {names[outcome]}" if names[2:] else scores.name
     axes = [Axis(score, cuts=tuple(gathered.score_cuts[outcome].tolist())), *gathered.axes]

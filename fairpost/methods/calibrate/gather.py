@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote
 from fairpost.frozen import frozen
-from fairpost.methods.calibrate.solver.rows import FOLDS, Binned, Rows, cut_points
+from fairpost.methods.calibrate.solver.rows import FOLDS, Binned, OutcomeRows, cut_points
 from fairpost.policies.kinds.calibration import Axis, Scale, score_levels, unbounded
 from fairpost.policies.lowered.evaluation import compute, evaluate_all, given
 from fairpost.policies.rare import split_rare
@@ -31,8 +31,8 @@ _STRAYS = 0.01  # up to this share of scores outside 0 to 1 are faults, rather t
 
 
 @frozen
-class Gathered:
-    rows: Rows
+class CalibrationSample:
+    rows: OutcomeRows
     scale: Scale
     population: int  # the labelled rows, of which `rows` may be a sample
     axes: Sequence[Axis]
@@ -42,7 +42,7 @@ class Gathered:
 
 def gather(
     source: Source, roles: ClassifierRoles, categories: Sequence[str], numbers: Sequence[Feature]
-) -> Gathered:
+) -> CalibrationSample:
     scores = roles.scores
     outcomes = scores.width if scores.width > 2 else 1
     limit = min(_MOST_ROWS, _MOST_CELLS // (outcomes * (len(categories) + len(numbers) + 3)))
@@ -69,7 +69,7 @@ def gather(
         found.append((Axis(feature.column, cuts=tuple(cuts.tolist())), binned))
     score_cuts, score_bins = zip(*map(_by_range, levels), strict=True)
     columns = [[own, *(binned for _, binned in found)] for own in score_bins]
-    return Gathered(
+    return CalibrationSample(
         rows, scale, sample.population, [axis for axis, _ in found], score_cuts, columns
     )
 
@@ -96,13 +96,13 @@ def _draw(
     return sampler.draw(batch, columns, among=among), spellings
 
 
-def _rows(sample: Sample, kept: Mask, roles: ClassifierRoles, scale: Scale) -> Rows:
+def _rows(sample: Sample, kept: Mask, roles: ClassifierRoles, scale: Scale) -> OutcomeRows:
     levels, label = sample["level"][kept].T, sample["label"][kept]
     # In single precision, as a weight in Parquet often is.
     weight = sample["weight"][kept] / sample["weight"].max(initial=0)
     weight = weight.astype(np.float32).astype(np.float64)
     units = sample.hashes[kept] >> HALF if sample.keyed else np.arange(len(label))
-    return Rows(
+    return OutcomeRows(
         score=compute([unbounded(given(x), roles.scores, scale) for x in levels], len(label)),
         is_log_odds=scale != "points",
         hit=label == np.arange(len(roles.classes))[-len(levels) :, None],
@@ -112,7 +112,7 @@ def _rows(sample: Sample, kept: Mask, roles: ClassifierRoles, scale: Scale) -> R
     )
 
 
-def _require_enough(source: Source, roles: ClassifierRoles, rows: Rows) -> None:
+def _require_enough(source: Source, roles: ClassifierRoles, rows: OutcomeRows) -> None:
     count = len(rows.weight)
     if count < _FEWEST_ROWS:
         raise FairpostError(

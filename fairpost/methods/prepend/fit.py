@@ -9,7 +9,7 @@ import numpy as np
 from fairpost.errors import FairpostError
 from fairpost.frozen import frozen
 from fairpost.methods.prepend.gather.lines import with_fitted
-from fairpost.methods.prepend.gather.losses import Gathered, GroupFamilies, gather_losses
+from fairpost.methods.prepend.gather.losses import GatheredLosses, GroupFamilies, gather_losses
 from fairpost.methods.prepend.gather.seen import with_seen
 from fairpost.methods.prepend.gather.task import (
     PredictionTask,
@@ -54,7 +54,7 @@ class Learned:
 @frozen(kw_only=True)
 class PrependFit(Fit):
     task: PredictionTask
-    gathered: Gathered
+    gathered: GatheredLosses
     learned: Learned
     baseline: int  # the candidate that the fit is compared with
     cell_loss: Floats  # [cells]: the predictor's weighted loss
@@ -130,7 +130,7 @@ def fit(run: Run[PrependOptions]) -> PrependFit:
     )
 
 
-def _learn_list(gathered: Gathered, epsilon: str | float) -> Learned:
+def _learn_list(gathered: GatheredLosses, epsilon: str | float) -> Learned:
     losses, fold = gathered.losses, gathered.fold
     if epsilon == "auto":
         held = hold_out(losses, fold, partial(adaptive_lists, constants=CONSTANTS))
@@ -149,7 +149,7 @@ def _learn_list(gathered: Gathered, epsilon: str | float) -> Learned:
     return Learned(learn(losses)[0], settings, partial(hold_out, losses, fold, learn))
 
 
-def _learn_experts(gathered: Gathered) -> Learned:
+def _learn_experts(gathered: GatheredLosses) -> Learned:
     losses = gathered.losses
     if losses.mean_loss.size > MAX_EXPERTS:
         raise FairpostError(
@@ -160,7 +160,7 @@ def _learn_experts(gathered: Gathered) -> Learned:
     return Learned(hedge(losses), {}, refit)
 
 
-def _rules(predictor: Predictor, gathered: Gathered, task: PredictionTask) -> Multigroup:
+def _rules(predictor: Predictor, gathered: GatheredLosses, task: PredictionTask) -> Multigroup:
     """The predictor with its groups and candidates named, as yet without the values seen."""
     names = task.names
 

@@ -9,7 +9,7 @@ from fairpost.methods.regress.fit.network import STRENGTHS
 from fairpost.methods.regress.fit.result import RegressFit, Training
 from fairpost.methods.regress.gather.held_out import FOLDS
 from fairpost.methods.regress.solver.problem import MSE, mse_across
-from fairpost.methods.regress.solver.risk import Weakest
+from fairpost.methods.regress.solver.risk import WeakestMean
 from fairpost.metrics.binding import Grouping, bind, grouping
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.labelled_tally import BEFORE, DECISION, LabelledTally
@@ -69,7 +69,7 @@ def _of_new_rows(fit: RegressFit) -> Account:
     return Account([*said.findings, *cost.findings], facts=[*said.facts, *cost.facts])
 
 
-def _words(weakest: Weakest) -> str:
+def _words(weakest: WeakestMean) -> str:
     where = f" where {weakest.group}" if weakest.group else ""
     return f"{weakest.figure}{where}, judged on {plural(weakest.rows, 'row')}"
 

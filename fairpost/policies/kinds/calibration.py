@@ -43,7 +43,7 @@ class Axis(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
         return f.where(inputs.is_empty(self.column), self.size - 1, _bin(number, self.cuts))
 
 
-class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class ShiftTable(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The last row or column of a table also serves all the later places of its axis."""
 
     axes: tuple[int, ...]  # one or two: 0 is the score, and the rules' `axes` count from 1
@@ -56,7 +56,7 @@ class LogOdds(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
     knots: tuple[float, ...] = ()  # none where the model's own log odds stand
     heights: tuple[float, ...] = ()
     cuts: tuple[float, ...] = ()  # of the score, for the tables
-    tables: tuple[Table, ...] = ()
+    tables: tuple[ShiftTable, ...] = ()
 
     def curve(self, x: Node) -> Node:
         """Straight between the knots, and beyond the outer ones."""
@@ -216,7 +216,7 @@ def _bin(number: Node, cuts: Sequence[float]) -> Node:
         return f.bucket(f.single(number), np.array(cuts, np.float32))
 
 
-def _shift(table: Table, places: Sequence[tuple[Node, int]]) -> Node:
+def _shift(table: ShiftTable, places: Sequence[tuple[Node, int]]) -> Node:
     shifts = np.array(table.shifts if table.axes[1:] else table.shifts[0], float)
     own = (places[axis] for axis in table.axes)
     at = [

@@ -79,7 +79,7 @@ _WITH_DATA: dict[str, Callable[..., Any]] = {
 }
 
 
-class Program:
+class Evaluation:
     """Called with a batch, it gives an array [rows] for each node. Do not write to them."""
 
     def __init__(self, wanted: Iterable[Node]) -> None:
@@ -132,7 +132,7 @@ def _compute(node: Node, arguments: list[Any], batch: Batch, spare: Any) -> Any:
 
 def evaluate_all(values: Sequence[Node], batch: Batch) -> Any:
     """[values, rows]"""
-    computed = Program(values)(batch)
+    computed = Evaluation(values)(batch)
     if len(values) == 1:
         return computed[values[0]][None]
     return np.array([computed[value] for value in values]).reshape(len(values), len(batch))
@@ -140,7 +140,7 @@ def evaluate_all(values: Sequence[Node], batch: Batch) -> Any:
 
 def evaluate(value: Node, batch: Batch) -> Any:
     """[rows]"""
-    return Program([value])(batch)[value]
+    return Evaluation([value])(batch)[value]
 
 
 def given(values: Any) -> Node:

@@ -19,7 +19,7 @@ from fairpost.names import canonical, find_columns
 from fairpost.policies.complete import Complete
 from fairpost.policies.lottery import multipliers
 from fairpost.policies.lowered import wording
-from fairpost.policies.lowered.evaluation import Program
+from fairpost.policies.lowered.evaluation import Evaluation
 from fairpost.policies.lowered.nodes import Node, schedule
 from fairpost.policies.policy import PolicyDefinition
 from fairpost.policies.routes import cells
@@ -221,7 +221,7 @@ class RowProgram:
             policy.refuse_overflow(batch, policy.decide(batch, unseen=self._unseen))
         except FairpostError as error:
             raise FairpostError(str(error).replace(" or pass --skip-invalid", "")) from None
-        values = Program(self._wanted)(batch.as_spelled(policy.spelled))
+        values = Evaluation(self._wanted)(batch.as_spelled(policy.spelled))
         return [values[node][0].item() for node in self._wanted]
 
 

@@ -9,7 +9,7 @@ _FULL_DIGITS = 7
 
 
 @frozen
-class Axis:
+class PlotAxis:
     """From `first * step` to `last * step`, with a tick at every step."""
 
     first: int
@@ -18,7 +18,7 @@ class Axis:
     named: Sequence[tuple[float, str]] = ()  # ticks to show instead, by value
 
     @classmethod
-    def covering(cls, values: Iterable[float | None], steps: int = 5) -> "Axis":
+    def covering(cls, values: Iterable[float | None], steps: int = 5) -> "PlotAxis":
         """About `steps` steps that take in every finite value."""
         known = [value for value in values if value is not None and math.isfinite(value)]
         low, high = min(known, default=0.0), max(known, default=1.0)
@@ -33,7 +33,7 @@ class Axis:
         return cls(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9), step)
 
     @classmethod
-    def of_days(cls, days: Sequence[float], named: Sequence[tuple[float, str]]) -> "Axis":
+    def of_days(cls, days: Sequence[float], named: Sequence[tuple[float, str]]) -> "PlotAxis":
         margin = max((max(days) - min(days)) // 20, 1)
         return cls(int(min(days) - margin), int(max(days) + margin), 1, named)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fairpost.frozen import frozen
-from fairpost.reports.html.axis import Axis
+from fairpost.reports.html.axis import PlotAxis
 from fairpost.reports.model import Chart, Series
 
 COLOURS = 8  # as in style.css; a chart with more names than this has one colour and no legend
@@ -22,8 +22,8 @@ class Trace:
 
 @frozen
 class Plot:
-    x: Axis
-    y: Axis
+    x: PlotAxis
+    y: PlotAxis
     traces: list[Trace]
     names: list[str]
 
@@ -34,8 +34,8 @@ class Plot:
 
 def plot(chart: Chart) -> Plot:
     across = [value for series in chart.series for value in series.x]
-    x = Axis.of_days(across, chart.x_ticks) if chart.x_ticks else Axis.covering(across)
-    y = Axis.covering(value for series in chart.series for value in series.y)
+    x = PlotAxis.of_days(across, chart.x_ticks) if chart.x_ticks else PlotAxis.covering(across)
+    y = PlotAxis.covering(value for series in chart.series for value in series.y)
     names = list(dict.fromkeys(series.name for series in chart.series))
     colours = {name: index if len(names) <= COLOURS else 0 for index, name in enumerate(names)}
     drawn = _with_markers(chart.series) if len(names) <= COLOURS else chart.series
@@ -50,7 +50,7 @@ def _with_markers(series: Sequence[Series]) -> Sequence[Series]:
     return [*series, *(replace(one, style="points") for one in series if one.style == "line")]
 
 
-def _runs(series: Series, x: Axis, y: Axis) -> list[list[tuple[float, float]]]:
+def _runs(series: Series, x: PlotAxis, y: PlotAxis) -> list[list[tuple[float, float]]]:
     runs: list[list[tuple[float, float]]] = [[]]
     for across, up in zip(series.x, series.y, strict=True):
         if math.isfinite(across) and math.isfinite(up):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fairpost.frozen import frozen
 from fairpost.metrics.verdicts import Figure
 from fairpost.reports.cells import cell_text, number
-from fairpost.reports.html.axis import Axis
+from fairpost.reports.html.axis import PlotAxis
 from fairpost.reports.model import Bars, Cell, Table
 
 MAX_ROWS = 80
@@ -28,7 +28,7 @@ class Mark:
 @frozen
 class Panel:
     title: str
-    axis: Axis
+    axis: PlotAxis
     marks: list[list[Mark]]  # [row][mark]
 
 
@@ -71,7 +71,7 @@ def _figure(cell: Cell) -> Figure | None:
 
 def _points(title: str, series: list[list[Figure | None]]) -> Panel:
     figures = [figure for column in series for figure in column if figure]
-    axis = Axis.covering((end for f in figures for end in (f.low, f.value, f.high)), steps=3)
+    axis = PlotAxis.covering((end for f in figures for end in (f.low, f.value, f.high)), steps=3)
     marks = [
         [_point(i, f.value, f, axis) for i, f in enumerate(row) if f and f.value is not None]
         for row in zip(*series, strict=True)
@@ -79,7 +79,7 @@ def _points(title: str, series: list[list[Figure | None]]) -> Panel:
     return Panel(title, axis, marks)
 
 
-def _point(series: int, value: float, figure: Figure, axis: Axis) -> Mark:
+def _point(series: int, value: float, figure: Figure, axis: PlotAxis) -> Mark:
     place = axis.place(value)
     if figure.low is None and figure.high is None:
         return Mark(series, place, place, place, cell_text(figure))
@@ -94,7 +94,7 @@ def of_bars(bars: Bars) -> Strips:
     series = {name: values[:MAX_ROWS] for name, values in bars.series.items()}
     together = len(series) <= _BARS_IN_A_PANEL
     values = [0.0, *(value for column in series.values() for value in column)]
-    axis = Axis.covering(values, steps=5 if together else 3)
+    axis = PlotAxis.covering(values, steps=5 if together else 3)
     if together:
         panels = [_bars(bars.x_label, list(series.values()), axis)] if series else []
     else:
@@ -103,7 +103,7 @@ def of_bars(bars: Bars) -> Strips:
     return Strips(names, len(bars.names) - len(names), legend, panels)
 
 
-def _bars(title: str, series: list[Sequence[float]], axis: Axis) -> Panel:
+def _bars(title: str, series: list[Sequence[float]], axis: PlotAxis) -> Panel:
     def bar(index: int, value: float) -> Mark:
         start, end = sorted([axis.place(0), axis.place(value)])
         return Mark(index, start, end, axis.place(value), number(value))

@@ -30,7 +30,7 @@ BLOCK_BYTES = 1 << 21
 
 
 @frozen
-class _Block:
+class _CsvBlock:
     records: Records
     rows: Ints  # the records that are not blank
     first_line: int
@@ -84,7 +84,7 @@ class CsvPart(TextPart):
             row -= len(block.rows)
         return self._line(block.first_line + block.records.lines_before(int(block.rows[row])))
 
-    def _blocks(self, last: bool) -> Iterator[_Block]:
+    def _blocks(self, last: bool) -> Iterator[_CsvBlock]:
         """Runs of whole, checked records, of about BLOCK_BYTES each."""
         dialect, backslashes = self.dialect, None
         rest, line = b"", dialect.header_line + 1
@@ -105,7 +105,7 @@ class CsvPart(TextPart):
                 if not text.isascii():
                     text[: records.bounds[-1]].decode()
                 if len(rows := self._rows(records, line)):
-                    yield _Block(records, rows, line, bool(backslashes))
+                    yield _CsvBlock(records, rows, line, bool(backslashes))
                 line += records.lines_before(len(records))
         if rest:
             raise FairpostError(

@@ -24,7 +24,7 @@ _THREADS = 8
 
 
 @frozen
-class _Block:
+class _JsonBlock:
     lines: pa.Array  # those that are not blank
     numbers: Ints  # [lines], from 1
 
@@ -56,7 +56,7 @@ class JsonLinesPart(TextPart):
     def _each_block(self, parse: Callable[[pa.Array], T]) -> Iterator[T]:
         """Parses the blocks in order. That is most of a pass, so a few are parsed at once."""
 
-        def run(block: _Block) -> T:
+        def run(block: _JsonBlock) -> T:
             try:
                 return parse(block.lines)
             except BadLine as bad:
@@ -70,19 +70,19 @@ class JsonLinesPart(TextPart):
                     yield waiting.popleft().result()
             yield from (future.result() for future in waiting)
 
-    def _blocks(self) -> Iterator[_Block]:
+    def _blocks(self) -> Iterator[_JsonBlock]:
         import pyarrow.compute as pc
 
         first = 1
         for text in self._whole_lines():
             bounds = np.append(0, np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1)
             lines = text_between(text, bounds)
-            block = _Block(lines, np.arange(first, first + len(lines)))
+            block = _JsonBlock(lines, np.arange(first, first + len(lines)))
             first += len(lines)
             if pc.starts_with(lines, "{").false_count:
                 lines = pc.utf8_ltrim(lines, " \t\r\n\ufeff")
                 filled = np.flatnonzero(pc.binary_length(lines))
-                block = _Block(lines.take(filled), block.numbers[filled])
+                block = _JsonBlock(lines.take(filled), block.numbers[filled])
                 if (row := pc.starts_with(block.lines, "{").index(False).as_py()) >= 0:
                     raise self._bad_line(block, row)
             if len(block.lines):
@@ -103,7 +103,7 @@ class JsonLinesPart(TextPart):
                     whole.decode()
                 yield whole + end
 
-    def _bad_line(self, block: _Block, row: int) -> FairpostError:
+    def _bad_line(self, block: _JsonBlock, row: int) -> FairpostError:
         line = block.lines[row].as_py().strip()
         if line == BROKEN_STREAM:
             return self._broken()

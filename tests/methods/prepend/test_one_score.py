@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from fairpost import prepend, report
 from fairpost.errors import FairpostError
-from fairpost.methods.prepend.solver.lines import Line, Points
+from fairpost.methods.prepend.solver.lines import LineRows, ScoreLine
 
 
 def people(rows=8000, seed=0, middle=-1.0):
@@ -27,7 +27,7 @@ def decided(table, **options):
 def test_a_line_is_that_of_a_logistic_regression():
     table = people()
     x = table.margin.to_numpy() / 3 + 9
-    line = Points(x, table.label.to_numpy() * 1.0, np.ones(len(x))).fitted(Line())
+    line = LineRows(x, table.label.to_numpy() * 1.0, np.ones(len(x))).fitted(ScoreLine())
     other = LogisticRegression(C=1e9, solver="newton-cholesky").fit(x[:, None], table.label)
     assert (line.scale, line.shift) == pytest.approx((other.coef_[0, 0], other.intercept_[0]), 0.01)
 

@@ -24,7 +24,7 @@ Levels = tuple[int, ...]
 
 
 @frozen
-class Choices:
+class LevelSets:
     """Sets of an axis's levels, each with the log of the number of sets that are as simple."""
 
     members: Mask  # [sets, levels]
@@ -35,7 +35,7 @@ class Choices:
 
 
 @frozen
-class Values:
+class ValueLevels:
     """The last level is the values that are too rare, or too long, to name."""
 
     column: str
@@ -43,7 +43,7 @@ class Values:
     values: Sequence[str]
 
     @classmethod
-    def of(cls, column: str, cells: Categories, fewest: int) -> "Values":
+    def of(cls, column: str, cells: Categories, fewest: int) -> "ValueLevels":
         spellings: dict[str, str] = {}
         rows: dict[str, int] = {}
         for spelling, count in sorted(cells.rows_by_spelling().items(), key=lambda x: (-x[1], x)):
@@ -61,16 +61,18 @@ class Values:
         return len(self.values) + 1
 
     @cached_property
-    def coarse(self) -> tuple[Ints, Choices]:
+    def coarse(self) -> tuple[Ints, LevelSets]:
         """Each row's level [rows], and each single value."""
         count = len(self.values)
-        return self.codes, Choices(np.eye(count, self.size, dtype=bool), self._price(1, count))
+        return self.codes, LevelSets(np.eye(count, self.size, dtype=bool), self._price(1, count))
 
-    def fine(self, promise: Floats) -> Choices:
+    def fine(self, promise: Floats) -> LevelSets:
         """The value with the most `promise` [levels], then the first two, and so on."""
         order = np.argsort(-promise[:-1], kind="stable")[:_MOST_VALUES]
         members = np.cumsum(np.eye(self.size, dtype=bool)[order], axis=0) > 0
-        return Choices(members, np.concatenate([self._price(n + 1, 1) for n in range(len(order))]))
+        return LevelSets(
+            members, np.concatenate([self._price(n + 1, 1) for n in range(len(order))])
+        )
 
     def _price(self, values: int, sets: int) -> Floats:
         return np.full(sets, math.log(max(math.comb(len(self.values), values), 2)))
@@ -81,7 +83,7 @@ class Values:
 
 
 @frozen
-class Ranges:
+class RangeLevels:
     """Level n runs from cut n - 1 to under cut n. The last level is the empty cells."""
 
     column: str
@@ -89,7 +91,7 @@ class Ranges:
     cuts: Floats
 
     @classmethod
-    def of(cls, column: str, numbers: Floats, edges: Sequence[float] = ()) -> "Ranges":
+    def of(cls, column: str, numbers: Floats, edges: Sequence[float] = ()) -> "RangeLevels":
         """`numbers` are in single precision, so that every format cuts them alike."""
         cuts = np.array(edges or _round_cuts(np.sort(numbers[~np.isnan(numbers)])), float)
         with np.errstate(over="ignore"):
@@ -101,7 +103,7 @@ class Ranges:
         return len(self.cuts) + 2
 
     @cached_property
-    def coarse(self) -> tuple[Ints, Choices]:
+    def coarse(self) -> tuple[Ints, LevelSets]:
         """Each row's level among fewer [rows], and the ranges of those."""
         kept = np.arange(len(self.cuts))
         if len(kept) > _FEW_NUMBERS:
@@ -111,7 +113,7 @@ class Ranges:
         merged = np.append(np.searchsorted(kept, np.arange(self.size - 1)), len(kept) + 1)
         return merged.astype(np.int32)[self.codes], _ranges(len(kept) + 1)
 
-    def fine(self, promise: Floats) -> Choices:
+    def fine(self, promise: Floats) -> LevelSets:
         return _ranges(self.size - 1)
 
     def condition(self, levels: Levels) -> str:
@@ -126,17 +128,17 @@ class Ranges:
         return f"{low}{name} < {number_text(self.cuts[last])}"
 
 
-Axis = Values | Ranges
+SearchAxis = ValueLevels | RangeLevels
 
 
-def _ranges(count: int) -> Choices:
+def _ranges(count: int) -> LevelSets:
     """Every run of `count` levels, and then the empty cells."""
     first, last = (np.append(ends, count)[:, None] for ends in np.triu_indices(count))
     levels = np.arange(count + 1)
     bounds = ((first > 0) & (first < count)).astype(int) + (last < count - 1)
     # Neighbouring cuts select much the same rows, so many of them cost no more than a few.
     price = math.log(2) + bounds[:, 0] * math.log(min(count, _FEW_NUMBERS))
-    return Choices((levels >= first) & (levels <= last), price)
+    return LevelSets((levels >= first) & (levels <= last), price)
 
 
 def _round_cuts(rising: Floats) -> list[float]:

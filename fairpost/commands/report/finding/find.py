@@ -41,7 +41,7 @@ class FoundGroup:
 
 
 @frozen
-class Found:
+class FoundGroups:
     groups: Sequence[FoundGroup]
     target: Target
     columns: SearchedColumns
@@ -56,7 +56,7 @@ def find_groups(
     columns: SearchedColumns,
     expressions: Sequence[Expression],
     options: ReportOptions,
-) -> Found:
+) -> FoundGroups:
     target = Target.among(expressions, judged.roles)
     plan = TallyPlan.of(source, judged.roles, [target.expression], judged=judged.column)
     if shared := [column for column in plan.columns if canonical(column) in plan.groupings]:
@@ -102,7 +102,7 @@ def find_groups(
             groups.append(held.measured(group.where, inside))
     held_out = tallied.tally.rows_in(held.entries)
     by_key = bool(units.key)
-    return Found(groups, target, columns, tallied.rows - held_out, held_out, by_key)
+    return FoundGroups(groups, target, columns, tallied.rows - held_out, held_out, by_key)
 
 
 def _memberships(

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairpost.commands.judging import Judged
-from fairpost.commands.report.finding.axes import Axis, Ranges, Values
+from fairpost.commands.report.finding.axes import RangeLevels, SearchAxis, ValueLevels
 from fairpost.commands.report.finding.target import Target
 from fairpost.errors import FairpostError
 from fairpost.frozen import frozen
@@ -110,7 +110,7 @@ class Units:
 
 @frozen
 class SearchRows:
-    axes: Sequence[Axis]
+    axes: Sequence[SearchAxis]
     top: Floats  # [rows]: what each adds to the metric's numerator
     bottom: Floats  # and to its denominator
     people: Ints | None  # [rows]
@@ -138,15 +138,15 @@ def gather(
     unit = sample[_UNIT] if units.key else row_units(row_identity(top, bottom, *cells.values()))
     rows = np.flatnonzero(folds(unit, 2) == 0)
     rows = rows[np.argsort(unit[rows], kind="stable")]
-    axes: list[Axis] = []
+    axes: list[SearchAxis] = []
     for column, values in cells.items():
         if not isinstance(values, Categories):
             edges: Any = source.reading.bins.get(canonical(column), ())
-            axes.append(Ranges.of(column, values[rows], edges))
+            axes.append(RangeLevels.of(column, values[rows], edges))
         elif len(values.levels) > MAX_VALUES:
             raise too_many_values(column)
         else:
-            axes.append(Values.of(column, values[rows], fewest))
+            axes.append(ValueLevels.of(column, values[rows], fewest))
     searched, people = np.unique(sample[_UNIT][rows], return_inverse=True)
     share = len(rows) / max(sample.population, 1)
     return SearchRows(axes, top[rows], bottom[rows], people if units.key else None, searched, share)

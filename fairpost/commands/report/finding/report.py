@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from fairpost.commands.report.finding.find import Found
+from fairpost.commands.report.finding.find import FoundGroups
 from fairpost.errors import listing
 from fairpost.reports.cells import cell_text, plural
 from fairpost.reports.model import Account, Cell, Fact, Table
@@ -10,7 +10,7 @@ from fairpost.reports.model import Account, Cell, Fact, Table
 _DIRECTIONS = {(1,): "higher", (-1,): "lower", (1, -1): "higher or lower"}
 
 
-def with_found(account: Account, found: Found) -> Account:
+def with_found(account: Account, found: FoundGroups) -> Account:
     warnings = [finding for finding in account.findings if finding.startswith("Warning")]
     others = [finding for finding in account.findings if finding not in warnings]
     return replace(
@@ -21,7 +21,7 @@ def with_found(account: Account, found: Found) -> Account:
     )
 
 
-def _finding(found: Found) -> str:
+def _finding(found: FoundGroups) -> str:
     metric, direction = found.target.expression.text, _DIRECTIONS[found.target.signs]
     if not found.groups:
         return f"The search found no group in which {metric} is {direction} beyond chance."
@@ -33,7 +33,7 @@ def _finding(found: Found) -> str:
     )
 
 
-def _table(found: Found) -> Table:
+def _table(found: FoundGroups) -> Table:
     columns = ["where", "rows", "held-out rows", found.target.expression.text, "elsewhere"]
     rows: list[list[Cell]] = [
         [g.where, g.rows, g.held_out, g.figure, g.others] for g in found.groups
@@ -46,7 +46,7 @@ def _table(found: Found) -> Table:
     return Table("found", "Groups found", columns, rows, [note], plot=bool(rows))
 
 
-def _facts(found: Found) -> list[Fact]:
+def _facts(found: FoundGroups) -> list[Fact]:
     columns, passed_over = list(found.columns.numeric), list(found.columns.passed_over)
     words = f"Searched for groups in {listing(columns)}."
     if passed_over:

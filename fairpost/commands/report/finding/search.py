@@ -20,7 +20,7 @@ from itertools import combinations
 
 import numpy as np
 
-from fairpost.commands.report.finding.axes import Axis, Levels
+from fairpost.commands.report.finding.axes import Levels, SearchAxis
 from fairpost.frozen import frozen
 from fairpost.tables.arrays import Floats, Ints, Mask
 
@@ -73,8 +73,8 @@ class Excesses:
 
 
 @frozen
-class Group:
-    tests: tuple[tuple[Axis, Levels], ...]
+class TrialGroup:
+    tests: tuple[tuple[SearchAxis, Levels], ...]
     merit: float  # its evidence less its price
 
     @property
@@ -88,8 +88,8 @@ class Group:
 
 
 def search(
-    axes: Sequence[Axis], top: Floats, bottom: Floats, people: Ints | None, fewest: float
-) -> Iterator[Group]:
+    axes: Sequence[SearchAxis], top: Floats, bottom: Floats, people: Ints | None, fewest: float
+) -> Iterator[TrialGroup]:
     """Groups in which sum(top) / sum(bottom) is high, the surest first. Arrays are [rows]."""
     axes = [axis for axis in axes if len(axis.coarse[1].price)]
     column_price = math.log(max(len(axes), 1))
@@ -119,7 +119,7 @@ def search(
         free &= ~best.rows
 
 
-def _coarse(family: Sequence[Axis], left: Excesses) -> tuple[float, int]:
+def _coarse(family: Sequence[SearchAxis], left: Excesses) -> tuple[float, int]:
     """The merit of the best coarse condition, and its choice on the last axis."""
     codes, choices = family[0].coarse
     width = choices.members.shape[1]
@@ -134,11 +134,11 @@ def _coarse(family: Sequence[Axis], left: Excesses) -> tuple[float, int]:
     return float(merit.max()), int(merit.argmax()) % merit.shape[-1]
 
 
-def _refined(family: Sequence[Axis], start: int, left: Excesses) -> Group:
+def _refined(family: Sequence[SearchAxis], start: int, left: Excesses) -> TrialGroup:
     """Takes the best fine choice on each axis in turn, among the rows of the other's."""
     if not family[1:]:
         levels, evidence, price = _best(family[0], slice(None), left)
-        return Group(((family[0], levels),), evidence - price)
+        return TrialGroup(((family[0], levels),), evidence - price)
     codes, choices = family[1].coarse
     among, evidence = choices.members[start][codes], 0.0
     chosen: dict[int, tuple[Levels, float]] = {}
@@ -146,10 +146,10 @@ def _refined(family: Sequence[Axis], start: int, left: Excesses) -> Group:
         levels, evidence, price = _best(family[place], np.flatnonzero(among), left)
         chosen[place], among = (levels, price), np.isin(family[place].codes, levels)
     tests = tuple((axis, chosen[place][0]) for place, axis in enumerate(family))
-    return Group(tests, evidence - sum(price for _, price in chosen.values()))
+    return TrialGroup(tests, evidence - sum(price for _, price in chosen.values()))
 
 
-def _best(axis: Axis, rows: Ints | slice, left: Excesses) -> tuple[Levels, float, float]:
+def _best(axis: SearchAxis, rows: Ints | slice, left: Excesses) -> tuple[Levels, float, float]:
     """The levels with the most merit among these rows, their evidence and their price."""
     sums = left.sums(axis.codes, axis.size, rows)
     choices = axis.fine(sums[1] / np.sqrt(np.where(sums[2] > 0, sums[2], 1)))

@@ -8,7 +8,7 @@ import numpy as np
 from fairpost.frozen import frozen
 from fairpost.methods.calibrate.solver.curve import IDENTITY, CurveFitter, Polyline
 from fairpost.methods.calibrate.solver.effects import fit_effects
-from fairpost.methods.calibrate.solver.rows import Binned, Rows, Tables, probabilities
+from fairpost.methods.calibrate.solver.rows import Binned, OutcomeRows, Tables, probabilities
 from fairpost.methods.calibrate.solver.trees import boost
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.features import MIN_ROWS
@@ -19,7 +19,7 @@ _TO_CHANGE = 5.0  # the held-out log likelihood ratio for which the model is cha
 _TO_REFINE = 0.3  # the held-out gain, in standard errors, for which a more flexible fit is taken
 
 Curves = Sequence[Polyline]  # for each outcome
-Columns = Sequence[Sequence[Binned]]  # for each outcome: its score, then the columns
+OutcomeColumns = Sequence[Sequence[Binned]]  # for each outcome: its score, then the columns
 
 
 @frozen
@@ -33,7 +33,9 @@ class Calibrated:
     rounds: int = 0  # of trees
 
 
-def calibrate(rows: Rows, columns: Columns, threads: int = 1) -> tuple[Calibrated, Calibrated]:
+def calibrate(
+    rows: OutcomeRows, columns: OutcomeColumns, threads: int = 1
+) -> tuple[Calibrated, Calibrated]:
     """The plainest reading of the score, and the choice. Without `columns` there are no tables."""
     shapes = _shapes(rows)
     curved = [_averaged(rows, name, by_split) for name, by_split in shapes]
@@ -50,7 +52,7 @@ def calibrate(rows: Rows, columns: Columns, threads: int = 1) -> tuple[Calibrate
     return plain, chosen
 
 
-def _shapes(rows: Rows) -> list[tuple[str, Sequence[Curves]]]:
+def _shapes(rows: OutcomeRows) -> list[tuple[str, Sequence[Curves]]]:
     """From the plainest to the most flexible, each with its curves on every split."""
     fitters = [
         CurveFitter(x, hit, rows.weight, rows.is_log_odds)
@@ -70,7 +72,7 @@ def _log_odds(curves: Curves, score: Floats) -> Floats:
     return np.stack([curve(x) for curve, x in zip(curves, score, strict=True)])
 
 
-def _averaged(rows: Rows, shape: str, by_split: Sequence[Curves]) -> Calibrated:
+def _averaged(rows: OutcomeRows, shape: str, by_split: Sequence[Curves]) -> Calibrated:
     held = [
         probabilities(_log_odds(curves, rows.score[:, part]))
         for curves, (_, part) in zip(by_split, rows.splits, strict=True)
@@ -83,7 +85,11 @@ def _averaged(rows: Rows, shape: str, by_split: Sequence[Curves]) -> Calibrated:
 
 
 def _with_columns(
-    rows: Rows, columns: Columns, chosen: Calibrated, starts: Sequence[Floats], threads: int
+    rows: OutcomeRows,
+    columns: OutcomeColumns,
+    chosen: Calibrated,
+    starts: Sequence[Floats],
+    threads: int,
 ) -> Calibrated:
     """`starts` has the chosen curves' log odds [outcomes, rows] on each split."""
     smooth, effects = _effects(rows, columns, starts)
@@ -106,7 +112,9 @@ def _with_columns(
     return replace(best, tables=tables)
 
 
-def _effects(rows: Rows, columns: Columns, starts: Sequence[Floats]) -> tuple[Floats, list[Tables]]:
+def _effects(
+    rows: OutcomeRows, columns: OutcomeColumns, starts: Sequence[Floats]
+) -> tuple[Floats, list[Tables]]:
     """The log odds [outcomes, held] with the effects, and each outcome's mean effects."""
     means: list[Tables] = [{(p,): np.zeros(c.size) for p, c in enumerate(own)} for own in columns]
     parts = []
@@ -142,7 +150,7 @@ def _filled(tables: Tables, columns: Sequence[Binned], fitted: Ints) -> Tables:
     return filled
 
 
-def _evidence(rows: Rows, rival: Calibrated, holder: Calibrated) -> float:
+def _evidence(rows: OutcomeRows, rival: Calibrated, holder: Calibrated) -> float:
     """The log likelihood ratio, less what weights and repeated keys make it overstate.
 
     If the holder is right, the ratio for a rival that did not see the rows averages 1, so its
@@ -153,6 +161,6 @@ def _evidence(rows: Rows, rival: Calibrated, holder: Calibrated) -> float:
     return gain * np.average((gains - gain) ** 2, weights=weight) / error**2 if error else 0.0
 
 
-def _beats(rows: Rows, rival: Calibrated, holder: Calibrated, errors: float) -> bool:
+def _beats(rows: OutcomeRows, rival: Calibrated, holder: Calibrated, errors: float) -> bool:
     gain, error = rows.held_mean(rows.held_loss(holder.held) - rows.held_loss(rival.held))
     return gain > errors * error + 1e-12

@@ -13,7 +13,7 @@ _RANGES, _TRIED = 5, 60
 
 
 @frozen
-class Group:
+class StrongGroup:
     spans: Sequence[tuple[int, ...]]  # a column's place, and its first and last code
     rows: Mask
     strength: float  # about the size of the figure's sum, in standard errors
@@ -25,7 +25,7 @@ def strongest(
     figure: Floats,
     variance: Floats,
     count: int,
-) -> list[Group]:
+) -> list[StrongGroup]:
     """Among the values or ranges of each column and of these pairs of them, strongest first.
 
     A group counts for less the nearer it is to everyone, and is passed over if stronger ones
@@ -43,7 +43,7 @@ def strongest(
         for best in np.argsort(-strengths, kind="stable")[:count]:
             found.append((float(strengths[best]), places, np.unravel_index(best, shape)))
     found.sort(key=lambda candidate: -candidate[0])
-    groups: list[Group] = []
+    groups: list[StrongGroup] = []
     unexplained = figure.copy()
     for strength, places, at in found[: _TRIED * count]:
         if not strength or len(groups) == count:
@@ -53,7 +53,7 @@ def strongest(
         if (left := unexplained[inside].sum()) / figure[inside].sum() > 0.5:
             unexplained[inside] -= left * variance[inside] / variance[inside].sum()
             spans = [(p, *np.flatnonzero(ranges[p] == c)[[0, -1]].tolist()) for p, c in sides]
-            groups.append(Group(spans, inside, strength))
+            groups.append(StrongGroup(spans, inside, strength))
     return groups
 
 

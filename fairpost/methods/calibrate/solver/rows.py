@@ -35,7 +35,7 @@ class Binned:
 
 
 @frozen
-class Rows:
+class OutcomeRows:
     score: Floats  # [outcomes, rows]: the model's log odds, or its points
     is_log_odds: bool
     hit: Mask  # [outcomes, rows]: the label is that outcome

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fairpost.frozen import frozen
-from fairpost.methods.calibrate.solver.rows import Binned, Rows, Tables
+from fairpost.methods.calibrate.solver.rows import Binned, OutcomeRows, Tables
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.features import MIN_ROWS
 from fairpost.tables.odds import logit
@@ -50,7 +50,7 @@ class Boosted:
 
 
 def boost(
-    rows: Rows, columns: Sequence[Sequence[Binned]], starts: Sequence[Floats], threads: int
+    rows: OutcomeRows, columns: Sequence[Sequence[Binned]], starts: Sequence[Floats], threads: int
 ) -> Boosted | None:
     """None if no tree helps.
 

@@ -10,7 +10,7 @@ from fairpost.frozen import frozen
 from fairpost.methods.constrain.gather.counting import stratum_axes
 from fairpost.methods.constrain.gather.score_tally import ScoreTally
 from fairpost.methods.constrain.solver.cells import RankedCell
-from fairpost.methods.constrain.solver.repair import AllowedCutoffs, Draws
+from fairpost.methods.constrain.solver.repair import AllowedCutoffs, CutoffDraws
 from fairpost.metrics.plan import TallyPlan
 from fairpost.metrics.tally import Tally
 from fairpost.policies import lottery
@@ -33,7 +33,7 @@ def count_draws(
     seed: int,
     cells: list[RankedCell],
     allowed: list[AllowedCutoffs],
-) -> list[Draws]:
+) -> list[CutoffDraws]:
     grid = counted.binned.bins.grid
     size = len(grid)
     # The lowest bin that each allowed rung decides positive.
@@ -64,7 +64,7 @@ def count_draws(
     for cell, own in zip(cells, allowed, strict=True):
         entries = np.concatenate([order[ends[index] : ends[index + 1]] for index in cell.strata])
         found.append(
-            Draws(
+            CutoffDraws(
                 cell.strata,
                 cell.ladder(mass).shares[own.rungs[0]],
                 np.searchsorted(cell.strata, stratum[entries]),

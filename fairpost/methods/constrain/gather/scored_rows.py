@@ -10,7 +10,7 @@ from fairpost.methods.constrain.gather.counting import stratum_axes
 from fairpost.methods.constrain.gather.decided import decided_share
 from fairpost.methods.constrain.gather.score_tally import ScoreTally
 from fairpost.methods.constrain.options import ConstrainOptions
-from fairpost.methods.constrain.solver.generated import GeneratedFamily, ScoredRows
+from fairpost.methods.constrain.solver.generated import GeneratedFamily, SampledScores
 from fairpost.methods.constrain.solver.strata import FOLDS
 from fairpost.metrics.plan import TallyPlan
 from fairpost.metrics.tally import Tally
@@ -59,7 +59,7 @@ class _ScoreReader:
         return tuple(s.draw(batch, columns, among=own == t) for t, s in enumerate(samplers))
 
     def rows(self, sample: Sample) -> tuple[Floats, Ints, Floats, Ints, Floats]:
-        """The fields of `ScoredRows`, with a row for each piece of one in several groups."""
+        """The fields of `SampledScores`, with a row for each piece of one in several groups."""
         row, columns, share = unfolded(sample.columns, len(sample))
         mass = columns[WEIGHT] * share * sample.population / len(sample)
         stratum, draws = self.strata.match_entries(columns), columns.get(DRAW, np.zeros(len(row)))
@@ -77,7 +77,7 @@ def sample_rows(run: Run[ConstrainOptions], counted: ScoreTally) -> GeneratedFam
     fields = zip(*(reader.rows(sample) for sample in samples if len(sample)), strict=True)
     scores, stratum, mass, fold, draws = map(np.concatenate, fields)
     coverage = sum(map(len, samples)) / sum(sample.population for sample in samples)
-    rows = ScoredRows(scores, stratum, mass, fold, draws, coverage)
+    rows = SampledScores(scores, stratum, mass, fold, draws, coverage)
 
     label, count_decided = counted.likely_class, partial(decided_share, run, counted)
     return GeneratedFamily(rows, strata, label, roles.classes, counted.pooling, count_decided)

@@ -28,7 +28,7 @@ POOLED_ROWS = 10_000  # are enough to match the rates of a policy
 
 
 @frozen
-class ScoredRows:
+class SampledScores:
     """All the rows or a sample of them, each with the mass that it stands for."""
 
     scores: Floats  # [rows, 1] the one score, or [rows, classes] probabilities
@@ -41,7 +41,7 @@ class ScoredRows:
 
 @dataclass
 class GeneratedFamily:
-    rows: ScoredRows
+    rows: SampledScores
     strata: Strata
     label: Ints  # [strata]
     classes: Classes

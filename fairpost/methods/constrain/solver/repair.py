@@ -35,7 +35,7 @@ class AllowedCutoffs:
 
 
 @frozen
-class Draws:
+class CutoffDraws:
     """One cell's rows within reach of its settings, with ranks and draws rounded down to those."""
 
     strata: Ints  # [k]
@@ -91,7 +91,7 @@ def repair_cutoffs(
     strata: Strata,
     policy: list[Cutoffs],
     allowed: list[AllowedCutoffs],
-    draws: list[Draws],
+    draws: list[CutoffDraws],
 ) -> tuple[list[Cutoffs], Floats]:
     """The policy as moved, and the share that its decisions give. It may still break a row."""
     if len(policy) > MANY_CELLS:
@@ -121,7 +121,7 @@ def _mend_cells(
     strata: Strata,
     policy: list[Cutoffs],
     allowed: list[AllowedCutoffs],
-    draws: list[Draws],
+    draws: list[CutoffDraws],
 ) -> list[Cutoffs]:
     """Moves only the cells that break a row, with the helper variables where the plan has them.
 
@@ -155,7 +155,7 @@ def _mend_cells(
     return policy
 
 
-def _tidied(cutoffs: Cutoffs, draws: Draws) -> Cutoffs:
+def _tidied(cutoffs: Cutoffs, draws: CutoffDraws) -> Cutoffs:
     """Drops a last band that nobody won, and makes sure a first band that everybody won."""
     if len(cutoffs.rungs) == 1:
         return cutoffs
@@ -174,7 +174,7 @@ def _turned(values: list[float]) -> Cutoffs:
 
 
 def _dials(
-    cutoffs: Cutoffs, allowed: AllowedCutoffs, draws: Draws, strata: Strata
+    cutoffs: Cutoffs, allowed: AllowedCutoffs, draws: CutoffDraws, strata: Strata
 ) -> Iterator[tuple[Floats, Ladder]]:
     rungs, chances = cutoffs.rungs.astype(float), cutoffs.chances
     for index, (above, below) in enumerate(zip([1.0, *chances], chances, strict=False)):
@@ -200,7 +200,7 @@ def _dial(
     own: float,
     position: Floats | Ints,
     reached: Mask,
-    draws: Draws,
+    draws: CutoffDraws,
     strata: Strata,
 ) -> tuple[Floats, Ladder]:
     """A reached row is positive when its position is below the dial's value."""

@@ -16,7 +16,7 @@ from fairpost.methods.constrain.solver.problem import Problem
 from fairpost.methods.constrain.solver.program import Program
 from fairpost.methods.constrain.solver.repair import (
     AllowedCutoffs,
-    Draws,
+    CutoffDraws,
     allowed_cutoffs,
     repair_cutoffs,
 )
@@ -44,7 +44,7 @@ class ThresholdFamily:
         pooling: Pooling,
         sign: int,
         folds: Callable[[], Iterator[Floats]],
-        count_draws: Callable[[list[RankedCell], list[AllowedCutoffs]], list[Draws]],
+        count_draws: Callable[[list[RankedCell], list[AllowedCutoffs]], list[CutoffDraws]],
         profiles: Profiles | None,
     ) -> None:
         """`sign` is -1 if low scores are positive. `count_draws` is a pass over the rows.

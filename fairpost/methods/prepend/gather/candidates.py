@@ -11,11 +11,11 @@ from fairpost.names import canonical
 from fairpost.policies.candidates import (
     MAX_CANDIDATES,
     Above,
-    Amount,
     Candidate,
     Likeliest,
     Predicted,
     Probability,
+    Rescaled,
 )
 from fairpost.tables.arrays import Floats
 from fairpost.tables.batch import Batch
@@ -50,7 +50,7 @@ def from_columns(
     """Each column as it stands. `cut` says how a column of scores gives one of two classes."""
     lower, logits = cut.lower_is_positive, cut.logits
     if classes is None:
-        return [Amount(column=column) for column in columns]
+        return [Rescaled(column=column) for column in columns]
     if loss != "zero-one":
         return [
             Probability(column=column, lower_is_positive=lower, logits=logits) for column in columns
@@ -123,11 +123,11 @@ def _rescalings(source: Source, roles: Roles, column: str) -> list[Candidate]:
     """Shifts, rescalings about zero, and rescalings about the mean."""
     weight, total, squared_error = scan(source, partial(_score_sums, roles, column))
     if not 0 < squared_error < np.inf:
-        return [Amount()]
+        return [Rescaled()]
     mean, error = total / weight, np.sqrt(squared_error / weight)
     lines = [(1.0, 0.0), *((1.0, shift * error) for shift in _SHIFTS)]
     lines += [(scale, shift) for scale in _SCALES for shift in (0.0, (1 - scale) * mean)]
-    rounded = (Amount(scale=scale, shift=short(shift, error / 8)) for scale, shift in lines)
+    rounded = (Rescaled(scale=scale, shift=short(shift, error / 8)) for scale, shift in lines)
     return list(dict.fromkeys(rounded))
 
 

@@ -11,16 +11,22 @@ import numpy as np
 from fairpost.methods.prepend.gather.losses import GroupFamilies
 from fairpost.methods.prepend.gather.task import PredictionTask
 from fairpost.methods.prepend.solver.groups import find_groups
-from fairpost.methods.prepend.solver.lines import Line, Points, group_lines, overall_line, short
+from fairpost.methods.prepend.solver.lines import (
+    LineRows,
+    ScoreLine,
+    group_lines,
+    overall_line,
+    short,
+)
 from fairpost.names import canonical
 from fairpost.policies.candidates import (
     MAX_CANDIDATES,
     SUREST,
     Above,
-    Amount,
     Candidate,
     Likeliest,
     Probability,
+    Rescaled,
 )
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories, group_by
@@ -68,27 +74,29 @@ def _candidates(
     weight = weight / weight.max()
     weight = weight * weight.sum() / (weight @ weight)
     if classes is None:
-        points = Points(score, label, weight)
-        measurable = 0 < points.error(Line()) < np.inf and np.isfinite(points.spread)
+        points = LineRows(score, label, weight)
+        measurable = 0 < points.error(ScoreLine()) < np.inf and np.isfinite(points.spread)
         lines = _lines(points.as_amounts(), sample, families) if measurable else []
-        return [Amount(scale=line.scale, shift=line.shift) for line in lines]
+        return [Rescaled(scale=line.scale, shift=line.shift) for line in lines]
     log_odds = logit(score, SUREST)
     if len(classes) > 2:
-        each = (Points(x, 1.0 * (label == code), weight) for code, x in enumerate(log_odds.T))
+        each = (LineRows(x, 1.0 * (label == code), weight) for code, x in enumerate(log_odds.T))
         shifts = zip(classes.names, (overall_line(x, tilts=False).shift for x in each), strict=True)
         return [Likeliest(boosted=n, factor=float(f"{math.exp(x):.2g}")) for n, x in shifts if x]
-    overall, *others = _lines(Points(log_odds, 1.0 * label, weight), sample, families)
+    overall, *others = _lines(LineRows(log_odds, 1.0 * label, weight), sample, families)
     if task.loss == "zero-one":
-        rising = (line for line in (overall, *others) if line.scale > 0 and line != Line())
+        rising = (line for line in (overall, *others) if line.scale > 0 and line != ScoreLine())
         return [Above(threshold=_cutoff(line, scores)) for line in rising]
     around = [
-        Line(round(scale * overall.scale, 4) + 0.0, round(scale * overall.shift + shift, 4) + 0.0)
+        ScoreLine(
+            round(scale * overall.scale, 4) + 0.0, round(scale * overall.shift + shift, 4) + 0.0
+        )
         for scale, shift in product(_LOG_ODDS_SCALES, _LOG_ODDS_SHIFTS)
     ]
     return [Probability(scale=line.scale, shift=line.shift) for line in (*around, *others)]
 
 
-def _lines(points: Points, sample: Sample, families: GroupFamilies) -> list[Line]:
+def _lines(points: LineRows, sample: Sample, families: GroupFamilies) -> list[ScoreLine]:
     """The overall line, then those of groups."""
     axes = [_merged(axis) for axis in sample.columns.values() if isinstance(axis, Categories)]
     cell, example = group_by(axes, len(sample))
@@ -106,7 +114,7 @@ def _merged(axis: Categories) -> Categories:
     return Categories(axis.lookup(levels), levels)
 
 
-def _cutoff(line: Line, scores: Scores) -> float:
+def _cutoff(line: ScoreLine, scores: Scores) -> float:
     """The score, as it is written, at which the line gives even odds."""
     margin = min(max(-line.shift / line.scale, -30), 30) * (-1 if scores.lower_is_positive else 1)
     if scores.logits:

@@ -64,7 +64,7 @@ class GroupFamilies:
 
 
 @frozen
-class Gathered:
+class GatheredLosses:
     """The losses, with what names their groups and what sets their held-out rows apart."""
 
     losses: GroupLosses
@@ -81,7 +81,7 @@ class Gathered:
         return {using[axis]: self.axes[axis].levels[self.axes[axis].codes[cell]] for axis in axes}
 
 
-def gather_losses(source: Source, task: PredictionTask, families: GroupFamilies) -> Gathered:
+def gather_losses(source: Source, task: PredictionTask, families: GroupFamilies) -> GatheredLosses:
     sampler = Sampler(SAMPLE_ROWS, task.roles.key)
     summed, sample = scan(source, partial(_count, task, families, sampler))
     cells, by_cell = _cells(summed.tally, len(task.candidates), source.name)
@@ -100,7 +100,7 @@ def gather_losses(source: Source, task: PredictionTask, families: GroupFamilies)
     rows = _placed(sample, cells, len(task.candidates))
     by_cell.table[2] *= rows.design_effect
     losses = replace(GroupLosses.of(groups, by_cell, rows), own=task.own, grain=task.grain)
-    return Gathered(losses, families, axes, sample.folds(FOLDS), summed.largest)
+    return GatheredLosses(losses, families, axes, sample.folds(FOLDS), summed.largest)
 
 
 def _cells(tally: Tally, candidates: int, place: str) -> tuple[Tally, LossSums]:

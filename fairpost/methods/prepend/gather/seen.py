@@ -7,7 +7,7 @@ from itertools import compress
 import msgspec
 import numpy as np
 
-from fairpost.methods.prepend.gather.losses import Gathered
+from fairpost.methods.prepend.gather.losses import GatheredLosses
 from fairpost.metrics.conditions import OneOf, parse_condition, tests
 from fairpost.metrics.tally import Tally
 from fairpost.names import distinct
@@ -18,7 +18,7 @@ from fairpost.tables.scan import scan
 from fairpost.tables.source import Source
 
 
-def with_seen(rules: Multigroup, gathered: Gathered, source: Source) -> Multigroup:
+def with_seen(rules: Multigroup, gathered: GatheredLosses, source: Source) -> Multigroup:
     """One more pass, if a subgroup of the rules tests the values of a column outside --using."""
     using, rows = gathered.families.using, gathered.losses.by_cell.rows
     found = {column: (axis, rows) for column, axis in zip(using, gathered.axes, strict=False)}

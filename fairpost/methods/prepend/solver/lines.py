@@ -20,28 +20,30 @@ _STEPS = 40
 
 
 @frozen
-class Line:
+class ScoreLine:
     scale: float = 1.0
     shift: float = 0.0
 
 
 @frozen
-class Points:
+class LineRows:
     x: Floats  # [rows]
     label: Floats  # [rows]
     weight: Floats  # [rows], which sum to the effective number of rows
     noise: float | None = None  # of an amount around its line; None for log odds
 
-    def take(self, rows: Mask) -> "Points":
+    def take(self, rows: Mask) -> "LineRows":
         taken = replace(self, x=self.x[rows], label=self.label[rows], weight=self.weight[rows])
         return taken.as_amounts() if self.noise else taken
 
-    def as_amounts(self) -> "Points":
+    def as_amounts(self) -> "LineRows":
         """With the noise around these rows' own line."""
-        rough = replace(self, noise=self.error(Line()) or 1.0)
-        return replace(self, noise=max(self.error(rough.fitted(Line())), 1e-6 * (rough.noise or 1)))
+        rough = replace(self, noise=self.error(ScoreLine()) or 1.0)
+        return replace(
+            self, noise=max(self.error(rough.fitted(ScoreLine())), 1e-6 * (rough.noise or 1))
+        )
 
-    def error(self, line: Line) -> float:
+    def error(self, line: ScoreLine) -> float:
         """The root mean squared error of amounts."""
         errors = line.scale * self.x + line.shift - self.label
         return float(np.average(errors**2, weights=self.weight) ** 0.5)
@@ -60,14 +62,14 @@ class Points:
         deviation = float(np.average((self.x - self.centre) ** 2, weights=self.weight)) ** 0.5
         return deviation if deviation > 1e-9 * abs(self.centre) else 1.0
 
-    def loss(self, line: Line) -> float:
+    def loss(self, line: ScoreLine) -> float:
         """The negative log likelihood."""
         value = line.scale * self.x + line.shift
         if self.noise:
             return float(self.weight @ ((value - self.label) / self.noise) ** 2) / 2
         return float(self.weight @ (np.logaddexp(0, value) - self.label * value))
 
-    def terms(self, line: Line) -> Floats:
+    def terms(self, line: ScoreLine) -> Floats:
         """[5, rows]: each row's part of g, then of H, for a step in standard units."""
         value, z = line.scale * self.x + line.shift, (self.x - self.centre) / self.spread
         if self.noise:
@@ -77,11 +79,11 @@ class Points:
             slope, curve = self.weight * (self.label - chance), self.weight * chance * (1 - chance)
         return np.stack([slope, slope * z, curve, curve * z, curve * z * z])
 
-    def moved(self, line: Line, step: Floats) -> Line:
+    def moved(self, line: ScoreLine, step: Floats) -> ScoreLine:
         level, tilt = step * (self.noise or 1) / [1, self.spread]
-        return Line(line.scale + tilt, line.shift + level - tilt * self.centre)
+        return ScoreLine(line.scale + tilt, line.shift + level - tilt * self.centre)
 
-    def fitted(self, start: Line, *, tilts: bool = True) -> Line:
+    def fitted(self, start: ScoreLine, *, tilts: bool = True) -> ScoreLine:
         """By Newton's method, with a step halved until it helps."""
         ridge = self.ridge
         place, least = np.zeros(2), self.loss(start)
@@ -100,20 +102,26 @@ class Points:
                 step /= 2
         return self.moved(start, place)
 
-    def rounded(self, line: Line) -> Line:
+    def rounded(self, line: ScoreLine) -> ScoreLine:
         """To the digits that matter."""
         unit = (self.noise or 1) / 8
         scale = short(line.scale, unit / self.spread)
-        return Line(scale, short(line.shift + (line.scale - scale) * self.centre, unit))
+        return ScoreLine(scale, short(line.shift + (line.scale - scale) * self.centre, unit))
 
 
-def overall_line(points: Points, *, tilts: bool = True) -> Line:
+def overall_line(points: LineRows, *, tilts: bool = True) -> ScoreLine:
     """The model's own line, unless the rows are against it."""
-    line = points.fitted(Line(), tilts=tilts)
-    return points.rounded(line) if points.loss(Line()) - points.loss(line) > _CONVINCING else Line()
+    line = points.fitted(ScoreLine(), tilts=tilts)
+    return (
+        points.rounded(line)
+        if points.loss(ScoreLine()) - points.loss(line) > _CONVINCING
+        else ScoreLine()
+    )
 
 
-def group_lines(points: Points, overall: Line, groups: OverlappingGroups, cell: Ints) -> list[Line]:
+def group_lines(
+    points: LineRows, overall: ScoreLine, groups: OverlappingGroups, cell: Ints
+) -> list[ScoreLine]:
     """The lines of the groups that are most surely off the overall one. `cell` is [rows]."""
     cells = groups.group_of.shape[1]
     sums = groups.total(np.stack([np.bincount(cell, x, cells) for x in points.terms(overall)]))
@@ -132,7 +140,7 @@ def group_lines(points: Points, overall: Line, groups: OverlappingGroups, cell: 
 
 
 def _newton(sums: Floats, ridge: float) -> Floats:
-    """H^-1 g, [2, ...], from the sums of `Points.terms`."""
+    """H^-1 g, [2, ...], from the sums of `LineRows.terms`."""
     level, tilt, first, mixed, second = sums
     first, second = first + ridge, second + ridge
     step = np.array([second * level - mixed * tilt, first * tilt - mixed * level])

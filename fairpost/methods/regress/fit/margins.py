@@ -15,7 +15,7 @@ from fairpost.methods.regress.solver.clipping import despite_clipping
 from fairpost.methods.regress.solver.linear import STRETCH, LinearSolution, solve
 from fairpost.methods.regress.solver.optimism import left_out
 from fairpost.methods.regress.solver.problem import ErrorLimit, ordered
-from fairpost.methods.regress.solver.risk import Risk
+from fairpost.methods.regress.solver.risk import ErrorRisk
 from fairpost.metrics.binding import bind
 from fairpost.metrics.labelled_tally import BEFORE
 from fairpost.tables.arrays import Floats
@@ -25,15 +25,15 @@ NEARLY = 0.98  # of the way to a figure's best value leaves the solver some room
 AHEAD = 1.02  # a margin that had to grow will do so again
 
 
-def risk_of(gathered: CellMoments, solution: LinearSolution) -> Risk:
+def risk_of(gathered: CellMoments, solution: LinearSolution) -> ErrorRisk:
     """Takes a pass."""
     tallied, entries = gathered.in_buckets(solution.coefficients)
-    return Risk.of(gathered.task.requirements, tallied, left_out(solution, tallied, entries))
+    return ErrorRisk.of(gathered.task.requirements, tallied, left_out(solution, tallied, entries))
 
 
 def with_margins(
     gathered: CellMoments, exact: LinearSolution, aim: float
-) -> tuple[LinearSolution, Risk]:
+) -> tuple[LinearSolution, ErrorRisk]:
     """The best solution that holds with the chance `aim`, or else the one to settle for."""
     search = _Search(gathered, exact, gathered.task.run.options.may_settle)
     solution, risk = exact, risk_of(gathered, exact)
@@ -71,7 +71,7 @@ class _Search:
             found = self._solve(limits[: len(margins)], margins, near)
         return self._finished(found) if self._is_sound(found, WHOLE_WORTH) else None
 
-    def settle(self, margins: Floats) -> tuple[LinearSolution, Risk]:
+    def settle(self, margins: Floats) -> tuple[LinearSolution, ErrorRisk]:
         """The whole margins that can be had, and as much of the others as is cheap."""
         start, kept = self._without_stuck(margins)
         rest = replace(self, start=start)

@@ -24,7 +24,7 @@ from fairpost.methods.regress.gather.sample import NetworkSample, gather_sample
 from fairpost.methods.regress.gather.task import RegressTask
 from fairpost.methods.regress.solver.adversarial import Adversary, train
 from fairpost.methods.regress.solver.problem import MSE, defined
-from fairpost.methods.regress.solver.risk import Risk
+from fairpost.methods.regress.solver.risk import ErrorRisk
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.policies.kinds.network import Network
 from fairpost.policies.policy import PolicyDefinition
@@ -58,25 +58,25 @@ class _Trainer:
     task: RegressTask
     sample: NetworkSample
     _policies: dict[tuple[float, int | None], PolicyDefinition] = field(default_factory=dict)
-    _risks: dict[float, Risk] = field(default_factory=dict)
+    _risks: dict[float, ErrorRisk] = field(default_factory=dict)
 
     def held_out(self, strengths: Sequence[float]) -> dict[float, LabelledTally]:
         return held_out(self.task, {strength: self._by_fold(strength) for strength in strengths})
 
-    def held_out_risk(self, strength: float) -> Risk:
+    def held_out_risk(self, strength: float) -> ErrorRisk:
         if strength not in self._risks:
             self._risks[strength] = self._risk_of(self._by_fold(strength))
         return self._risks[strength]
 
-    def risk(self, strength: float) -> Risk:
+    def risk(self, strength: float) -> ErrorRisk:
         """The network that is kept is not one of the folds', so its own rows must agree."""
         own = self._risk_of([self.policy(strength)] * FOLDS)
         return max(self.held_out_risk(strength), own, key=lambda risk: risk.failing)
 
-    def _risk_of(self, policies: Sequence[PolicyDefinition]) -> Risk:
+    def _risk_of(self, policies: Sequence[PolicyDefinition]) -> ErrorRisk:
         task, groups = self.task, int(self.sample.examples.groups.max()) + 2
         predict = partial(_predictions, Folding(task.plan, task.features), policies)
-        return Risk.of(task.requirements, in_buckets(task, predict, 8 * groups))
+        return ErrorRisk.of(task.requirements, in_buckets(task, predict, 8 * groups))
 
     def _by_fold(self, strength: float) -> list[PolicyDefinition]:
         return [self.policy(strength, fold) for fold in range(FOLDS)]

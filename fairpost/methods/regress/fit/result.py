@@ -8,7 +8,7 @@ from fairpost.frozen import frozen
 from fairpost.methods.regress.gather.blind_spots import BlindRequirement
 from fairpost.methods.regress.gather.task import RegressTask
 from fairpost.methods.regress.solver.problem import MSE
-from fairpost.methods.regress.solver.risk import Risk
+from fairpost.methods.regress.solver.risk import ErrorRisk
 from fairpost.metrics.binding import bind
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import Requirement
@@ -53,7 +53,7 @@ class RegressFit(Fit):
     blind: BlindRequirement | None = None
     requirements: Sequence[Requirement] = ()
     aim: float | None = None  # the chance with which they were to hold on new rows
-    risk: Risk | None = None
+    risk: ErrorRisk | None = None
     price: Price | None = None
 
     @property
@@ -62,7 +62,9 @@ class RegressFit(Fit):
         return bool(self.aim and self.risk and self.risk.failing <= 1 - self.aim)
 
 
-def with_risk(task: RegressTask, found: RegressFit, exact: RegressFit, risk: Risk) -> RegressFit:
+def with_risk(
+    task: RegressTask, found: RegressFit, exact: RegressFit, risk: ErrorRisk
+) -> RegressFit:
     """`exact` is the fit with no margin. A stated confidence that is missed leaves no policy."""
     options = task.run.options
     found = replace(found, requirements=task.requirements, aim=options.aim, risk=risk)

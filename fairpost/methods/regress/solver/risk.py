@@ -30,7 +30,7 @@ _NAMES = {"signed": "the bias", "squared": "mse", "absolute": "mae"}
 
 
 @frozen
-class Weakest:
+class WeakestMean:
     """The mean whose sampling error moves a requirement the most."""
 
     figure: str
@@ -39,10 +39,10 @@ class Weakest:
 
 
 @frozen
-class Risk:
+class ErrorRisk:
     slack: Floats  # [requirements]: the room under each limit, on the rows that were tallied
     error: SamplingError  # of the smaller side less the larger
-    weakest: Sequence[Weakest | None]  # None where a requirement limits no mean
+    weakest: Sequence[WeakestMean | None]  # None where a requirement limits no mean
     reach: Floats | float = 0.0  # [requirements]: a slack that another policy is known to have
 
     @classmethod
@@ -51,7 +51,7 @@ class Risk:
         requirements: Sequence[Requirement],
         tallied: LabelledTally,
         expected: LabelledTally | None = None,
-    ) -> "Risk":
+    ) -> "ErrorRisk":
         """Both tallies are in buckets. `expected` has the errors to expect of new rows."""
         slack, moments, weakest = [], [], []
         for requirement in requirements:
@@ -116,7 +116,7 @@ class _Draws:
         worst = np.abs(excess[known]).max(initial=0) or 1.0
         return np.where(known, excess, worst)
 
-    def weakest(self, excess: Floats) -> Weakest | None:
+    def weakest(self, excess: Floats) -> WeakestMean | None:
         found, most = None, -1.0
         for rate, draws in self.means:
             along = draws @ (excess - excess.mean()) / (draws.std(axis=1) + 1e-300)
@@ -124,7 +124,7 @@ class _Draws:
             if rate.summed not in _LABELS and abs(along[part]) > most:
                 rows = rate.scope.total(self.tallied.tally.rows * rate.denominator * 1.0)[part]
                 figure = next((v for k, v in _NAMES.items() if rate.summed.startswith(k)), None)
-                found = Weakest(figure or "the average", rate.scope.names[part], round(rows))
+                found = WeakestMean(figure or "the average", rate.scope.names[part], round(rows))
                 most = abs(along[part])
         return found
 

@@ -15,7 +15,7 @@ _TABLE_PART = r'"((?:[^"]|"")+)"|`((?:[^`]|``)+)`|([^."`]+)'
 
 
 @frozen
-class Dialect:
+class SqlDialect:
     """A text with `{}` in it is a template for expressions."""
 
     name: str  # as SQLGlot has it
@@ -95,7 +95,7 @@ class Dialect:
         return f"({' || '.join(parts)})" if parts[1:] else "".join(parts) or "''"
 
 
-DUCKDB = Dialect(
+DUCKDB = SqlDialect(
     name="duckdb",
     double="DOUBLE",
     single="FLOAT",
@@ -125,7 +125,7 @@ DUCKDB = Dialect(
     row="{}",
     columns="{}.*",
 )
-POSTGRES = Dialect(
+POSTGRES = SqlDialect(
     name="postgres",
     double="float8",
     single="float4",
@@ -156,7 +156,7 @@ POSTGRES = Dialect(
     columns="({}).*",
     fence=" OFFSET 0",
 )
-SPARK = Dialect(
+SPARK = SqlDialect(
     name="spark",
     double="DOUBLE",
     single="FLOAT",

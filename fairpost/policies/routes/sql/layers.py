@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from fairpost.frozen import frozen
-from fairpost.policies.routes.sql.dialects import Dialect
+from fairpost.policies.routes.sql.dialects import SqlDialect
 
 _DEEPEST = 48  # engines parse and plan an expression by recursion
 _TABLE, _ROW = "fairpost_table", "fairpost_row"
@@ -20,7 +20,7 @@ class Term:
 
 
 class Layers:
-    def __init__(self, dialect: Dialect) -> None:
+    def __init__(self, dialect: SqlDialect) -> None:
         self.dialect = dialect
         self._names: dict[Term, str] = {}
         self._layer: dict[str, int] = {}

@@ -18,7 +18,7 @@ from fairpost.policies.routes.bins import binned
 from fairpost.policies.routes.sql import draws, folding
 from fairpost.policies.routes.sql.dialects import DIALECTS
 from fairpost.policies.routes.sql.layers import Layers, Term
-from fairpost.policies.routes.sql.reading import Cell
+from fairpost.policies.routes.sql.reading import SqlCell
 from fairpost.tables.numbers import ABSENT
 
 INTEGER_KEYS = "A policy with a lottery takes integer keys only: any other key gets NULL."
@@ -193,10 +193,10 @@ class _Translator:
                 )
         raise NotImplementedError(operation)
 
-    def _cell(self, column: str) -> Cell:
+    def _cell(self, column: str) -> SqlCell:
         # One spelling of each name, whichever a part of the rules has.
         (name,) = (x for x in self.policy.columns() if canonical(x) == canonical(column))
-        return Cell(self.sql, self.sql.column(name))
+        return SqlCell(self.sql, self.sql.column(name))
 
     def _present(self, term: Term) -> Term:
         self.sql.require(self.sql.fill("({} IS NOT NULL)", term))

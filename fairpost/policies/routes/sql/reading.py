@@ -20,7 +20,7 @@ _QUOTED_COMMA = """, ?("[^",]*|'[^',]*),"""
 
 
 @frozen
-class Cell:
+class SqlCell:
     sql: Layers
     raw: Term
 
@@ -113,11 +113,11 @@ class Cell:
         template = "CASE WHEN NOT {} THEN {} WHEN NOT {} THEN {} END"
         return sql.keep(sql.fill(template, is_list, of_text, hides, of_list))
 
-    def item(self, place: int, count: int) -> "Cell":
+    def item(self, place: int, count: int) -> "SqlCell":
         """Of a list that must have `count` numbers."""
         sql = self.sql
         sql.require(sql.fill(f"({sql.dialect.size} = {count:d})", self.raw))
-        return Cell(sql, sql.keep(sql.fill(sql.dialect.element, self.raw, sql.value(place + 1))))
+        return SqlCell(sql, sql.keep(sql.fill(sql.dialect.element, self.raw, sql.value(place + 1))))
 
     def _trimmed(self, characters: str) -> Term:
         template = f"trim(BOTH {{}} FROM {self.sql.dialect.as_text})"
