@@ -13,7 +13,8 @@ from scipy import stats
 from fairpost.commands.report.contrasts import ratio_limits, score_differences
 from fairpost.commands.report.options import ReportOptions
 from fairpost.metrics.amounts import Amount
-from fairpost.metrics.binding import bind, grouping
+from fairpost.metrics.binding import bind
+from fairpost.metrics.groups import grouping
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.labelled_tally import DECISION
 from fairpost.metrics.language import parse_expression

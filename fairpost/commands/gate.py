@@ -7,11 +7,11 @@ from fairpost.commands.options import GateOptions
 from fairpost.errors import FairpostError, quote
 from fairpost.frozen import frozen
 from fairpost.metrics.catalogue import CATALOGUE
+from fairpost.metrics.contents import metrics_in, names_decision
 from fairpost.metrics.idle import refuse_idle
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.metrics.language import Requirement
-from fairpost.metrics.plan import metrics_in, names_decision
 from fairpost.metrics.verdicts import Verdict, judge
 from fairpost.pipeline.direction import against_labels, failing_figure_if_reversed, favorable_doubt
 

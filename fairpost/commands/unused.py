@@ -3,21 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from fairpost.errors import quote
-from fairpost.metrics.catalogue import CATALOGUE
-from fairpost.metrics.language import Expression
-from fairpost.metrics.plan import TallyPlan, metrics_in, names_decision
+from fairpost.metrics.plan import TallyPlan
 from fairpost.names import canonical
 from fairpost.options.shared import GroupOptions
-
-
-def reads_score(expressions: Iterable[Expression]) -> bool:
-    return any(CATALOGUE[m.name].reads_score for m in metrics_in(expressions))
-
-
-def reads_decision(expressions: Sequence[Expression]) -> bool:
-    return names_decision(expressions) or any(
-        CATALOGUE[m.name].needs_decision and not m.of_column for m in metrics_in(expressions)
-    )
 
 
 def refuse_idle_grouping(

@@ -12,8 +12,8 @@ from scipy.sparse import issparse
 from sklearn.utils import _safe_indexing
 
 from fairpost.errors import FairpostError, quote, suggestion
+from fairpost.metrics.contents import amounts_in, group_columns_in, metrics_in, tests_in
 from fairpost.metrics.language import Expression
-from fairpost.metrics.plan import amounts_in, group_columns_in, metrics_in, tests_in
 from fairpost.names import canonical
 from fairpost.options.groupings import GroupingOptions
 from fairpost.options.shared import RunOptions

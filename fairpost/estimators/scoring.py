@@ -12,12 +12,12 @@ from sklearn.utils.validation import column_or_1d
 
 from fairpost.commands.judging import Judged
 from fairpost.commands.report.options import ReportOptions
-from fairpost.commands.unused import reads_score
 from fairpost.errors import FairpostError, quote
 from fairpost.estimators.classifier import ConstrainedClassifier
 from fairpost.estimators.columns import GivenColumns, read_by
 from fairpost.estimators.model import ModelClasses, response_method
 from fairpost.metrics.binding import bind
+from fairpost.metrics.contents import reads_score
 from fairpost.metrics.language import parse_expression
 from fairpost.metrics.minimum import GroupMinimum
 from fairpost.metrics.plan import TallyPlan

@@ -14,8 +14,9 @@ import numpy as np
 from fairpost.frozen import frozen
 from fairpost.methods.unlabelled_runs import FALSE_ALARM, unlabelled_runs
 from fairpost.metrics.catalogue import CATALOGUE
+from fairpost.metrics.contents import amounts_in, group_columns_in, metrics_in, tests_in
 from fairpost.metrics.language import Expression
-from fairpost.metrics.plan import TallyPlan, amounts_in, group_columns_in, metrics_in, tests_in
+from fairpost.metrics.plan import TallyPlan
 from fairpost.metrics.tally import Tally
 from fairpost.metrics.terms import SCORE_BIN
 from fairpost.names import canonical

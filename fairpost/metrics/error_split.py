@@ -11,7 +11,7 @@ exactly. In a bin that only one of the two reaches, its error stands for both.
 import numpy as np
 
 from fairpost.frozen import frozen
-from fairpost.metrics.binding import Grouping
+from fairpost.metrics.groups import Grouping
 from fairpost.metrics.labelled_tally import LABEL, LabelledTally
 from fairpost.tables.arrays import Floats
 

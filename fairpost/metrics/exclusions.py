@@ -11,13 +11,14 @@ import numpy as np
 
 from fairpost.frozen import frozen
 from fairpost.metrics import language, terms
-from fairpost.metrics.binding import Formula, Grouping, bind, everyone, grouping
+from fairpost.metrics.binding import Formula, bind
 from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.conditions import outcomes
+from fairpost.metrics.contents import group_columns_in
 from fairpost.metrics.earlier import past
+from fairpost.metrics.groups import Grouping, everyone, grouping
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally, other_axis
 from fairpost.metrics.membership import Scope
-from fairpost.metrics.plan import group_columns_in
 from fairpost.metrics.shorthands import for_task
 from fairpost.metrics.subsets import categories_of
 from fairpost.names import canonical

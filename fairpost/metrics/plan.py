@@ -14,13 +14,20 @@ from fairpost.errors import FairpostError, quote
 from fairpost.frozen import frozen
 from fairpost.metrics import labelled_tally as axes
 from fairpost.metrics.amount_sums import AmountPlan, summed_by
-from fairpost.metrics.amounts import DECISIONS, Amount
+from fairpost.metrics.amounts import DECISIONS
 from fairpost.metrics.catalogue import CATALOGUE
-from fairpost.metrics.conditions import Beyond, OfDecision, OneOf, Test, tests
+from fairpost.metrics.conditions import Beyond, OfDecision
+from fairpost.metrics.contents import (
+    decision_tests_in,
+    group_columns_in,
+    metrics_in,
+    names_decision,
+    tests_in,
+)
 from fairpost.metrics.estimates import Pieces
 from fairpost.metrics.flag_tests import flag_axes
 from fairpost.metrics.labelled_tally import LabelledTally
-from fairpost.metrics.language import ByGroup, Expression, Metric, Subset, walk
+from fairpost.metrics.language import ByGroup, Expression, Metric, walk
 from fairpost.metrics.magnitudes import magnitudes
 from fairpost.metrics.minimum import NO_MINIMUM, GroupMinimum
 from fairpost.metrics.score_counts import ScoreCounts
@@ -46,45 +53,6 @@ UNLABELLED = ("average", "std")  # what a report gives of numbers that no label 
 
 Counted = tuple[Tally, ...]  # the main tally, then those of each ranking
 _Measured = tuple[dict[str, Categories], dict[str, Floats]]  # axes and sums, both [rows]
-
-
-def metrics_in(expressions: Iterable[Expression]) -> list[Metric]:
-    return [n for e in expressions for n in walk(e.node) if isinstance(n, Metric)]
-
-
-def amounts_in(expressions: Iterable[Expression]) -> list[Amount]:
-    return list(dict.fromkeys(m.amount for m in metrics_in(expressions) if m.amount))
-
-
-def names_decision(expressions: Sequence[Expression]) -> bool:
-    """Whether a subset or an amount has the word `decision`."""
-    in_amounts = any(amount.reads_decision for amount in amounts_in(expressions))
-    return in_amounts or bool(decision_tests_in(expressions))
-
-
-def tests_in(expressions: Iterable[Expression]) -> list[Test]:
-    """The subsets' tests of the file's columns."""
-    return [test for test in _all_tests(expressions) if not isinstance(test, OfDecision)]
-
-
-def decision_tests_in(expressions: Iterable[Expression]) -> list[OfDecision]:
-    return [test for test in _all_tests(expressions) if isinstance(test, OfDecision)]
-
-
-def _all_tests(expressions: Iterable[Expression]) -> list[Test]:
-    subsets = (n for e in expressions for n in walk(e.node) if isinstance(n, Subset))
-    return [test for subset in subsets for test in tests(subset.condition)]
-
-
-def group_columns_in(expressions: Iterable[Expression], *, strata: bool = True) -> tuple[str, ...]:
-    """The columns whose values the expressions compare, select or, as `strata`, adjust for."""
-    columns: list[str] = []
-    for node in (node for expression in expressions for node in walk(expression.node)):
-        if isinstance(node, ByGroup):
-            columns += (*node.columns, *node.within) if strata else node.columns
-        elif isinstance(node, Subset):
-            columns += [test.column for test in tests(node.condition) if isinstance(test, OneOf)]
-    return distinct(columns)
 
 
 @frozen

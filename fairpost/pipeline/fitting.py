@@ -5,9 +5,9 @@ from typing import Any
 
 from fairpost.errors import FairpostError
 from fairpost.frozen import frozen
+from fairpost.metrics.contents import group_columns_in
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import Expression, parse_requirements
-from fairpost.metrics.plan import group_columns_in
 from fairpost.names import canonical
 from fairpost.options.shared import FitOptions, RunOptions
 from fairpost.pipeline.run import Run

@@ -11,9 +11,10 @@ import numpy as np
 
 from fairpost.errors import FairpostError, listing, quote
 from fairpost.metrics.binding import bind
+from fairpost.metrics.contents import group_columns_in
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.language import Expression, parse_expression
-from fairpost.metrics.plan import TallyPlan, group_columns_in
+from fairpost.metrics.plan import TallyPlan
 from fairpost.metrics.verdicts import figure
 from fairpost.names import canonical
 from fairpost.options.groupings import GroupingOptions

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+from fairpost.metrics.contents import group_columns_in
 from fairpost.metrics.language import Expression, parse_expression, parse_requirements
-from fairpost.metrics.plan import group_columns_in
 from fairpost.names import canonical, column_words, distinct
 from fairpost.policies.outputs import OF_PROBABILITIES
 from fairpost.policies.policy import PolicyDefinition

@@ -9,8 +9,8 @@ from msgspec.structs import astuple
 
 from fairpost.errors import FairpostError
 from fairpost.metrics.catalogue import CATALOGUE
+from fairpost.metrics.contents import metrics_in, names_decision
 from fairpost.metrics.language import Expression
-from fairpost.metrics.plan import metrics_in, names_decision
 from fairpost.policies.candidates import Candidate, Probability
 from fairpost.policies.multigroup import Multigroup
 from fairpost.policies.policy import Decided, PolicyDefinition

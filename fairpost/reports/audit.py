@@ -11,13 +11,15 @@ from fairpost.frozen import frozen
 from fairpost.metrics import catalogue
 from fairpost.metrics.amount_sums import SQUARED
 from fairpost.metrics.amounts import DECISIONS
-from fairpost.metrics.binding import MAX_GROUPS, Formula, Grouping, bind, grouping
+from fairpost.metrics.binding import Formula, bind
+from fairpost.metrics.contents import metrics_in
 from fairpost.metrics.explain import Extreme, extremes
+from fairpost.metrics.groups import MAX_GROUPS, Grouping, grouping
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.labelled_tally import BEFORE, DECISION, LabelledTally
 from fairpost.metrics.language import ByGroup, Expression, Metric, parse_expression
 from fairpost.metrics.levels import percent
-from fairpost.metrics.plan import UNLABELLED, metrics_in
+from fairpost.metrics.plan import UNLABELLED
 from fairpost.metrics.scopes import scopes_read
 from fairpost.metrics.shorthands import for_task
 from fairpost.metrics.syntax import value_text

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from fairpost.errors import FairpostError
-from fairpost.metrics.binding import Grouping, bind, grouping
+from fairpost.metrics.binding import bind
 from fairpost.metrics.catalogue import CATALOGUE
+from fairpost.metrics.contents import amounts_in, group_columns_in, metrics_in
+from fairpost.metrics.groups import Grouping, grouping
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import ByGroup, Expression, Subset, reads_earlier, walk
-from fairpost.metrics.plan import amounts_in, group_columns_in, metrics_in
 from fairpost.metrics.verdicts import Figure, figures
 from fairpost.names import canonical
 from fairpost.reports.audit import Audit, group_cells

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from fairpost.metrics.binding import grouping
 from fairpost.metrics.error_split import ErrorProfile, Split, profiles, split
+from fairpost.metrics.groups import grouping
 from fairpost.metrics.labelled_tally import BEFORE, DECISION, LabelledTally
 from fairpost.names import column_words
 from fairpost.reports.audit import listed_sets

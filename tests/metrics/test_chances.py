@@ -3,9 +3,10 @@ import pyarrow as pa
 import pytest
 
 import fairpost
-from fairpost.metrics.binding import bind, grouping
+from fairpost.metrics.binding import bind
 from fairpost.metrics.chances import ChanceTally
 from fairpost.metrics.exclusions import exclusions
+from fairpost.metrics.groups import grouping
 from fairpost.metrics.labelled_tally import DECISION, LABEL, LabelledTally
 from fairpost.metrics.language import parse_expression
 from fairpost.metrics.minimum import GroupMinimum

@@ -8,9 +8,10 @@ from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver import terms as linear
 from fairpost.methods.constrain.solver.strata import Strata
 from fairpost.methods.constrain.solver.translate import Translator
-from fairpost.metrics.binding import bind, grouping
+from fairpost.metrics.binding import bind
 from fairpost.metrics.chances import ChanceTally
 from fairpost.metrics.exclusions import exclusions
+from fairpost.metrics.groups import grouping
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.labelled_tally import DECISION, LABEL, LabelledTally
 from fairpost.metrics.language import parse_expression

@@ -9,11 +9,11 @@ from fractions import Fraction
 from fairpost.commands.options import GateOptions
 from fairpost.errors import FairpostError, quote
 from fairpost.metrics.binding import bind
+from fairpost.metrics.contents import metrics_in
 from fairpost.metrics.earlier import past, present
 from fairpost.metrics.idle import is_idle
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import Expression, Number, Requirement, parse_requirements
-from fairpost.metrics.plan import metrics_in
 from fairpost.tables.source import Source
 
 

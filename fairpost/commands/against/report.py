@@ -6,8 +6,9 @@ from dataclasses import replace
 from fairpost.commands.against.stability import TENTH, BinShares
 from fairpost.errors import listing
 from fairpost.frozen import frozen
-from fairpost.metrics.binding import Grouping, bind, grouping
+from fairpost.metrics.binding import bind
 from fairpost.metrics.earlier import before, change
+from fairpost.metrics.groups import Grouping, grouping
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import ByGroup, Expression, reads_earlier
 from fairpost.metrics.levels import percent, standard_errors

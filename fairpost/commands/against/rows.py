@@ -8,9 +8,9 @@ from typing import Any
 from fairpost.commands.against.stability import TENTH, tenth_of, tenths
 from fairpost.commands.judging import Judged
 from fairpost.commands.options import JudgingOptions
-from fairpost.commands.unused import reads_decision, reads_score
 from fairpost.errors import FairpostError, listing, quote
 from fairpost.frozen import frozen
+from fairpost.metrics.contents import reads_decision, reads_score
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.metrics.language import Expression
 from fairpost.metrics.plan import TallyPlan

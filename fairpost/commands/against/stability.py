@@ -10,7 +10,8 @@ from functools import partial
 import numpy as np
 
 from fairpost.frozen import frozen
-from fairpost.metrics.binding import Formula, Grouping, everyone
+from fairpost.metrics.binding import Formula
+from fairpost.metrics.groups import Grouping, everyone
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.terms import Undefined

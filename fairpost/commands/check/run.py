@@ -9,14 +9,15 @@ from fairpost.commands.check.options import CheckOptions
 from fairpost.commands.check.report import describe
 from fairpost.commands.gate import Origin, judge_gate
 from fairpost.commands.judging import Judged
-from fairpost.commands.unused import reads_decision, reads_score, refuse_idle_grouping
+from fairpost.commands.unused import refuse_idle_grouping
 from fairpost.errors import FairpostError
+from fairpost.metrics.contents import group_columns_in, reads_decision, reads_score
 from fairpost.metrics.earlier import past, present
 from fairpost.metrics.idle import refuse_idle
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.language import Requirement, parse_expression, parse_requirements
 from fairpost.metrics.minimum import GroupMinimum
-from fairpost.metrics.plan import TallyPlan, group_columns_in
+from fairpost.metrics.plan import TallyPlan
 from fairpost.metrics.verdicts import status_of
 from fairpost.names import canonical
 from fairpost.pipeline.delivery import start

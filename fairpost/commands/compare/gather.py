@@ -14,14 +14,14 @@ from typing import Any
 import numpy as np
 
 from fairpost.commands.judging import JudgedScore
-from fairpost.commands.unused import reads_decision
 from fairpost.errors import FairpostError
 from fairpost.frozen import frozen
 from fairpost.metrics.buckets import Watched
+from fairpost.metrics.contents import amounts_in, metrics_in, reads_decision
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.metrics.language import Expression
 from fairpost.metrics.minimum import GroupMinimum
-from fairpost.metrics.plan import Counted, TallyPlan, amounts_in, metrics_in
+from fairpost.metrics.plan import Counted, TallyPlan
 from fairpost.pipeline.direction import against_labels
 from fairpost.tables.arrays import Floats, Hashes
 from fairpost.tables.batch import Batch

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from fairpost.commands.compare.options import CompareOptions
 from fairpost.commands.compare.weighing import FAVORABLE_RATE, Weighed
 from fairpost.errors import Status, listing, quote
-from fairpost.metrics.binding import bind, grouping
+from fairpost.metrics.binding import bind
 from fairpost.metrics.catalogue import CATALOGUE
+from fairpost.metrics.contents import metrics_in
+from fairpost.metrics.groups import grouping
 from fairpost.metrics.language import Expression
 from fairpost.metrics.levels import percent
 from fairpost.metrics.merit import Aim
-from fairpost.metrics.plan import metrics_in
 from fairpost.metrics.verdicts import figures, status_of
 from fairpost.names import shown
 from fairpost.reports.audit import Audit

@@ -10,12 +10,12 @@ from fairpost.commands.compare.report import describe
 from fairpost.commands.compare.weighing import weigh
 from fairpost.commands.unused import refuse_idle_grouping
 from fairpost.errors import FairpostError, Status, quote
+from fairpost.metrics.contents import group_columns_in
 from fairpost.metrics.idle import refuse_idle
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.language import Expression, parse_expression, parse_requirements
 from fairpost.metrics.merit import Aim, aim_of
 from fairpost.metrics.minimum import GroupMinimum
-from fairpost.metrics.plan import group_columns_in
 from fairpost.metrics.syntax import column_text
 from fairpost.names import canonical
 from fairpost.pipeline.delivery import start

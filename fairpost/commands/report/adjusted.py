@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from fairpost.frozen import frozen
-from fairpost.metrics.binding import Formula, Grouping, bind, grouping
+from fairpost.metrics.binding import Formula, bind
 from fairpost.metrics.explain import extremes
+from fairpost.metrics.groups import Grouping, grouping
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.metrics.language import ByGroup, Expression, Metric

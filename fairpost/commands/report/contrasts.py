@@ -7,7 +7,8 @@ import numpy as np
 
 from fairpost.errors import FairpostError
 from fairpost.metrics.amounts import Amount
-from fairpost.metrics.binding import Formula, Grouping, bind
+from fairpost.metrics.binding import Formula, bind
+from fairpost.metrics.groups import Grouping
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.intervals.arithmetic import calculate
 from fairpost.metrics.intervals.comparisons import Ends, upper_limit

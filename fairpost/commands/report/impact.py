@@ -11,7 +11,8 @@ from fairpost.commands.report import adjusted, contrasts
 from fairpost.errors import FairpostError, quote, suggestion
 from fairpost.frozen import frozen
 from fairpost.metrics.amounts import Amount
-from fairpost.metrics.binding import Formula, Grouping, bind, grouping
+from fairpost.metrics.binding import Formula, bind
+from fairpost.metrics.groups import Grouping, grouping
 from fairpost.metrics.labelled_tally import DECISION
 from fairpost.metrics.language import parse_expression
 from fairpost.metrics.levels import percent

@@ -7,7 +7,7 @@ from dataclasses import replace
 from fairpost.commands.judging import Judged
 from fairpost.commands.report.options import ReportOptions
 from fairpost.metrics.amounts import Amount
-from fairpost.metrics.binding import grouping
+from fairpost.metrics.groups import grouping
 from fairpost.metrics.levels import percent
 from fairpost.names import MANY_COLUMNS, column_words
 from fairpost.pipeline.direction import against_labels

@@ -9,13 +9,14 @@ from fairpost.commands.report import contrasts
 from fairpost.commands.report.median import median_score
 from fairpost.commands.report.options import ReportOptions
 from fairpost.commands.report.report import describe
-from fairpost.commands.unused import reads_score, refuse_idle_grouping
+from fairpost.commands.unused import refuse_idle_grouping
 from fairpost.errors import FairpostError, Status, listing, quote
+from fairpost.metrics.contents import amounts_in, reads_score
 from fairpost.metrics.earlier import past, present
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.language import parse_expression, reads_earlier
 from fairpost.metrics.minimum import GroupMinimum
-from fairpost.metrics.plan import TallyPlan, amounts_in
+from fairpost.metrics.plan import TallyPlan
 from fairpost.pipeline.delivery import start
 from fairpost.pipeline.inputs import group_columns, wrong_way
 from fairpost.reports.assembly import Measured, assemble

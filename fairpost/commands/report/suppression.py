@@ -7,12 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from fairpost.errors import FairpostError, quote
-from fairpost.metrics.binding import everyone, grouping
+from fairpost.metrics.contents import metrics_in
 from fairpost.metrics.disclosure import Disclosure, atom_keys
+from fairpost.metrics.groups import everyone, grouping
 from fairpost.metrics.labelled_tally import DECISION, LABEL, LabelledTally, is_other_axis
 from fairpost.metrics.language import Expression, has_strata
 from fairpost.metrics.membership import Scope
-from fairpost.metrics.plan import metrics_in
 from fairpost.metrics.scopes import scopes_read
 from fairpost.reports.audit import CLASSES_BY_GROUP, listed_sets
 from fairpost.tables.arrays import Floats, Ints, Mask

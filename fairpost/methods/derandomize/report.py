@@ -6,7 +6,8 @@ from typing import Any
 
 from fairpost.methods.derandomize.fit import DerandomizeFit
 from fairpost.methods.derandomize.solver.lots import BOUNDED_CLASSES
-from fairpost.metrics.binding import bind, grouping
+from fairpost.metrics.binding import bind
+from fairpost.metrics.groups import grouping
 from fairpost.metrics.language import Expression, Metric, parse_expression
 from fairpost.metrics.syntax import value_text
 from fairpost.metrics.verdicts import figure

@@ -10,7 +10,8 @@ from fairpost.methods.regress.fit.result import RegressFit, Training
 from fairpost.methods.regress.gather.held_out import FOLDS
 from fairpost.methods.regress.solver.problem import MSE, mse_across
 from fairpost.methods.regress.solver.risk import WeakestMean
-from fairpost.metrics.binding import Grouping, bind, grouping
+from fairpost.metrics.binding import bind
+from fairpost.metrics.groups import Grouping, grouping
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.labelled_tally import BEFORE, DECISION, LabelledTally
 from fairpost.metrics.language import Expression, parse_expression

@@ -30,9 +30,10 @@ from fairpost.methods.constrain.solver.problem import Problem
 from fairpost.methods.constrain.solver.program import MAX_STRATA, TOO_LARGE
 from fairpost.methods.constrain.solver.realize import realize
 from fairpost.methods.constrain.solver.thresholds import ThresholdFamily, pin_rare_cells
+from fairpost.metrics.contents import group_columns_in
 from fairpost.metrics.language import parse_expression
 from fairpost.metrics.minimum import GroupMinimum
-from fairpost.metrics.plan import TallyPlan, group_columns_in
+from fairpost.metrics.plan import TallyPlan
 from fairpost.pipeline.deciding import decide_rows
 from fairpost.pipeline.fitting import new_policy
 from fairpost.pipeline.inputs import allowed_columns, group_columns

@@ -8,6 +8,7 @@ from fairpost.errors import FairpostError, quote
 from fairpost.frozen import frozen
 from fairpost.methods.constrain.options import ConstrainOptions
 from fairpost.metrics.catalogue import CATALOGUE
+from fairpost.metrics.contents import metrics_in
 from fairpost.metrics.idle import refuse_idle
 from fairpost.metrics.language import (
     Expression,
@@ -16,7 +17,6 @@ from fairpost.metrics.language import (
     parse_expression,
     parse_requirements,
 )
-from fairpost.metrics.plan import metrics_in
 
 ACCURACY = parse_expression("accuracy")
 

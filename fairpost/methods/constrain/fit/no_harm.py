@@ -9,8 +9,9 @@ import numpy as np
 from fairpost.errors import FairpostError, quote
 from fairpost.methods.constrain.fit.goal import Goal
 from fairpost.methods.constrain.gather.score_tally import ScoreTally
-from fairpost.metrics.binding import bind, grouping
+from fairpost.metrics.binding import bind
 from fairpost.metrics.catalogue import CATALOGUE
+from fairpost.metrics.groups import grouping
 from fairpost.metrics.language import (
     Expression,
     Metric,

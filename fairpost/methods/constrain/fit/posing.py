@@ -12,9 +12,9 @@ from fairpost.methods.constrain.solver.sublevel import NotConvexError
 from fairpost.methods.constrain.solver.terms import Affine, Largest, ShareTerm
 from fairpost.methods.constrain.solver.translate import Translator
 from fairpost.metrics.binding import Formula, bind
+from fairpost.metrics.contents import metrics_in
 from fairpost.metrics.explain import reason, spoilt_by_some_groups
 from fairpost.metrics.language import Expression, Requirement, has_strata
-from fairpost.metrics.plan import metrics_in
 from fairpost.tables.arrays import Floats
 
 _STRICTLY = 1e-7  # well above the solver's tolerance

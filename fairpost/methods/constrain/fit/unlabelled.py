@@ -20,9 +20,9 @@ from fairpost.methods.constrain.solver.translate import Translator
 from fairpost.methods.constrain.solver.worst_case import Bounds, Versions, WorstCase, with_one_scope
 from fairpost.metrics.binding import bind
 from fairpost.metrics.conditions import OneOf
+from fairpost.metrics.contents import amounts_in, tests_in
 from fairpost.metrics.labelled_tally import LABEL
 from fairpost.metrics.language import ByGroup, Expression, Requirement, has_strata, walk
-from fairpost.metrics.plan import amounts_in, tests_in
 from fairpost.names import canonical
 from fairpost.tables.arrays import Floats
 from fairpost.tables.categories import Categories

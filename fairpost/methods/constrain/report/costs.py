@@ -11,7 +11,8 @@ from fairpost.methods.constrain.fit.result import ConstrainFit
 from fairpost.methods.constrain.gather.score_tally import rounded
 from fairpost.methods.constrain.report.summary import plain_words
 from fairpost.methods.constrain.solver import conflicts
-from fairpost.metrics.binding import bind, grouping
+from fairpost.metrics.binding import bind
+from fairpost.metrics.groups import grouping
 from fairpost.metrics.labelled_tally import BEFORE, DECISION, LABEL, LabelledTally
 from fairpost.metrics.language import ByGroup, Expression, walk
 from fairpost.metrics.shorthands import for_task

@@ -6,7 +6,7 @@ import numpy as np
 
 from fairpost.methods.constrain.fit.result import ConstrainFit
 from fairpost.methods.constrain.fit.roles import has_many_decisions
-from fairpost.metrics.binding import grouping
+from fairpost.metrics.groups import grouping
 from fairpost.metrics.labelled_tally import LABEL
 from fairpost.reports.model import Cell, Chart, Section, Series, Table
 

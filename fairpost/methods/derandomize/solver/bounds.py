@@ -14,8 +14,9 @@ from fairpost.methods.derandomize.solver.lots import (
     KeyMasses,
     Lots,
 )
-from fairpost.metrics.binding import Formula, bind, grouping
+from fairpost.metrics.binding import Formula, bind
 from fairpost.metrics.chances import ChanceTally
+from fairpost.metrics.groups import grouping
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import Expression
 from fairpost.metrics.terms import Rate

@@ -6,8 +6,8 @@ from fairpost.errors import FairpostError, quote
 from fairpost.frozen import frozen
 from fairpost.methods.postshift.options import PostshiftOptions
 from fairpost.metrics.catalogue import CATALOGUE
+from fairpost.metrics.contents import amounts_in, group_columns_in, metrics_in, tests_in
 from fairpost.metrics.language import Expression, parse_expression
-from fairpost.metrics.plan import amounts_in, group_columns_in, metrics_in, tests_in
 from fairpost.pipeline.inputs import allowed_columns, find_roles, group_columns, require_right_way
 from fairpost.tables.roles import ClassifierRoles, Roles, require_score
 from fairpost.tables.source import Source

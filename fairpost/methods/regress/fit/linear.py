@@ -25,9 +25,9 @@ from fairpost.methods.regress.solver.problem import (
     defined,
     mse_across,
 )
+from fairpost.metrics.contents import amounts_in, metrics_in
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import Expression
-from fairpost.metrics.plan import amounts_in, metrics_in
 from fairpost.metrics.shorthands import for_task
 from fairpost.policies.policy import PolicyDefinition
 

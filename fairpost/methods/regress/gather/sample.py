@@ -10,7 +10,7 @@ from fairpost.methods.regress.gather.held_out import Folding
 from fairpost.methods.regress.gather.task import RegressTask
 from fairpost.methods.regress.solver.adversarial import Examples
 from fairpost.methods.regress.solver.problem import defined, mse_across
-from fairpost.metrics.binding import grouping
+from fairpost.metrics.groups import grouping
 from fairpost.metrics.labelled_tally import BEFORE, LabelledTally
 from fairpost.metrics.plan import Counted
 from fairpost.pipeline.fitting import require_rows

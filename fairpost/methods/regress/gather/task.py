@@ -10,6 +10,7 @@ from fairpost.errors import FairpostError, quote
 from fairpost.frozen import frozen
 from fairpost.methods.regress.options import RegressOptions
 from fairpost.metrics.amounts import DECISIONS
+from fairpost.metrics.contents import decision_tests_in, group_columns_in, metrics_in
 from fairpost.metrics.idle import refuse_idle
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import (
@@ -21,7 +22,7 @@ from fairpost.metrics.language import (
     parse_requirements,
 )
 from fairpost.metrics.minimum import GroupMinimum
-from fairpost.metrics.plan import TallyPlan, decision_tests_in, group_columns_in, metrics_in
+from fairpost.metrics.plan import TallyPlan
 from fairpost.metrics.shorthands import for_task
 from fairpost.metrics.verdicts import judge
 from fairpost.pipeline.fitting import new_policy

@@ -12,8 +12,9 @@ from fairpost.errors import FairpostError, quote
 from fairpost.frozen import frozen
 from fairpost.methods.regress.solver.moments import FEATURES, Coordinates, Moments
 from fairpost.metrics.amounts import DECISIONS
-from fairpost.metrics.binding import Formula, bind, grouping
+from fairpost.metrics.binding import Formula, bind
 from fairpost.metrics.explain import reason
+from fairpost.metrics.groups import grouping
 from fairpost.metrics.labelled_tally import BEFORE, DECISION, LabelledTally
 from fairpost.metrics.language import ByGroup, Expression, Metric, Requirement, parse_expression
 from fairpost.metrics.syntax import column_text
