@@ -83,7 +83,7 @@ class _Simplex:
     def solve(self, rows: Floats) -> list[_Plane]:
         """Solve for the rows' values without the rungs. The walls are of the furthest misses."""
         right = np.column_stack([-rows[self.blocks.rows], np.ones(len(self._basis))])
-        active, stuck = np.arange(len(right)), []
+        active, stuck = np.arange(len(right)), list[int]()
         for _ in range(MAX_PIVOTS):
             self._values[active] = np.einsum("bij,bj->bi", self._inverse[active], right[active])
             active = active[self._values[active].min(axis=1) < -TOLERANCE]

@@ -162,4 +162,6 @@ def _expit(logits: Floats) -> Floats:
 
 
 def _summed(counts: Floats, group: Ints) -> Floats:
-    return np.column_stack([np.bincount(group, column) for column in counts.T])
+    """[groups, steps]. No group is empty."""
+    order = np.argsort(group, kind="stable")
+    return np.add.reduceat(counts[order], np.flatnonzero(np.diff(group[order], prepend=-1)))

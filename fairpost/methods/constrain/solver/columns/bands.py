@@ -54,7 +54,7 @@ class BandShape:
             table = np.array([below(one) for one in np.eye(len(rows.strata))])
 
         def price(worth: Floats) -> list[tuple[Rule, Ints]]:
-            earned = [np.zeros(len(self.levels) + 1)]
+            earned: list[Floats] = [np.zeros(len(self.levels) + 1)]
             for gain in -np.diff(worth, axis=1).T:
                 own = below(gain) if table is None else gain @ table
                 earned.append(own + np.maximum.accumulate(earned[-1]))
