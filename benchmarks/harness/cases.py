@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from harness import checks
-from harness.inputs import GROUP_VALUES, Input
+from harness.inputs import GROUP_VALUES, RACES, Input
 from harness.trial import Case, Peer, Target
 
 MILLION = 10**6
 STANDARD = Input(10 * MILLION)
 CSV = replace(STANDARD, suffix="csv")
 WIDE = Input(2 * MILLION, features=60)
+SMALL = Input(14_000)
 ORACLE = Input(2000, seed=1)
 
 PANDAS = Peer("pandas with xxhash", "pandas_xxhash.py {input} {output}")
@@ -84,7 +85,7 @@ REGRESS = Case(
     f"fairpost regress {{input}} {CELLS} {SAVE}",
     checks.lower_squared_error,
 )
-FLAT = (REPORT, CHECK, DERANDOMIZE, APPLY, CONSTRAIN)
+FLAT = (REPORT, CHECK, DERANDOMIZE, APPLY, CONSTRAIN, REGRESS)
 
 
 def _target(case: Case, name: str, peer: Peer | None, data: Input = STANDARD, **limits) -> Case:
@@ -107,9 +108,6 @@ def _targets() -> Iterator[Case]:
     yield _target(REPORT, "fairlearn", FAIRLEARN, times_as_fast=100)
     yield _target(REPORT, "bootstrap", BOOTSTRAP, Input(16_000), times_as_fast=30)
     yield _target(CHECK, "small", IMPORT, Input(10_000), times_as_fast=3)
-    yield _target(CONSTRAIN, "error-parity", ERROR_PARITY, times_as_fast=6, megabytes=500)
-    ten_cells = ("target/constrain/error-parity", 10, None)
-    yield _target(CONSTRAIN, "200-cells", None, replace(STANDARD, groups=200), beside=ten_cells)
     yield from _constrain_targets()
     yield _target(POSTSHIFT, "polars", POLARS, times_the_time=4, megabytes=1000)
     yield _target(PREPEND, "polars", POLARS, times_the_time=4, megabytes=1000)
@@ -118,6 +116,8 @@ def _targets() -> Iterator[Case]:
     yield from _grouping_targets()
     yield from _paper_targets()
     yield from _class_targets()
+    yield from _action_targets()
+    yield from _margin_targets()
     yield from _calibrate_targets()
     yield _finding("target/report/sliceline-tenth", "SliceLine on a tenth of the rows", 100_000)
 
@@ -209,26 +209,80 @@ def _class_targets() -> Iterator[Case]:
     # Within the time that the first peer takes on the small file, if that target is met.
     peer_time = ("target/constrain/six-classes", 5, None)
     yield _target(case, "six-classes-large", None, replace(small, rows=MILLION), beside=peer_time)
-    yield _target(case, "28-classes", None, replace(small, rows=30_000, classes=28), megabytes=1000)
+    for classes in (28, 60):
+        data = replace(small, rows=30_000, classes=classes)
+        yield _target(case, f"{classes}-classes", None, data, megabytes=500)
+
+
+def _action_targets() -> Iterator[Case]:
+    """Each action is a forecast of the label, and costs its squared error."""
+    for count in (3, 30):
+        actions = [f"tier_{place}" for place in range(count)]
+        costs = " + ".join(
+            f"{(label - place / (count - 1)) ** 2:.4f} * "
+            f'count[decision == "{action}" and label == {label}]'
+            for place, action in enumerate(actions)
+            for label in (0, 1)
+        )
+        yield Case(
+            f"target/constrain/{count}-actions",
+            SMALL,
+            f"fairpost constrain {{input}} --actions {','.join(actions)} --favorable {actions[0]} "
+            f"--minimize '({costs}) / count' --using sex --confidence none {SAVE} "
+            f"--require 'demographic_parity(sex) <= {checks.CLASS_LIMIT}'",
+            checks.parity_of_classes,
+        )
+
+
+def _margin_targets() -> Iterator[Case]:
+    """Fits with the default margin. Each has a twin with none, whose target it shares."""
+    twins = {
+        case.name.removeprefix("target/constrain/"): case
+        for case in (*_constrain_targets(), *_class_targets(), *_action_targets())
+    }
+    for name in (
+        *("error-parity", "10-groups", "1000-groups", "10000-groups", "small", "50-requirements"),
+        *("plain", "features", "28-classes", "3-actions", "30-actions"),
+    ):
+        case = twins[name]
+        beside = case.target.beside
+        yield replace(
+            case,
+            name=f"{case.name}-margin",
+            command=case.command.replace(" --confidence none", ""),
+            target=replace(case.target, beside=beside and (f"{beside[0]}-margin", *beside[1:])),
+        )
 
 
 def _constrain_targets() -> Iterator[Case]:
+    yield _target(CONSTRAIN, "error-parity", ERROR_PARITY, times_as_fast=6, megabytes=500)
+    ten_cells = ("target/constrain/error-parity", 10, None)
+    yield _target(CONSTRAIN, "200-cells", None, replace(STANDARD, groups=200), beside=ten_cells)
     ten, near_ten = Input(2 * MILLION), ("target/constrain/10-groups", 5, None)
     yield _target(CONSTRAIN, "10-groups", None, ten)
     yield _target(
         CONSTRAIN, "1000-groups", None, replace(ten, groups=1000), beside=near_ten, megabytes=400
     )
+    yield _target(CONSTRAIN, "10000-groups", None, replace(STANDARD, groups=10_000))
+    yield _target(CONSTRAIN, "small", None, SMALL)
+    floors = " ".join(
+        f"""--require '{name}[sex == "{sex}" and race == "{race}"] >= {floor}'"""
+        for name, floor in checks.FLOORS.items()
+        for sex in ("Female", "Male")
+        for race in RACES
+    )
+    fifty = replace(
+        CONSTRAIN, command=CONSTRAIN.command.replace(ODDS, floors), check=checks.above_floors
+    )
+    yield _target(fifty, "50-requirements", None, SMALL, beside=("target/constrain/small", 5, None))
     fit = f"fairpost constrain {{input}} {PARITY} --key id --confidence none {SAVE}"
     data = Input(MILLION, features=4)
     plain = Case("target/constrain/plain", data, f"{fit} --using sex", checks.parity)
     yield plain
-    yield Case(
-        "target/constrain/features",
-        data,
-        f"{fit} --feature 'x_*'",
-        checks.parity,
-        target=Target(beside=(plain.name, 5, None)),
-    )
+    corrected = replace(plain, name="constrain", command=f"{fit} --feature 'x_*'")
+    yield _target(corrected, "features", None, data, beside=(plain.name, 5, None))
+    near_four = ("target/constrain/features", 10, None)
+    yield _target(corrected, "40-features", None, replace(data, features=40), beside=near_four)
 
 
 def _paper_targets() -> Iterator[Case]:
@@ -370,7 +424,7 @@ def _huge() -> Iterator[Case]:
             case,
             name=f"huge/{case.name}/100-million",
             data=Input(100 * MILLION),
-            target=Target(megabytes=500, beside=(smaller.name, 11, 1.2)),
+            target=Target(megabytes=250, beside=(smaller.name, 11, 1.2)),
         )
 
 

@@ -23,6 +23,7 @@ AMOUNTS = {
     "average": "gap(average(score), by=[sex, race])",
     "std": "gap(std(score), by=[sex, race])",
 }
+FLOORS = {"tpr": 0.55, "tnr": 0.75, "accuracy": 0.7, "precision": 0.4, "npv": 0.7}
 ROUNDING = 1e-9
 
 
@@ -80,6 +81,7 @@ def parity_of_classes(trial: Trial) -> None:
     """Every class is within the limit, at about the accuracy of the peer if there is one."""
     path = _applied(trial)
     sex, decision = _columns(path, "sex", "decision")
+    decision = np.unique(decision, return_inverse=True)[1]
     size = decision.max() + 1
     men, women = (np.bincount(decision[sex == x], minlength=size) for x in ("Male", "Female"))
     gap = np.abs(men / men.sum() - women / women.sum()).max()
@@ -147,6 +149,15 @@ def equal_odds(trial: Trial) -> None:
     if trial.stdout("theirs").exists():
         ours, theirs = _accuracy(decided), trial.printed("theirs")["accuracy"]
         _expect(ours >= theirs - 0.002, f"accuracy {ours:.4f} against {theirs:.4f}")
+
+
+def above_floors(trial: Trial) -> None:
+    sex, race, label, decision = _columns(_applied(trial), "sex", "race", "label", "decision")
+    right, groups = label == decision, sex + race
+    sides = (label == 1, label == 0, True, decision == 1, decision == 0)
+    for (name, floor), among in zip(FLOORS.items(), sides, strict=True):
+        least = min(right[among & (groups == group)].mean() for group in set(groups))
+        _expect(least >= floor - ROUNDING, f"a group's {name} is {least:.4f}")
 
 
 def parity(trial: Trial) -> None:
