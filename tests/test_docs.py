@@ -52,6 +52,14 @@ def test_links(page):
             assert anchor in slugs
 
 
+@pytest.mark.parametrize("package", ["metrics", "methods/constrain/solver"])
+def test_the_map_of_a_large_package_names_each_module_once(package):
+    folder = ROOT / "fairpost" / package
+    lines = re.findall(r"^    (\w+(?:, \w+)*)  +\S", (folder / "__init__.py").read_text(), re.M)
+    modules = [*folder.glob("[!_]*.py"), *(path.parent for path in folder.glob("*/__init__.py"))]
+    assert sorted(", ".join(lines).split(", ")) == sorted(path.stem for path in modules)
+
+
 def test_shell_completion(tmp_path, sample):
     ask = "_FAIRPOST_COMPLETE=bash_complete COMP_WORDS='fairpost check --req' COMP_CWORD=2 fairpost"
     assert "--require" in run(["bash", "-c", ask], tmp_path, sample)

@@ -1,3 +1,5 @@
+"""`fairpost demo`: an audit, a fit and a gate on the sample data, with each command shown."""
+
 import shlex
 import sys
 from pathlib import Path

@@ -1,1 +1,1 @@
-"""One module or package per method: a tally or sample in, rules out."""
+"""The fits, one package each, and the few modules that several of them use."""

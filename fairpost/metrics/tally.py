@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fairpost.frozen import frozen
 from fairpost.metrics.buckets import MASS, Buckets, Watched
-from fairpost.metrics.pieces import Summand, sum_pieces
+from fairpost.metrics.piece_sums import Summand, sum_pieces
 from fairpost.names import canonical, reading_order
 from fairpost.tables.arrays import Floats, Hashes, Ints, Mask
 from fairpost.tables.categories import Categories, combine, group_by

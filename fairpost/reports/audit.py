@@ -20,7 +20,7 @@ from fairpost.metrics.labelled_tally import BEFORE, DECISION, LabelledTally
 from fairpost.metrics.language import ByGroup, Expression, Metric, parse_expression
 from fairpost.metrics.levels import percent
 from fairpost.metrics.plan import UNLABELLED
-from fairpost.metrics.scopes import scopes_read
+from fairpost.metrics.published import scopes_read
 from fairpost.metrics.shorthands import for_task
 from fairpost.metrics.syntax import value_text
 from fairpost.metrics.verdicts import Figure, figure, figures

@@ -13,7 +13,7 @@ from fairpost.metrics.groups import everyone, grouping
 from fairpost.metrics.labelled_tally import DECISION, LABEL, LabelledTally, is_other_axis
 from fairpost.metrics.language import Expression, has_strata
 from fairpost.metrics.membership import Scope
-from fairpost.metrics.scopes import scopes_read
+from fairpost.metrics.published import scopes_read
 from fairpost.reports.audit import CLASSES_BY_GROUP, listed_sets
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.categories import Categories, group_by

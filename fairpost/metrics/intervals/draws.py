@@ -14,7 +14,7 @@ from fairpost.metrics.binding import Formula
 from fairpost.metrics.buckets import Buckets, bucket_count, multipliers, sum_by_part, variance
 from fairpost.metrics.intervals.within import amount_draws
 from fairpost.metrics.membership import Scope
-from fairpost.metrics.scopes import published_clusters
+from fairpost.metrics.published import published_clusters
 from fairpost.metrics.tally import Tally
 from fairpost.metrics.terms import Ranked, walk
 from fairpost.tables.arrays import Floats, Ints

@@ -1,4 +1,4 @@
-"""The sets of rows that an expression sums over."""
+"""The sets of rows that a published figure and its interval speak of, for `--suppress`."""
 
 from collections.abc import Iterator
 from dataclasses import replace
