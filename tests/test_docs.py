@@ -55,7 +55,8 @@ def test_links(page):
 @pytest.mark.parametrize("package", ["metrics", "methods/constrain/solver"])
 def test_the_map_of_a_large_package_names_each_module_once(package):
     folder = ROOT / "fairpost" / package
-    lines = re.findall(r"^    (\w+(?:, \w+)*)  +\S", (folder / "__init__.py").read_text(), re.M)
+    sections = re.findall(r"^[A-Z].*\n((?: .*\n)+)", (folder / "__init__.py").read_text(), re.M)
+    lines = re.findall(r"^ +(.*?)  ", "".join(sections), re.M)
     modules = [*folder.glob("[!_]*.py"), *(path.parent for path in folder.glob("*/__init__.py"))]
     assert sorted(", ".join(lines).split(", ")) == sorted(path.stem for path in modules)
 
