@@ -6,6 +6,8 @@ For `compare`, the candidates are as good as the incumbent or worse, each with n
 truth is the difference on a large population, at the cut-offs that the sample gave.
 """
 
+from itertools import product
+
 import numpy as np
 import pyarrow as pa
 
@@ -14,7 +16,8 @@ import fairpost as fp
 FILES = 200
 SIZES = (300, 5_000)
 POPULATION = 400_000
-TINY = {"FILES": 1, "SIZES": (300,), "POPULATION": 5_000}
+MANY = 20
+TINY = {"FILES": 1, "SIZES": (300,), "POPULATION": 5_000, "MANY": 2}
 
 FIGURES = ["accuracy", "impact_ratio(g)", "auc"]
 
@@ -64,11 +67,9 @@ def candidates(size, apart, count=5):
                 alone[seed, place, model] = holds(found["difference"], true)
                 together[seed, place, model] = holds(found["best of many"], true)
     for place, text in enumerate(FIGURES):
-        print(
-            f"compare, {size:,} rows, groups {apart} apart, {text}: {alone[:, place].mean():.1%} "
-            f"alone; all {count} at once {together[:, place].all(axis=1).mean():.1%} "
-            f"(unwidened {alone[:, place].all(axis=1).mean():.1%})"
-        )
+        each, widened = alone[:, place], together[:, place]
+        shares = [each.mean(), widened.all(axis=1).mean(), each.all(axis=1).mean()]
+        line(count, f"{size:,}", apart, text, *(f"{share:.1%}" for share in shares))
 
 
 def periods(size, shift):
@@ -92,18 +93,27 @@ def periods(size, shift):
             holds(report.table("stability").rows[0][-1], ((a - b) * np.log(a / b)).sum()),
             report.findings[0].startswith("Since"),
         ]
-    names = [*FIGURES, "index", "a change is announced"]
-    shares = (f"{name} {share:.1%}" for name, share in zip(names, held.mean(axis=0), strict=True))
-    print(f"against, {size:,} rows, shift {shift}: {', '.join(shares)}")
+    line(f"{size:,}", shift, *(f"{share:.1%}" for share in held.mean(axis=0)))
+
+
+def line(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def heading(*names):
+    line(*names)
+    print("|---" * len(names) + "|")
 
 
 def main():
-    for size in SIZES:
-        for apart in (0, 0.4):
-            candidates(size, apart)
-        for shift in (0, 0.5):
-            periods(size, shift)
-    candidates(SIZES[-1], 0.4, count=20)
+    heading("candidates", "rows", "groups apart", "figure", "each", "all, widened", "all, if not")
+    for size, apart in product(SIZES, (0, 0.4)):
+        candidates(size, apart)
+    candidates(SIZES[-1], 0.4, MANY)
+    print()
+    heading("rows", "shift", *FIGURES, "stability index", "a change is announced")
+    for size, shift in product(SIZES, (0, 0.5)):
+        periods(size, shift)
 
 
 if __name__ == "__main__":
