@@ -38,10 +38,10 @@ from fairpost.tables.arrays import Floats, Hashes
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
 from fairpost.tables.classes import Classes
-from fairpost.tables.folds import row_units
+from fairpost.tables.folds import batch_units, place_units
 from fairpost.tables.grid import Distinct, Grid
 from fairpost.tables.groupings import group_axis
-from fairpost.tables.keys import mix, people
+from fairpost.tables.keys import people
 from fairpost.tables.roles import Roles
 from fairpost.tables.sample import row_identity
 from fairpost.tables.scan import scan
@@ -186,7 +186,7 @@ class TallyPlan:
             return None
         if batch.start and not self.scores.has_others:
             # Past a file's first batch, hashing the cells would cost as much as counting them.
-            return mix(np.arange(batch.start, batch.start + len(batch), dtype=np.uint64))
+            return place_units(batch)
         columns = self.scores.columns(batch)
         weights = self.roles.weights(batch)
         identity = row_identity(
@@ -194,8 +194,7 @@ class TallyPlan:
             *columns,
             *([] if weights is None else [weights]),
         )
-        # Equal rows of different batches must not share a bucket.
-        return row_units(identity + mix(identity.sum(keepdims=True) + np.uint64(batch.start)))
+        return batch_units(identity, batch)
 
     def _tested(
         self, outcomes: Mapping[str, Categories], decisions: Mapping[str, Any]

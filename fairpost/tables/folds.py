@@ -37,6 +37,16 @@ def row_units(identity: Hashes) -> Hashes:
     return chain([identity, copy])
 
 
+def batch_units(identity: Hashes, batch: Batch) -> Hashes:
+    """[rows]: as `row_units`, but equal rows of different batches get different units too."""
+    return row_units(identity + mix(identity.sum(keepdims=True) + np.uint64(batch.start)))
+
+
+def place_units(batch: Batch) -> Hashes:
+    """[rows]: a unit from each row's place, for the later batches of a file too large to hash."""
+    return mix(np.arange(batch.start, batch.start + len(batch), dtype=np.uint64))
+
+
 def folds(units: Hashes, count: int) -> Ints:
     """[rows]: each unit's fold, from 0 to under `count`, which may be as large as 2**32."""
     return ((mix(units) >> HALF) * np.uint64(count) >> HALF).view(np.int64)

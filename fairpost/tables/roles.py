@@ -38,6 +38,11 @@ class Roles:
     def weights(self, batch: Batch) -> Floats | None:
         return batch.weights(self.weight)
 
+    def masses(self, batch: Batch) -> Floats:
+        """[rows]: the weights, or ones where there are none."""
+        weights = self.weights(batch)
+        return np.ones(len(batch)) if weights is None else weights
+
     def with_scores(self, scores: Scores) -> ScoredRoles:
         return ScoredRoles(scores, self.label, self.weight, self.key, self.classes, self.indicator)
 

@@ -26,9 +26,9 @@ from fairpost.pipeline.direction import against_labels
 from fairpost.tables.arrays import Floats, Hashes
 from fairpost.tables.batch import Batch
 from fairpost.tables.classes import Scores
-from fairpost.tables.folds import row_units
+from fairpost.tables.folds import batch_units, place_units
 from fairpost.tables.grid import Distinct, Grid
-from fairpost.tables.keys import fingerprints, mix, people
+from fairpost.tables.keys import fingerprints, people
 from fairpost.tables.quantiles import Bracket, Sketch
 from fairpost.tables.roles import ScoredRoles
 from fairpost.tables.sample import row_identity
@@ -215,11 +215,11 @@ class CutSearch:
             fingerprints(batch, self.roles.key)  # refuses a row whose person is not known
             return people(batch, self.roles.key)
         if batch.start:  # past a file's first batch, hashing the cells would cost too much
-            return mix(np.arange(batch.start, batch.start + len(batch), dtype=np.uint64))
+            return place_units(batch)
         groups = self.plans[0][0].group_axes(batch).values()
         scores = (each.raw(batch) for each in self.models)
         identity = row_identity(*groups, self.roles.labels(batch), *scores)
-        return row_units(identity + mix(identity.sum(keepdims=True)))
+        return batch_units(identity, batch)
 
     def _count(self, limits: Sequence[Sequence[float]], batch: Batch) -> tuple[Any, ...]:
         """For each model, its tallies at each rate and then those without decisions."""

@@ -82,16 +82,16 @@ def _draw(
     batch: Batch,
 ) -> tuple[Sample, tuple[Counter[str], ...]]:
     levels = score_levels(roles.scores, "points")
-    label, weight = roles.labels(batch), roles.weights(batch)
+    label, weight = roles.labels(batch), roles.masses(batch)
     values = {f"value {column}": batch.categories(column) for column in categories}
     columns = {
         "level": evaluate_all(levels, batch).T,
         "label": label.astype(np.int16),
-        "weight": np.ones(len(batch)) if weight is None else weight,
+        "weight": weight,
         **values,
         **{f"number {x.column}": x.numbers(batch).astype(np.float32) for x in numbers},
     }
-    among = (label < len(roles.classes)) & (columns["weight"] > 0)
+    among = (label < len(roles.classes)) & (weight > 0)
     spellings = tuple(column.rows_by_spelling() for column in values.values())
     return sampler.draw(batch, columns, among=among), spellings
 

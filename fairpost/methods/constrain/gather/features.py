@@ -46,7 +46,6 @@ class _FeatureReader:
 
     def columns(self, batch: Batch) -> dict[str, Any]:
         """A numeric feature is left as it is, since the sample decides how to encode it."""
-        weights = self.roles.weights(batch)
         features = {
             FEATURE + feature.column: feature.numbers(batch)
             if feature.values is None
@@ -55,7 +54,7 @@ class _FeatureReader:
         }
         return {
             SCORE: self.roles.scores.raw(batch),
-            WEIGHT: np.ones(len(batch)) if weights is None else weights,
+            WEIGHT: self.roles.masses(batch),
             **features,
             **stratum_axes(self.plan, self.roles, batch),
         }

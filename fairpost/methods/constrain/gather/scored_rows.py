@@ -37,16 +37,13 @@ class _ScoreReader:
     seed: int
 
     def sample(self, tier: Ints, samplers: list[Sampler], batch: Batch) -> tuple[Sample, ...]:
-        roles, weights = self.roles, self.roles.weights(batch)
+        roles, weights = self.roles, self.roles.masses(batch)
         axes = stratum_axes(self.plan, roles, batch)
         if roles.scores.width == 1:
             scores = roles.scores.raw(batch)[:, None]
         else:
             scores = roles.scores.probabilities(batch).astype(np.float32).T
-        columns: dict[str, Any] = {
-            SCORES: scores,
-            WEIGHT: np.ones(len(batch)) if weights is None else weights,
-        }
+        columns: dict[str, Any] = {SCORES: scores, WEIGHT: weights}
         if roles.key:
             columns[DRAW] = lottery.draws(fingerprints(batch, roles.key), self.seed)
         columns |= axes

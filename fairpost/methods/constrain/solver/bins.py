@@ -62,10 +62,7 @@ class ScoreBins:
         """A number, short if possible, above the one bin and under the other."""
         if not self.exact:
             return float(self.below[(low_bin + high_bin - 1) // 2])
-        low, high = float(self.below[low_bin]), float(self.above[high_bin - 1])
-        half = high / 2 - low / 2
-        rounded = round(low + half, 1 - math.floor(math.log10(2 * half))) if half else low
-        return rounded if low <= rounded < high else low
+        return between(float(self.below[low_bin]), float(self.above[high_bin - 1]))
 
 
 def _just_above(values: Floats) -> Floats:
@@ -107,3 +104,10 @@ class BinnedRows:
         along = curve.sum(axis=0)
         shown = np.unique(np.searchsorted(along, np.linspace(0, along[-1], _CURVE_POINTS)))
         return np.take(curve, shown, axis=1)
+
+
+def between(low: float, high: float) -> float:
+    """A number with few digits, near the middle, from `low` to under `high`."""
+    half = high / 2 - low / 2
+    rounded = round(low + half, 1 - math.floor(math.log10(2 * half))) if half else low
+    return float(rounded if low <= rounded < high else low)

@@ -57,8 +57,7 @@ def _draw(
     folding: Folding, inputs: tuple[Feature, ...], sampler: Sampler, batch: Batch
 ) -> tuple[Counted, Sample]:
     plan = folding.plan
-    labels, weights = plan.roles.amounts(batch), plan.roles.weights(batch)
-    weights = np.ones(len(batch)) if weights is None else weights
+    labels, weights = plan.roles.amounts(batch), plan.roles.masses(batch)
     columns = {
         _INPUTS: network_inputs(inputs, batch).astype(np.float32),
         _LABEL: labels,

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairpost.methods.constrain.solver.columns.pool import CellRows, Rule, between
+from fairpost.methods.constrain.solver.bins import between
+from fairpost.methods.constrain.solver.columns.pool import CellRows, Rule
 from fairpost.tables.arrays import Floats, Ints
 
 _FEW_STRATA = 12

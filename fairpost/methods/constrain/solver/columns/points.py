@@ -18,7 +18,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairpost.frozen import frozen
-from fairpost.methods.constrain.solver.columns.pool import CellRows, Rule, between
+from fairpost.methods.constrain.solver.bins import between
+from fairpost.methods.constrain.solver.columns.pool import CellRows, Rule
 from fairpost.tables.arrays import Floats, Ints
 
 SHRINKAGE = 30  # rows, certain of their class, that speak for the trusting estimate of each class

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Protocol, TypeAlias
@@ -10,6 +9,7 @@ from typing import Protocol, TypeAlias
 import numpy as np
 
 from fairpost.frozen import frozen
+from fairpost.methods.constrain.solver.bins import between
 from fairpost.methods.constrain.solver.strata import Ladder, Mixture
 from fairpost.tables.arrays import Floats, Ints
 
@@ -164,10 +164,3 @@ class Members:
         for rule, weight in zip(self.rules, self.weights, strict=True):
             chances[pool.shape.decide(rule), np.arange(size)] += weight
         return chances
-
-
-def between(low: float, high: float) -> float:
-    """A short number near the middle."""
-    half = high / 2 - low / 2
-    rounded = round(low + half, 1 - math.floor(math.log10(2 * half))) if half else low
-    return float(rounded if low <= rounded < high else low)

@@ -12,7 +12,8 @@ from functools import partial
 import numpy as np
 
 from fairpost.frozen import frozen
-from fairpost.methods.constrain.solver.columns.pool import Members, Pool, between
+from fairpost.methods.constrain.solver.bins import between
+from fairpost.methods.constrain.solver.columns.pool import Members, Pool
 from fairpost.methods.constrain.solver.descent import (
     GROWTH,
     HELPER_TURNS,
