@@ -59,7 +59,7 @@ def _stated(path: str, kind: type[Options], every: Sequence[type[Options]]) -> d
 
 
 def _value(option: Option[Any, Any], value: Any, place: str) -> Any:
-    """As if it had been typed."""
+    """Reads a spec's value as if it had been typed after the option."""
     if isinstance(value, dict) and isinstance(option, Pairs):
         return value
     items = value if isinstance(value, list) and option.repeatable else [value]

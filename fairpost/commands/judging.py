@@ -132,7 +132,7 @@ class Judged:
     def count(
         self, source: Source, plan: TallyPlan, *, decisions: bool = True, last: bool = True
     ) -> LabelledTally:
-        """One pass over the rows."""
+        """Tallies the rows by the plan, in one pass."""
         source, plan = self.prepared(source, plan)
         work = partial(self._count, plan, decisions)
         tallied = plan.finish(scan(source, work, last=last))

@@ -66,7 +66,7 @@ def class_numbers(classes: Classes, amount: Amount) -> Floats:
 
 @frozen
 class AmountCounts:
-    """Arrays [rows] for `Tally.of`."""
+    """What a batch's amounts add to a tally, as arrays [rows] for `Tally.of`."""
 
     axes: dict[str, Categories] = field(default_factory=dict)
     sums: dict[str, Floats] = field(default_factory=dict)

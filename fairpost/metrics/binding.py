@@ -68,7 +68,7 @@ class Formula:
         return evaluate(self.term, self.tallied.tally.mass if mass is None else mass)
 
     def value(self, mass: Floats | None = None) -> float:
-        """NaN where it is undefined."""
+        """The value of its first part, or NaN where that is undefined."""
         return float(self.values(mass)[0])
 
 

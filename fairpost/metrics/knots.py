@@ -48,7 +48,7 @@ class Knots:
 
     @classmethod
     def of(cls, source: Source, amounts: Sequence[Amount], decisions: Classes) -> Knots | None:
-        """One pass, if there are amounts."""
+        """Places the knots, in one pass. There are none where there are no amounts."""
         cases = {
             knot_name(amount, code): (
                 amount,

@@ -169,7 +169,7 @@ class ScoreCounts:
 
 @frozen
 class _Losses:
-    """Each is [rows]."""
+    """A score's losses on a batch. Each is [rows], and is computed only if it is asked for."""
 
     chances: Floats  # [classes, rows]
     labels: Ints

@@ -31,7 +31,7 @@ CALIBRATION_BINS = 10
 
 @frozen
 class View:
-    """Every array is [entries]."""
+    """What a metric's definition is written with. Every array is [entries]."""
 
     tallied: LabelledTally
     scope: Scope

@@ -110,7 +110,7 @@ def against_labels(
 
 
 def _plainly_opposed(table: Floats) -> bool:
-    """`table` is [labels, decisions], in rows."""
+    """Whether the rows [labels, decisions] run against their labels, beyond chance."""
     if not table[0, 0] * table[1, 1] < _ODDS_RATIO * table[0, 1] * table[1, 0]:
         return False
     expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()

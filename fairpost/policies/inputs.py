@@ -196,7 +196,7 @@ def _in_unit(value: Node) -> Node:
 
 
 def positive_chance(scores: Scores) -> Node:
-    """For two classes."""
+    """The probability of the positive one of two classes."""
     if scores.width > 1 or scores.logits:
         return probabilities(scores)[1]
     written = probability(scores.columns[0])
@@ -204,7 +204,7 @@ def positive_chance(scores: Scores) -> Node:
 
 
 def probabilities(scores: Scores, form: Form = "held") -> list[Node]:
-    """One for each class."""
+    """Each class's probability."""
     if scores.logits:
         chances = softmax(margins(scores))
     elif scores.width == 1:
@@ -221,7 +221,7 @@ def probabilities(scores: Scores, form: Form = "held") -> list[Node]:
 
 
 def margins(scores: Scores) -> list[Node]:
-    """One for each class, under --logits."""
+    """Each class's margin, for scores that are --logits."""
     written = _listed(scores) or [number(column, "spelled") for column in scores.columns]
     if scores.width == 1:
         written.insert(int(scores.lower_is_positive), node(0.0))
@@ -247,7 +247,7 @@ def likeliest(scores: Scores) -> Node:
 
 
 def feature_inputs(feature: Feature) -> list[Node]:
-    """Its columns of `feature_matrix`."""
+    """A node for each of the feature's columns in `feature_matrix`."""
     if feature.flags:
         return _flags(feature)
     if feature.values is not None:

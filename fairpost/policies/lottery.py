@@ -28,7 +28,7 @@ _IMPOSSIBLE = 1e-6
 
 
 def multipliers(seed: int) -> tuple[int, int, int]:
-    """a, b and c."""
+    """The a, b and c of the hash function that this seed picks."""
     digest = hashlib.sha256(f"fairpost lottery {seed}".encode()).digest()
     return struct.unpack("<3Q", digest[:24])
 

@@ -13,7 +13,7 @@ _LIKELY = 0.8  # a chance under which a fit with no margin warns
 
 @frozen
 class Prospect:
-    """One requirement's."""
+    """One requirement's chance of holding on new rows."""
 
     requirement: str
     chance: float

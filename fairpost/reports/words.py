@@ -104,7 +104,7 @@ def in_words(
 
 
 def demanded(requirement: Requirement, limit: float, classes: Classes | None) -> str:
-    """As "at most 5 points"."""
+    """What a requirement asks of its figure, such as "at most 5 points"."""
     left, right = for_task(requirement.left, classes).node, requirement.right
     sign = _SIGNS[requirement.sign]
     if not isinstance(right.node, Number):
@@ -143,7 +143,7 @@ def unknown_hint(*groups: str) -> str:
 
 
 def sentence(clause: str) -> str:
-    """A column's name keeps its case."""
+    """The clause as a sentence. If it opens with a column's name, that keeps its case."""
     return f"{clause[0].upper() + clause[1:] if clause.startswith(('the ', 'by ')) else clause}."
 
 

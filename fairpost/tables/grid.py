@@ -26,7 +26,7 @@ class Distinct:
 
     @classmethod
     def of(cls, values: Floats, limit: int) -> Distinct:
-        """NaNs are left out."""
+        """The distinct values of one batch, leaving out NaN."""
         if np.isnan(values).any():
             values = values[~np.isnan(values)]
         low, high = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))

@@ -45,7 +45,7 @@ _BUCKETS, _FEWER_BUCKETS = 256, 128
 
 @frozen
 class Cut:
-    """One model at one rate."""
+    """One model, cut so that a given share of the rows gets the favorable decision."""
 
     model: str
     is_incumbent: bool

@@ -72,7 +72,7 @@ class CompareOptions(GroupingOptions, RequireOptions, ClassOptions, RunOptions):
             )
 
     def rates(self) -> list[float]:
-        """Those of --favorable-rate."""
+        """The shares that --favorable-rate lists, without repeats."""
         typed = self.favorable_rate.split(",") if self.favorable_rate else []
         return list(dict.fromkeys(map(_rate, typed)))
 

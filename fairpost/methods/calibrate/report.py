@@ -40,7 +40,7 @@ class _Held:
         return float(np.average(values, weights=self.weight))
 
     def observed(self, level: float) -> Figure:
-        """With Wilson's interval."""
+        """The share of the rows that have the outcome, with Wilson's interval."""
         share, rows = self.mean(self.hit), self.weight.sum() ** 2 / np.square(self.weight).sum()
         extra = float(standard_errors(level) ** 2 / rows)
         centre, half = share + extra / 2, (extra * share * (1 - share) + extra**2 / 4) ** 0.5

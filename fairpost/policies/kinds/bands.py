@@ -88,7 +88,7 @@ class Bands(Rules, frozen=True, omit_defaults=True, tag="bands"):
 
 
 def _edges(bands: Sequence[Band], scores: Scores) -> list[float]:
-    """On the scale of `Scores.ranking`."""
+    """Where each band starts, on the scale of `Scores.ranking`."""
     sign = -1 if scores.lower_is_positive else 1
     return [-np.inf if band.past is None else sign * band.past for band in bands]
 

@@ -28,7 +28,7 @@ class Unusual(Exception):
 
 
 def number(value: Any, spelled: bool) -> float:
-    """NaN for an empty cell."""
+    """The cell's number, or NaN where it is empty."""
     if isinstance(value, np.float32):
         value = str(value) if spelled and math.isfinite(value) else float(value)
     if value is None or (isinstance(value, str) and not value):

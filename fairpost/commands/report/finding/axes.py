@@ -36,7 +36,7 @@ class LevelSets:
 
 @frozen
 class ValueLevels:
-    """The last level is the values that are too rare, or too long, to name."""
+    """A column of values. The last level holds those that are too rare, or too long, to name."""
 
     column: str
     codes: Ints  # [rows]
@@ -84,7 +84,7 @@ class ValueLevels:
 
 @frozen
 class RangeLevels:
-    """Level n runs from cut n - 1 to under cut n. The last level is the empty cells."""
+    """A column of numbers. Level n runs from cut n - 1 to under cut n; the last is for none."""
 
     column: str
     codes: Ints  # [rows]

@@ -108,7 +108,7 @@ def find_groups(
 def _memberships(
     columns: SearchedColumns, conditions: Sequence[Condition], batch: Batch
 ) -> Categories:
-    """A bit for each condition."""
+    """Codes each row with a bit for each condition that it meets."""
     if batch.reading.skip_invalid:
         columns.cells(batch)  # so that both passes leave out the same rows
     bits = np.zeros(len(batch), np.int32)
@@ -148,7 +148,7 @@ class _HeldOut:
         return int(rows.min()) if len(rows) else 0
 
     def is_worse(self, inside: Mask, among: Mask | bool, sign: int, intervals: Intervals) -> bool:
-        """Than the other rows `among` these, and beyond chance."""
+        """Whether the rows `inside` do worse, beyond chance, than the others `among` these."""
         difference = Operation("-", (self._side("in"), self._side("out")))
         low, high = intervals.of(self._bound(difference, inside, among))[:, 0]
         return bool(low > 0 if sign > 0 else high < 0)

@@ -103,7 +103,7 @@ class LineRows:
         return self.moved(start, place)
 
     def rounded(self, line: ScoreLine) -> ScoreLine:
-        """To the digits that matter."""
+        """The line, rounded to the digits that these rows can tell apart."""
         unit = (self.noise or 1) / 8
         scale = short(line.scale, unit / self.spread)
         return ScoreLine(scale, short(line.shift + (line.scale - scale) * self.centre, unit))

@@ -26,7 +26,7 @@ AHEAD = 1.02  # a margin that had to grow will do so again
 
 
 def risk_of(gathered: CellMoments, solution: LinearSolution) -> ErrorRisk:
-    """Takes a pass."""
+    """How likely the solution is to break each requirement on new rows. It takes a pass."""
     tallied, entries = gathered.in_buckets(solution.coefficients)
     return ErrorRisk.of(gathered.task.requirements, tallied, left_out(solution, tallied, entries))
 

@@ -27,7 +27,7 @@ class Layers:
         self._checks: dict[Term, None] = {}
 
     def column(self, name: str) -> Term:
-        """One of the table's own."""
+        """A column of the user's table."""
         return self.keep(Term(f"{_TABLE}.{self.dialect.identifier(name)}", depth=1))
 
     def value(self, value: object) -> Term:

@@ -226,7 +226,7 @@ class _Translator:
         return self.sql.fill(dialect.element.format("{}", "{} + 1"), array, place)
 
     def _position(self, values: Sequence[str], text: Term) -> Term:
-        """From 0, and `len(values)` for another."""
+        """The text's place among the values, from 0, or `len(values)` if it is none of them."""
         dialect = self.sql.dialect
         if not values:
             return Term("0")

@@ -25,7 +25,7 @@ class SqlCell:
     raw: Term
 
     def number(self, *, spelled: bool) -> Term:
-        """NULL unless it is finite."""
+        """The cell's number, or NULL unless that is finite."""
         sql, dialect = self.sql, self.sql.dialect
         types = (*dialect.doubles, *dialect.integers, dialect.boolean)
         direct = self._is(*types, *(() if spelled else dialect.singles))
@@ -42,7 +42,7 @@ class SqlCell:
         return sql.keep(sql.fill(template, sql.keep(value), sql.value(inf)))
 
     def is_one_of(self, words: set[str]) -> Term:
-        """For words in small letters."""
+        """Whether the cell, in small letters, is one of these words."""
         listed = Term(self.sql.dialect.literals(sorted(words)))
         return self.sql.fill("(coalesce(lower({}), '') IN ({}))", self._trimmed(" "), listed)
 

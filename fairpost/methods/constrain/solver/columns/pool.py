@@ -103,7 +103,7 @@ class Pool(Ladder):
             self.add(shape.always(decision), rows.share(np.full(len(rows.units), decision)))
 
     def add(self, rule: Rule, share: Floats | None = None) -> int:
-        """The rule's rung."""
+        """Adds a rule, and returns its rung."""
         share = self.rows.share(self.shape.decide(rule)) if share is None else share
         self.rules.append(rule)
         self.shares, self.costs = np.vstack([self.shares, share]), np.append(self.costs, 0.0)
