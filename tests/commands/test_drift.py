@@ -40,6 +40,10 @@ def fitted(*require):
         "selection_rate('0') >= 0.8",
         "favorable_rate * count <= 600",
         "fp + tp <= 600",
+        "count[decision == 1] <= 600",
+        "count[decision != 0] / count <= 0.2",
+        "average(decision) <= 0.2",
+        "sum(decision) <= 600",
         "0.2 * count >= selection_rate * count",
     ],
 )
@@ -57,6 +61,26 @@ def test_a_plainly_broken_budget_stops_the_rows(budget):
 def test_a_number_is_a_limit_on_a_larger_file_too():
     policy = fitted("selection_rate * count <= 500")
     assert [policy.apply(population(n, 1)).status for n in (1, 300, 3500, 9000)] == [0, 0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("condition", "status"),
+    [
+        ('decision in ("refer", "decline")', 1),
+        ('decision == "refer" or decision == "decline"', 1),
+        ('decision != "approve" and sex == "Male"', 0),
+    ],
+)
+def test_a_count_of_actions_is_a_budget_also_beside_old_decisions(condition, status):
+    policy = fp.constrain(
+        population(1000),
+        actions="approve,refer,decline",
+        maximize='selection_rate("decline")',
+        require=f"count[{condition}] <= 100",
+    ).policy
+    new = population(4000, 1)
+    assert policy.apply(new).status == status
+    assert policy.apply(new.assign(decision="refer"), as_="now").status == status
 
 
 def test_a_few_rows_or_one_group_cannot_break_a_budget():

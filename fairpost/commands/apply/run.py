@@ -55,7 +55,7 @@ def apply(
         policy = _renamed(saved, source, options)
         roles = measured_roles(policy, source, options, [*extra, *(r.difference for r in demanded)])
         stored = parse_requirements(policy.requirements)
-        restated = {budget.text: budget for budget in budgets_in(stored)}
+        restated = {budget.text: budget for budget in budgets_in(stored, policy.classes)}
         stored = [
             r if _is_computable(r, source, roles) else restated.get(r.text, r) for r in stored
         ]
