@@ -6,7 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 
-from fairpost.tables.arrays import Floats, Mask, text_bytes
+from fairpost.tables.arrays import Floats, Ints, Mask, text_bytes
 from fairpost.tables.numbers import ABSENT
 
 PLACEHOLDERS = (
@@ -22,12 +22,40 @@ _SCIENTIFIC = r"-?[1-9]([.,][0-9]+[eE]\+?|[eE]\+)[0-9]{1,3}"
 _PRINTED_FLOAT = r"-?[1-9][0-9]{15,}\.0+"
 _EXACT = 2**53  # a double holds every whole number below this
 _SPREADSHEET = 10**11  # from here on a spreadsheet writes six digits or fewer, with a capital E
+_SPREADSHEET_DIGITS = 10**15  # a spreadsheet keeps fifteen, and writes zeros for the rest
+# A base, and the sizes from each of which one more digit in that base is lost.
+_GRIDS = ((2, _EXACT * 2 ** np.arange(10)), (10, _SPREADSHEET_DIGITS * 10 ** np.arange(4)))
+_SOME = 32  # rows that clear nearly every column
+_BEYOND_CHANCE = 24  # bits that are all zero
 _SIX_DIGITS = re.compile(r"-?[1-9][.,][0-9]{5}e\+[0-9]+")
 
 
 def rounded_floats(values: Floats, kind: pa.DataType) -> Mask:
     """[rows]: too large for their type to tell neighbouring whole numbers apart."""
     return np.abs(values) >= {16: 2**11, 32: 2**24, 64: _EXACT}[kind.bit_width]
+
+
+def rounded_integers(values: Ints) -> Mask | None:
+    """[rows]: long ids that went through a double or a spreadsheet and came back as integers.
+
+    They repeat, and they all lie on that one's grid and on no coarser one, as timestamps might.
+    """
+    if values.max(initial=0) < _SPREADSHEET_DIGITS:
+        return None
+    for base, ends in _GRIDS:
+        if (values[:_SOME] % base ** np.searchsorted(ends, values[:_SOME], "right")).any():
+            continue
+        steps = base ** np.searchsorted(ends, values, "right")
+        long = steps > 1
+        different, first = np.unique(values[long], return_index=True)
+        if (
+            len(different) < long.sum()
+            and np.log2(steps[long][first]).sum() >= _BEYOND_CHANCE
+            and not (values % steps).any()
+            and (values[long] % (base * steps[long])).any()
+        ):
+            return np.asarray(long)
+    return None
 
 
 def rounded_texts(text: pa.Array) -> Mask:

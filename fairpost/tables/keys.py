@@ -13,7 +13,7 @@ from fairpost.names import canonical
 from fairpost.tables.arrays import Hashes, Mask, text_bytes
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
-from fairpost.tables.key_faults import placeholders, rounded_floats, rounded_texts
+from fairpost.tables.key_faults import placeholders, rounded_floats, rounded_integers, rounded_texts
 from fairpost.tables.spelling import as_text
 
 # 42, 42.0 and R's 1e+05 are whole numbers; 007, +7 and the hexadecimal-looking 12e4 are text.
@@ -92,7 +92,8 @@ def _words(array: pa.Array, alone: bool = True) -> tuple[Hashes, Mask | None, Ma
     if pa.types.is_integer(array.type) and not array.null_count:
         values = array.to_numpy()
         if values.dtype != np.uint64 or not (values >> np.uint64(63)).any():
-            return values.astype(np.int64, copy=False).view(np.uint64), None, None
+            values = values.astype(np.int64, copy=False)
+            return values.view(np.uint64), None, rounded_integers(values)
     if pa.types.is_dictionary(array.type):
         return _words(array.dictionary_decode(), alone)
     if pa.types.is_floating(array.type):

@@ -29,6 +29,9 @@ def decisions(*columns):
         *(["a", text] for text in ("1.2345678901234568e+18", "1.2345678901234568E18", "1e+20")),
         [f"{number:g}" for number in range(1234567, 1234667, 7)],
         [f"{number:.1f}" for number in LONG],
+        (LONG[0] + np.arange(2000)).astype(np.float64).astype(np.int64),
+        [f"{str(LONG[0] + 900 * step)[:15]}0000" for step in range(40)],
+        [f"{4111111111111110 + 10 * (step // 3)}" for step in range(40)],
     ],
 )
 def test_a_key_that_lost_digits_is_refused(column):
@@ -64,3 +67,17 @@ def test_the_program_names_the_line_and_writes_nothing(fairpost, tmp_path):
     ran = fairpost("derandomize", "rows.csv", "--key=id", "-o", "out.csv", status=2)
     assert 'line 2, column "id": "1.23457E+18"' in ran.stderr
     assert not (tmp_path / "out.csv").exists()
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        LONG,
+        10**9 * (1_800_000_000 + np.arange(40)),  # seconds, in nanoseconds
+        10**6 * (1_800_000_000_000 + np.arange(40)),
+        10**3 * (1_800_000_000_000 + np.arange(40)),
+        (300_000_000_000 + np.arange(40)) << 22,  # Snowflake ids
+    ],
+)
+def test_long_ids_may_be_round_and_repeat(ids):
+    assert decisions(np.tile(ids, 2)) == decisions(ids) * 2
