@@ -33,8 +33,9 @@ def judge_gate(
     origin: Origin,
 ) -> list[Verdict]:
     """A verdict for each requirement. Decisions that run against the labels are refused."""
-    if tallied.classes:  # their number narrows some ranges
-        refuse_idle(options.require, gate=True, classes=len(tallied.classes))
+    # The number of classes narrows some ranges, as do the amounts.
+    classes = len(tallied.classes) if tallied.classes else None
+    refuse_idle(options.require, gate=True, classes=classes, tallied=tallied)
     if origin.if_reversed:
         _require_with_labels(requirements, tallied, origin.if_reversed)
     rows, cut_short = tallied.rows + tallied.tally.skipped, None

@@ -6,22 +6,78 @@ from dataclasses import replace
 from fractions import Fraction
 
 from fairpost.errors import FairpostError, quote
-from fairpost.metrics.language import Expression, Number, Requirement, parse_requirements
+from fairpost.metrics.amount_sums import NEGATED
+from fairpost.metrics.amounts import DECISIONS, Amount
+from fairpost.metrics.labelled_tally import DECISION, LabelledTally
+from fairpost.metrics.language import (
+    ByGroup,
+    Expression,
+    Metric,
+    Node,
+    Number,
+    Operation,
+    Requirement,
+    Subset,
+    parse_requirements,
+)
 from fairpost.metrics.ranges import range_of
+from fairpost.names import canonical
 
 _ROUNDING = 1e-15  # of a limit: the ranges are floats
 
 
-def refuse_idle(texts: Iterable[str], *, gate: bool, classes: int | None = None) -> None:
-    """A `gate` also refuses a limit at the very end of the range, which a fit may loosen to."""
+def refuse_idle(
+    texts: Iterable[str],
+    *,
+    gate: bool,
+    classes: int | None = None,
+    tallied: LabelledTally | None = None,
+) -> None:
+    """A `gate` also refuses a limit at the very end of the range, which a fit may loosen to.
+
+    The `tallied` rows show which amounts are shares.
+    """
     for text in texts:
         chain = parse_requirements([text], earlier=True)
+        if tallied:
+            chain = [
+                replace(link, left=replace(link.left, node=_as_counts(link.left.node, tallied)))
+                for link in chain
+            ]
         working = [link for link in chain if not is_idle(link, gate, classes)]
         for link in (link for link in chain if link not in working):
             meant = _as_percentage(link, classes)
             # `0 <= a <= 0.2` and `0.8 <= ratio <= 1.25` can fail, and hide no percentage.
             if not working or (meant and not any(_contradict(meant, w) for w in working)):
                 raise FairpostError(_message(link, meant, classes))
+
+
+def _as_counts(node: Node, tallied: LabelledTally) -> Node:
+    """With the amounts that are shares named as metrics of the same range."""
+    match node:
+        case Operation(
+            "/", (Subset(Metric("sum", amount=Amount() as amount) as inner) as part, whole)
+        ) if inner == whole and _ends(amount, tallied)[0] >= 0:
+            counted = replace(inner, name="tp")
+            return Operation("/", (replace(part, inner=counted), counted))
+        case Operation(_, operands):
+            return replace(node, operands=tuple(_as_counts(o, tallied) for o in operands))
+        case Subset(inner) | ByGroup(_, inner):
+            return replace(node, inner=_as_counts(inner, tallied))
+        case Metric("sum" | "average" as name, amount=Amount(str(column)) as amount):
+            is_outcome = amount == DECISIONS or canonical(column) == canonical(tallied.label or "")
+            low, high = _ends(amount, tallied)
+            if is_outcome and len(tallied.classes or ()) == 2 and 0 <= low <= high <= 1:
+                return replace(node, name="tp" if name == "sum" else "tpr")
+    return node
+
+
+def _ends(amount: Amount, tallied: LabelledTally) -> tuple[float, float]:
+    """The lowest and highest in the rows, or 0 if that lies further out."""
+    peaks, name = tallied.tally.peaks, amount.axis(DECISION)
+    if name not in peaks:
+        return -math.inf, math.inf
+    return -peaks[name + NEGATED].max(initial=0), peaks[name].max(initial=0)
 
 
 def _with_limit(requirement: Requirement, limit: Fraction) -> Requirement:

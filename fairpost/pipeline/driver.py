@@ -9,6 +9,7 @@ import msgspec
 
 from fairpost.errors import Status
 from fairpost.metrics.binding import bind
+from fairpost.metrics.idle import refuse_idle
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.labelled_tally import BEFORE
 from fairpost.metrics.language import parse_requirements
@@ -49,6 +50,7 @@ def run_fit(
         for expression in found.shown if policy else ():
             bind(expression, tallied)  # a slip in it is refused even if no report is made
         requirements = parse_requirements(policy.requirements if policy else ())
+        refuse_idle(options.given.get("require", ()), gate=False, tallied=tallied)
         met = all(judge(r, tallied).outcome == "pass" for r in requirements)
         if met:
             require_favorable(requirements, tallied)

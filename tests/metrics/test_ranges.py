@@ -170,3 +170,49 @@ def test_the_program_suggests_the_share(fairpost):
     text, asked = "score\n0.9\n0.1\n", ["check", "-", "--require=selection_rate <= 0.5"]
     assert "0.01" in fairpost(*asked, "--threshold=1", stdin=text, status=2).stderr
     fairpost(*asked, "--threshold=50", stdin=text + "70\n")
+
+
+@pytest.mark.parametrize(
+    ("scores", "slip", "meant"),
+    [
+        (100 * SCORE, 0.5, 5),
+        (100 * SCORE, 700, 120),
+        (500 + 300 * SCORE, 66, 400),
+        (500 + 300 * SCORE, 6600, 900),
+        (8 * SCORE - 4, 50, 0.5),
+        (1000 * SCORE**4, 50_000, 0.5),
+    ],
+)
+def test_a_threshold_that_slipped_cannot_pass_for_parity(scores, slip, meant):
+    rows, rule = ROWS.set_column(1, "score", pa.array(scores)), "demographic_parity(g) <= 0.2"
+    with pytest.raises(FairpostError, match="on that scale"):
+        fairpost.check(rows, threshold=slip, require=rule)
+    assert fairpost.check(rows, threshold=meant, require=rule).status == 0
+
+
+@pytest.mark.parametrize(
+    "figure",
+    [
+        "sum(score)[decision == 1] / sum(score)",
+        "average(decision)",
+        "gap(average(label), by=g) + 0 * fpr",
+        "sum(decision) / count",
+    ],
+)
+def test_a_share_written_with_amounts_has_a_range_too(figure):
+    with pytest.raises(FairpostError, match=r"write .* <= 0\.8\."):
+        fairpost.check(ROWS, threshold=0.5, require=f"{figure} <= 80")
+    with pytest.raises(FairpostError, match=r"write .* <= 0\.8\."):
+        fairpost.constrain(ROWS, require=f"{figure} <= 80", confidence="none")
+    assert fairpost.check(ROWS, threshold=0.5, require=f"{figure} <= 0.8").status == 0
+
+
+def test_other_amounts_have_none():
+    gains = "sum(score - 0.4)[decision == 1] / sum(score - 0.4) <= 2"
+    rules = [
+        gains,
+        "sum(score) >= 0",
+        "average(old) <= 5",
+        "average(decision) - average(label) <= 0.3",
+    ]
+    assert fairpost.check(ROWS, threshold=0.5, require=rules).status == 0
