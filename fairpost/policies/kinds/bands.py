@@ -25,13 +25,13 @@ class Band(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     chance: Chance
 
 
-class Cell(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class BandCell(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     values: tuple[str, ...]  # one for each --using column
     bands: tuple[Band, ...]  # a score in none of them is negative
 
 
 class Bands(Rules, frozen=True, omit_defaults=True, tag="bands"):
-    cells: tuple[Cell, ...]
+    cells: tuple[BandCell, ...]
     pooled: tuple[Band, ...]  # for rare cells, and those that the fit never saw
     rare: Rare | None = None
 

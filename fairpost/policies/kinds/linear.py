@@ -42,13 +42,18 @@ class Linear(Rules, frozen=True, omit_defaults=True, tag="linear"):
     def inputs(self) -> Sequence[Feature]:
         return self.features
 
-    def lower(self, policy: Frame) -> Lowered:
-        cell, lines = inputs.cell(policy.using, self._cells()), (*self.lines, self.pooled)
-        score = inputs.score(policy.required_scores())
+    def _sum(self, cell: Node, score: Node) -> tuple[Node, Node, list[tuple[str, Node]]]:
+        """The amount before any clipping, then its parts: the cell's line and the features."""
+        lines = (*self.lines, self.pooled)
         intercept = lookup([float(line.intercept) for line in lines], cell)
         line = intercept + lookup([float(line.slope) for line in lines], cell) * score
         terms = inputs.feature_terms(self.features, self.weights)
-        amount = total([line, *(term for _, term in terms)])
+        return total([line, *(term for _, term in terms)]), line, terms
+
+    def lower(self, policy: Frame) -> Lowered:
+        cell = inputs.cell(policy.using, self._cells())
+        score = inputs.score(policy.required_scores())
+        amount, line, terms = self._sum(cell, score)
         whose = [f" on the line for {name}" for name in self.rule_names(policy)]
         return Lowered(
             fixed=clip(amount, 0, 1) if self.clip else amount,
@@ -63,9 +68,9 @@ class Linear(Rules, frozen=True, omit_defaults=True, tag="linear"):
         )
 
     def unclipped(self, batch: Batch, policy: Frame) -> Floats:
-        """[rows]"""
-        amount = msgspec.structs.replace(self, clip=False).lower(policy).fixed
-        assert amount is not None
+        """Each row's amount [rows] before any clipping."""
+        cell = inputs.cell(policy.using, self._cells())
+        amount, _, _ = self._sum(cell, inputs.score(policy.required_scores()))
         return evaluate(amount, batch)
 
     def rule_names(self, policy: Frame) -> list[str]:
