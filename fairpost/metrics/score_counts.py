@@ -25,11 +25,12 @@ from fairpost.names import canonical
 from fairpost.tables.arrays import Floats, Hashes, Ints, Mask
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
-from fairpost.tables.classes import Classes, Scores
+from fairpost.tables.classes import Classes
 from fairpost.tables.find_scores import arrange_scores, find_scores
 from fairpost.tables.grid import Distinct, Grid
 from fairpost.tables.roles import Roles
 from fairpost.tables.scan import scan
+from fairpost.tables.scores import Scores
 from fairpost.tables.source import Source
 
 # Scores are ranked exactly up to this many different values, and in fewer bins past it.

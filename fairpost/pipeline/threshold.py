@@ -8,9 +8,9 @@ import numpy as np
 from fairpost.errors import FairpostError, listing
 from fairpost.tables.arrays import Ints
 from fairpost.tables.batch import Batch
-from fairpost.tables.classes import Scores
 from fairpost.tables.grid import Distinct
 from fairpost.tables.scan import attempt, scan
+from fairpost.tables.scores import Scores
 from fairpost.tables.source import Source
 
 _CERTAIN = 15  # log odds past which a probability is 0 or 1 to six places

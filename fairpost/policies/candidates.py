@@ -22,8 +22,8 @@ from fairpost.policies.lowered.nodes import Node, whole
 from fairpost.policies.rules import ensure
 from fairpost.tables.arrays import Ints
 from fairpost.tables.batch import Batch
-from fairpost.tables.classes import Scores
 from fairpost.tables.numbers import number_text
+from fairpost.tables.scores import Scores
 
 MAX_CANDIDATES = 500
 SUREST = float(np.finfo(np.float64).eps)  # how near to 0 and 1 a probability counts, as in log_loss

@@ -4,7 +4,8 @@ from typing import Any
 
 import msgspec
 
-from fairpost.tables.classes import Classes, Scores
+from fairpost.tables.classes import Classes
+from fairpost.tables.scores import Scores
 from fairpost.tables.shares import GroupColumns
 
 

@@ -37,11 +37,11 @@ from fairpost.policies.rare import Rare, never_seen
 from fairpost.policies.rules import cell_index
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import ROUNDING, Batch
-from fairpost.tables.classes import Scores
 from fairpost.tables.features import Feature
 from fairpost.tables.groupings import SET, UNSET
 from fairpost.tables.keys import fingerprints, group_fingerprints
 from fairpost.tables.numbers import ABSENT
+from fairpost.tables.scores import Scores
 
 # A float32 is read as the number that it holds, or as its spelling in a CSV. Spelling a batch is
 # slow, so a number that is only compared stays as it is there, and its `limit` moves instead.

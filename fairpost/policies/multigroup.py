@@ -16,7 +16,7 @@ from fairpost.policies.lowered.nodes import Node
 from fairpost.policies.rare import Rare
 from fairpost.policies.rules import Rules, ensure
 from fairpost.policies.when import MAX_FAMILIES, When, canonical_group, columns_of, family_of
-from fairpost.tables.classes import Scores
+from fairpost.tables.scores import Scores
 
 
 class Multigroup(Rules, frozen=True, kw_only=True, omit_defaults=True):

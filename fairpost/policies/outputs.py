@@ -16,8 +16,8 @@ from fairpost.policies.multigroup import Multigroup
 from fairpost.policies.policy import Decided, PolicyDefinition
 from fairpost.tables.arrays import Floats
 from fairpost.tables.batch import Batch
-from fairpost.tables.classes import Scores
 from fairpost.tables.roles import Roles
+from fairpost.tables.scores import Scores
 
 OF_PROBABILITIES = ("log_loss", "calibration_error", "brier")  # what reports give of them
 

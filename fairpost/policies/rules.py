@@ -15,8 +15,8 @@ from fairpost.policies.rare import Rare
 from fairpost.tables.arrays import Floats, Hashes, Ints, Mask
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import group_by, values_at
-from fairpost.tables.classes import Scores
 from fairpost.tables.features import Feature
+from fairpost.tables.scores import Scores
 
 Chance = Annotated[float, msgspec.Meta(ge=0, le=1)]
 

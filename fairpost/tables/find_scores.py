@@ -8,7 +8,8 @@ import numpy as np
 from fairpost.errors import FairpostError, listing, quote
 from fairpost.names import distinct
 from fairpost.tables import vectors
-from fairpost.tables.classes import MAX_CLASSES, Classes, Scores
+from fairpost.tables.classes import MAX_CLASSES, Classes
+from fairpost.tables.scores import Scores
 from fairpost.tables.source import Source
 
 _EXPLAINING = frozenset({"rule", "reasons"})  # what --explain adds beside a column for each class

@@ -8,7 +8,8 @@ from fairpost.errors import FairpostError, listing
 from fairpost.frozen import frozen
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
-from fairpost.tables.classes import Classes, Scores
+from fairpost.tables.classes import Classes
+from fairpost.tables.scores import Scores
 from fairpost.tables.source import Source
 
 

@@ -20,9 +20,9 @@ from fairpost.names import canonical
 from fairpost.tables.arrays import Floats
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
-from fairpost.tables.classes import Scores
 from fairpost.tables.quantiles import quantiles
 from fairpost.tables.roles import ScoredRoles
+from fairpost.tables.scores import Scores
 from fairpost.tables.source import Source
 
 TENTH = " tenth of the earlier scores"  # the axis

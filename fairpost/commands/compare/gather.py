@@ -25,7 +25,6 @@ from fairpost.metrics.plan import Counted, TallyPlan
 from fairpost.pipeline.direction import against_labels
 from fairpost.tables.arrays import Floats, Hashes
 from fairpost.tables.batch import Batch
-from fairpost.tables.classes import Scores
 from fairpost.tables.folds import batch_units, place_units
 from fairpost.tables.grid import Distinct, Grid
 from fairpost.tables.keys import fingerprints, people
@@ -33,6 +32,7 @@ from fairpost.tables.quantiles import Bracket, Sketch
 from fairpost.tables.roles import ScoredRoles
 from fairpost.tables.sample import row_identity
 from fairpost.tables.scan import scan
+from fairpost.tables.scores import Scores
 from fairpost.tables.source import Source
 
 # Scores are ranked exactly up to so many rows: of one score, and of all together.

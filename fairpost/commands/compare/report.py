@@ -19,7 +19,7 @@ from fairpost.reports.audit import Audit
 from fairpost.reports.cells import number, plural
 from fairpost.reports.model import Account, Cell, Chart, Fact, Section, Series, Table
 from fairpost.reports.requirements import verdict_words
-from fairpost.tables.classes import Scores
+from fairpost.tables.scores import Scores
 
 Aims = Mapping[Expression, Aim | None]
 _OFF_RATE = 0.01  # a model that ties put further than this from the rate is not like for like

@@ -24,8 +24,9 @@ from fairpost.pipeline.threshold import require_on_scale
 from fairpost.reports.assembly import Measured, assemble
 from fairpost.reports.audit import Audit
 from fairpost.reports.report import Report
-from fairpost.tables.classes import Classes, Scores
+from fairpost.tables.classes import Classes
 from fairpost.tables.roles import ScoredRoles, require_score
+from fairpost.tables.scores import Scores
 from fairpost.tables.source import Source
 
 

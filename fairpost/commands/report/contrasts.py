@@ -18,8 +18,8 @@ from fairpost.metrics.language import Expression, Metric, Operation
 from fairpost.metrics.terms import Rate
 from fairpost.metrics.verdicts import Figure
 from fairpost.tables.arrays import Floats
-from fairpost.tables.classes import Scores
 from fairpost.tables.scan import attempt
+from fairpost.tables.scores import Scores
 from fairpost.tables.source import Source
 
 

@@ -12,8 +12,8 @@ from fairpost.policies.lowered.form import Lowered, Reason, Words
 from fairpost.policies.lowered.functions import first, lookup
 from fairpost.policies.rare import Rare
 from fairpost.policies.rules import Chance, Rules, cell_names, check_cells, ensure
-from fairpost.tables.classes import Scores
 from fairpost.tables.numbers import number_text
+from fairpost.tables.scores import Scores
 
 MAX_BANDS = 1_000
 

@@ -13,9 +13,9 @@ from fairpost.policies.lowered.form import About, Lowered, Reason, Words
 from fairpost.policies.lowered.nodes import Node, node
 from fairpost.policies.rare import Rare
 from fairpost.policies.rules import Rules, check_cells, ensure
-from fairpost.tables.classes import Scores
 from fairpost.tables.features import Feature
 from fairpost.tables.odds import sigmoid
+from fairpost.tables.scores import Scores
 
 Scale = Literal["probability", "logits", "points"]
 # How near to 0 and 1 a probability counts. Those of many classes are in single precision.

@@ -22,8 +22,8 @@ from fairpost.policies.lowered.nodes import Node
 from fairpost.policies.rare import Rare
 from fairpost.policies.rules import Chance, Rules, check_cells, ensure
 from fairpost.tables.arrays import Floats
-from fairpost.tables.classes import Scores
 from fairpost.tables.features import Feature, feature_names
+from fairpost.tables.scores import Scores
 
 _TERMS_SHOWN = 6
 LEAST_CHANCE = 1e-7  # keeps the log odds of 0 and 1 finite

@@ -34,8 +34,8 @@ from fairpost.policies.recalibration import Recalibration
 from fairpost.policies.rules import Chance, Rules, ensure
 from fairpost.tables.arrays import Floats
 from fairpost.tables.batch import Batch
-from fairpost.tables.classes import Scores
 from fairpost.tables.features import Feature
+from fairpost.tables.scores import Scores
 
 MAX_MEMBERS = 16
 _CELLS_IN_WORDS = 64

@@ -25,13 +25,13 @@ from fairpost.pipeline.run import Run
 from fairpost.pipeline.threshold import require_on_scale
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
-from fairpost.tables.classes import Scores
 from fairpost.tables.features import Feature, feature_matrix
 from fairpost.tables.folds import folds, key_units
 from fairpost.tables.grid import Distinct
 from fairpost.tables.keys import fingerprints
 from fairpost.tables.roles import ClassifierRoles
 from fairpost.tables.scan import scan
+from fairpost.tables.scores import Scores
 
 FOLD = " fold"
 LARGE = 250_000  # rows, past which the tally is kept coarse

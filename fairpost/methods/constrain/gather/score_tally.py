@@ -23,9 +23,10 @@ from fairpost.policies.rare import split_rare
 from fairpost.policies.rules import cells_of
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.batch import Batch
-from fairpost.tables.classes import Classes, Scores
+from fairpost.tables.classes import Classes
 from fairpost.tables.folds import rows_by_fold
 from fairpost.tables.roles import ClassifierRoles
+from fairpost.tables.scores import Scores
 
 LIKELIEST = " likeliest"  # an axis, where many classes have no labels
 

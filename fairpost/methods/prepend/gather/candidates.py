@@ -20,11 +20,12 @@ from fairpost.policies.candidates import (
 from fairpost.tables.arrays import Floats
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
-from fairpost.tables.classes import Classes, Scores
+from fairpost.tables.classes import Classes
 from fairpost.tables.grid import Distinct
 from fairpost.tables.numbers import ABSENT, looks_numeric
 from fairpost.tables.roles import Roles, ScoredRoles
 from fairpost.tables.scan import scan
+from fairpost.tables.scores import Scores
 from fairpost.tables.source import Source
 from fairpost.tables.spelling import hashable
 

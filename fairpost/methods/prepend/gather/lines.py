@@ -30,11 +30,11 @@ from fairpost.policies.candidates import (
 )
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories, group_by
-from fairpost.tables.classes import Scores
 from fairpost.tables.features import MIN_ROWS
 from fairpost.tables.odds import logit
 from fairpost.tables.sample import Sample, Sampler
 from fairpost.tables.scan import scan
+from fairpost.tables.scores import Scores
 from fairpost.tables.source import Source
 
 _SAMPLE_ROWS = 50_000

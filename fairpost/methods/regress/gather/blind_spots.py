@@ -11,9 +11,9 @@ from fairpost.metrics.catalogue import CATALOGUE
 from fairpost.metrics.exclusions import reaches
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.tables.batch import Batch
-from fairpost.tables.classes import Scores
 from fairpost.tables.grid import Distinct
 from fairpost.tables.scan import scan
+from fairpost.tables.scores import Scores
 
 _SCORE_BINS = 4_096
 
