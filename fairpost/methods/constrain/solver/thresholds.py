@@ -107,7 +107,7 @@ class ThresholdFamily:
         pooled, rare = self._pinned, self.pooling.rare
         if pooled is None:
             pooled = found[-1] if rare else self._bands(*self._pooled(share))
-        rules = tuple(map(bands.Cell, self.pooling.named, found))
+        rules = tuple(map(bands.BandCell, self.pooling.named, found))
         return Realized(bands.Bands(rules, pooled, rare), share)
 
     def _pooled(self, share: Floats) -> tuple[RankedCell, Cutoffs]:
