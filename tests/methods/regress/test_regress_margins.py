@@ -13,8 +13,10 @@ from fairpost.methods.regress.gather.moments import gather_moments
 from fairpost.methods.regress.gather.task import read_task
 from fairpost.methods.regress.options import RegressOptions
 from fairpost.methods.regress.solver import linear
+from fairpost.methods.regress.solver.levelling import is_out_of_reach
 from fairpost.methods.regress.solver.linear import solve
 from fairpost.methods.regress.solver.optimism import left_out
+from fairpost.methods.regress.solver.problem import MSE
 from fairpost.pipeline.delivery import start
 
 GAP = "gap(mse, by=g)"
@@ -143,6 +145,18 @@ def test_a_hundred_groups_need_no_search(monkeypatch):
     monkeypatch.delattr("fairpost.methods.regress.solver.linear._descend")
     rows = scored(5000, groups=100)
     assert np.ptp(mses(rows, fitted(rows, f"{GAP} <= 0.5")[0])) <= 0.5
+
+
+@pytest.mark.parametrize(("limit", "hopeless"), [(0.1, True), (0.55, False), (0.9, False)])
+def test_a_gap_is_out_of_reach_of_sparing_only_where_the_search_fails(limit, hopeless):
+    rows = scored(600, groups=3).assign(x=np.random.default_rng(1).normal(size=600))
+    rows["label"] += 0.3 * rows.x
+    options = RegressOptions(using=("g",), feature=("x",), require=(f"{GAP} <= {limit}",))
+    with start(rows, options) as run:
+        task = read_task(run)
+        problem = gather_moments(task).problem.posed(MSE, task.requirements).sparing(["g"])
+    assert is_out_of_reach(problem, 1.0) == hopeless
+    assert solve(problem, restarts=False).feasible != hopeless
 
 
 def test_limits_that_are_proved_to_conflict_need_no_second_start(monkeypatch):

@@ -11,6 +11,7 @@ from fairpost.methods.regress.gather.held_out import FOLDS, held_out
 from fairpost.methods.regress.gather.moments import CellMoments, gather_moments
 from fairpost.methods.regress.gather.task import RegressTask
 from fairpost.methods.regress.solver.clipping import despite_clipping
+from fairpost.methods.regress.solver.levelling import is_out_of_reach
 from fairpost.methods.regress.solver.linear import (
     FLATTEN,
     STRETCH,
@@ -33,6 +34,7 @@ from fairpost.policies.policy import PolicyDefinition
 
 # A solution that misses its limits by less than NEARLY is tried again, aiming further inside.
 RETRIES, NEARLY = 7, 1e-3
+UNCLIPPED_PART = 0.75  # of a line's least error is taken to remain, however it is clipped
 SWEPT_SHARES = (0.9, 0.75, 0.6, 0.45, 0.3, 0.15)
 
 
@@ -49,9 +51,11 @@ def fit_linear(task: RegressTask) -> RegressFit:
         problem = replace(problem, pooled=np.zeros(2))
     found = None
     if task.requirements and not task.objective:
-        solution = _solve(gathered, problem, restarts=False)
-        if solution.feasible:
-            found, solution = _verified(gathered, problem, solution)
+        # A search takes far longer to fail than to succeed.
+        if not is_out_of_reach(problem, UNCLIPPED_PART if task.clip else 1.0):
+            solution = _solve(gathered, problem, restarts=False)
+            if solution.feasible:
+                found, solution = _verified(gathered, problem, solution)
         problem = replace(problem, limits=required.limits)
     if not (found and found.met):
         found, solution = _verified(gathered, problem, _solve(gathered, problem, restarts=True))
