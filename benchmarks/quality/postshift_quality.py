@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairpost import apply, postshift
+from fairpost import apply, postshift, report
 
 SAMPLE_DATA = Path(__file__).parents[2] / "sample_data"
-DRAWS = 20
-TINY = {"DRAWS": 1}
+DRAWS, SIZES = 20, 2  # oracles of each size, and sizes for each task
+TINY = {"DRAWS": 1, "SIZES": 1}
 
 
 def read(*names):
@@ -36,7 +36,7 @@ def measure(train, pool, size, metric, **options):
             fit = postshift(train, oracle=rows[:size], maximize=metric, weights=weights, **options)
             new = apply(fit.policy, rows[size:], metric=metric, unseen="pooled")
             tested.append(new.report.metrics[metric].value)
-        own = postshift(train, oracle=rows[size:], maximize=metric, **options).report.before[metric]
+        own = report(rows[size:], metric=metric, score=options.get("score", ())).metrics[metric]
         held_out = fit.report.table("oracle_metrics").records()[0].get("held out")
         found.append([own.value, *tested, held_out.value if held_out else np.nan])
     return np.nanmean(found, axis=0)
@@ -56,7 +56,7 @@ def main():
     )
     print("|---" * 7 + "|")
     for name, train, pool, sizes, metric, options in tasks:
-        for size in sizes:
+        for size in sizes[:SIZES]:
             figures = " | ".join(f"{x:.3f}" for x in measure(train, pool, size, metric, **options))
             print(f"| {name} | `{metric}` | {size:,} | {figures} |", flush=True)
 
