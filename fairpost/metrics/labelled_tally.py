@@ -59,6 +59,7 @@ class LabelledTally:
     knots: Mapping[str, Floats] | None = None  # where decisions are left to chance: see knots.py
     pieces: Mapping[str, Pieces] = field(default_factory=dict)  # by axis of flags or probabilities
     least_squares: bool = True  # else groups known by probability get the weighted estimate
+    amounts: Mapping[str, str] = field(default_factory=dict)  # by axis: each as it was written
     repeated: bool = False  # some key has several rows, so intervals go by the tally's buckets
     earlier: "LabelledTally | None" = None  # of the rows that `before(…)` reads
 

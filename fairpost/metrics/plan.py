@@ -238,6 +238,7 @@ class TallyPlan:
             main.skipped_by,
             self.roles.label,
             self.roles.weight,
+            amounts={a.axis(axes.DECISION): a.text for a in self.amounts.amounts if a.columns},
             repeated=repeated,
             pieces={a: Pieces.of(g, tally) for a, g in self.groupings.items() if a in columns},
         )

@@ -19,9 +19,15 @@ def judged_facts(name: str, tallied: LabelledTally, groups: Sequence[str]) -> li
     undecided = tally.rows_in(tallied.undecided(DECISION)) if DECISION in tally.axes else 0
     no_group = {column: tally.rows_in(tallied.unknown([column])) for column in groups}
     ungrouped = tally.rows_in(tallied.unknown(groups))
+    no_amount = {
+        text: tally.rows_in(tally.codes(axis) == 0)
+        for axis, text in tallied.amounts.items()
+        if axis in tally.axes
+    }
     counts = [f"{unlabelled:,} with no label"]
     counts += [f"{ungrouped:,} with no group"] if groups else []
     counts += [f"{undecided:,} with no decision"] if undecided else []
+    counts += [f"{rows:,} with no {text}" for text, rows in no_amount.items() if rows]
     counts += [f"{tally.skipped:,} invalid and skipped"] if tally.skipped else []
     rows = tallied.rows + tally.skipped
     named = [f"Labels: the column {quote(tallied.label)}."] if tallied.label else []

@@ -183,3 +183,26 @@ def test_with_many_classes_a_gap_is_the_worst_ones(rows):
     assert 'the worst class sets the gap: selection_rate("fox")' in str(report)
     one = figure(table, "demographic_parity(race)", positive="cat").value
     assert one == pytest.approx(gap("cat", everyone))
+
+
+def test_rows_without_an_amount_are_counted_in_reports_and_fits():
+    score = np.linspace(0.01, 0.99, 60)
+    loan = [None if x > 0.7 else 100 * x for x in score]
+    rows = pd.DataFrame({"score": score, "label": (score > 0.5) * 1, "loan": loan})
+    fit = fairpost.constrain(rows, maximize="sum(loan)[decision == 0] - count[decision == 1]")
+    for report in (fairpost.report(rows, metric="sum(loan)"), fit.report):
+        assert f"{loan.count(None)} with no loan" in str(report)
+
+
+@pytest.mark.parametrize(
+    "amount", ["one", "loan * (1 - one)", "few", "max(loan - 98, 0)", "loan * decision"]
+)
+def test_suppress_refuses_an_amount_that_picks_out_rows(amount):
+    loan = np.arange(100)
+    columns = {"loan": loan, "one": (loan == 5) * 1, "few": loan * (loan < 5)}
+    rows = pd.DataFrame({**columns, "decision": loan % 2, "label": loan // 50})
+    with pytest.raises(FairpostError, match="picks out rows"):
+        fairpost.report(rows, metric=f"sum({amount})[label == 0]", suppress=10)
+    plain = {"sum(2 * loan)": 9900, "average(decision)": 0.5, "average(label)": 0.5}
+    figures = fairpost.report(rows, metric=list(plain), suppress=10).metrics
+    assert {text: figure.value for text, figure in figures.items()} == plain

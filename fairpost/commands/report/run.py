@@ -71,6 +71,10 @@ def report(data: Any, options: ReportOptions) -> Report:
         warning = None if judged.column else wrong_way(source, judged.roles)
         if searched:
             found = find_groups(source, judged, searched, alone, options)
+        if options.suppress:  # its module imports SciPy
+            from fairpost.commands.report.suppression import refuse_telling_amounts, suppressed
+
+            refuse_telling_amounts(source, expressions, judged.roles.label, options.suppress)
         tallied = judged.count(source, replace(plan, marks={**plan.marks, **marks}))
         if old:
             # A tally of classes has all that the main figures need, and one of numbers may not.
@@ -78,8 +82,6 @@ def report(data: Any, options: ReportOptions) -> Report:
             both = [*(e for e in main if amounts_in([e])), *alone]
             tallied = old.beside(tallied, plan, [*both, *past(asked)], groups, marks)
         if options.suppress:
-            from fairpost.commands.report.suppression import suppressed  # imports SciPy
-
             tallied = suppressed(tallied, groups, expressions, options.suppress)
         audit = Audit(tallied, groups, Intervals(options.level), suppress=options.suppress)
         measured = Measured(source.name, audit, asked, decisions=judged.fact())

@@ -2,21 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from fairpost.errors import FairpostError, quote
-from fairpost.metrics.contents import metrics_in
+from fairpost.metrics.amounts import Amount
+from fairpost.metrics.contents import amounts_in, metrics_in
 from fairpost.metrics.disclosure import Disclosure, atom_keys
 from fairpost.metrics.groups import everyone, grouping
 from fairpost.metrics.labelled_tally import DECISION, LABEL, LabelledTally, is_other_axis
 from fairpost.metrics.language import Expression, has_strata
 from fairpost.metrics.membership import Scope
 from fairpost.metrics.published import scopes_read
+from fairpost.names import canonical
 from fairpost.reports.audit import CLASSES_BY_GROUP, listed_sets
 from fairpost.tables.arrays import Floats, Ints, Mask
+from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories, group_by
+from fairpost.tables.grid import Distinct
+from fairpost.tables.scan import scan
+from fairpost.tables.source import Source
 
 
 def suppressed(
@@ -54,6 +61,32 @@ def suppressed(
         return np.isin(found, shown) | (scope.total(tally.rows) == 0)
 
     return replace(tallied, published=published)
+
+
+def refuse_telling_amounts(
+    source: Source, expressions: Sequence[Expression], label: str | None, smallest: int
+) -> None:
+    """An amount such as a flag picks out rows as a subset does, and no scope shows which."""
+    for amount in amounts_in(expressions) if smallest > 1 else ():
+        if not amount.columns or canonical(str(amount.tree)) == canonical(label or ""):
+            continue  # the tally knows the decisions and the labels
+        parts = [amount, *(Amount(column, column) for column in amount.columns)]
+        if amount.reads_decision or any(
+            rows >= smallest and (len(seen.values) < 3 or not_zero < smallest)
+            for seen, (rows, not_zero) in scan(source, partial(_spread, parts))
+        ):
+            raise FairpostError(
+                f"--suppress cannot tell what {quote(amount.text)} gives away, since it picks out "
+                "rows. Write that as a subset, as in sum(loan)[decision == 1 and veteran == 1]."
+            )
+
+
+def _spread(amounts: Sequence[Amount], batch: Batch) -> tuple[tuple[Distinct, Ints], ...]:
+    """For each, up to three of its values, and the rows where it is not empty and not 0."""
+    return tuple(
+        (Distinct.of(x, 3), np.array([(~np.isnan(x)).sum(), (np.abs(x) > 0).sum()]))
+        for x in (amount.values(batch) for amount in amounts)
+    )
 
 
 def _members(atoms: Scope, rows: Floats) -> sparse.csr_array:
