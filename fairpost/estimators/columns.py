@@ -18,6 +18,7 @@ from fairpost.names import canonical
 from fairpost.options.groupings import GroupingOptions
 from fairpost.options.shared import RunOptions
 from fairpost.tables.read.frames import as_table
+from fairpost.tables.spelling import VIEWS
 
 
 class GivenColumns:
@@ -140,4 +141,5 @@ def _column(frame: Any, place: int) -> pa.ChunkedArray:
     one = _safe_indexing(as_matrix(frame), [place], axis=1)
     if not hasattr(one, "columns"):
         one = pd.DataFrame(one.toarray() if issparse(one) else one)
-    return as_table(one).columns[-1]
+    column = as_table(one).columns[-1]
+    return column.cast(VIEWS.get(column.type, column.type))  # Arrow cannot take rows of a view

@@ -381,3 +381,17 @@ def test_an_undefined_score_is_nan_and_a_wrong_expression_is_refused_at_once():
         assert np.isnan(scorer("recall")(MODEL, X[SEEN], 0 * Y))
     with pytest.raises(fp.FairpostError, match='Did you mean "accuracy"'):
         scorer("acuracy")
+
+
+def test_polars_text_columns_decide_as_those_of_pandas():
+    random = np.random.default_rng(0)
+    x = random.normal(size=300)
+    columns = {"x": x, "g": random.choice(["a", "b"], 300), "id": [f"u{i}" for i in range(300)]}
+    y = x + random.normal(size=300) > 0
+    model = ConstrainedClassifier(
+        LogisticRegression(), require="demographic_parity(g) <= 0.1", using="g", key="id", cv=2
+    )
+    first, second = (
+        model.fit(X, y).predict(X) for X in (pl.DataFrame(columns), pd.DataFrame(columns))
+    )
+    assert first.tolist() == second.tolist()
