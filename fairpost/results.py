@@ -121,6 +121,9 @@ class Result:
             raise FairpostError("rows are kept in memory only for a table. Pass output=FILE.")
         return self._finished.rows
 
+    def __bool__(self) -> bool:
+        return self.status == Status.OK
+
     def __repr__(self) -> str:
         return str(self.report)
 

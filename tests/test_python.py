@@ -58,3 +58,24 @@ def test_a_data_frame_keeps_its_index_and_its_odd_columns(sample):
     assert (result.rows.decision == (rows.score > 0.5)).all()
     assert result.rows.drop(columns="decision").equals(rows)
     assert "(40, 99]" in str(result.report)
+
+
+def test_a_result_that_failed_is_false():
+    rows = pd.DataFrame({"score": [0.1, 0.9] * 20, "label": [0, 1, 1, 1] * 10})
+    for limit, holds in ((0.7, True), (0.9, False)):
+        rule = f"accuracy >= {limit}"
+        assert bool(fp.check(rows, threshold=0.5, require=rule)) == holds
+        assert bool(fp.constrain(rows, require=rule, confidence="none")) == holds
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"actions": {"approve", "decline"}}, "cannot be a set"),
+        ({"key": {"a", "b"}}, "cannot be a set"),
+        ({"actions": ["approve", "refer, urgently"]}, "no comma"),
+    ],
+)
+def test_values_that_would_be_misread_are_refused(options, words):
+    with pytest.raises(fp.FairpostError, match=words):
+        fp.constrain(pd.DataFrame({"score": [0.5]}), maximize="accuracy", **options)

@@ -7,12 +7,13 @@ from numbers import Integral, Real
 from typing import Any, Literal, get_args, get_origin
 
 from fairpost.addresses import without_secrets
-from fairpost.errors import suggestion
+from fairpost.errors import FairpostError, suggestion
 from fairpost.options.declaration import Given, Held, Option, Options
 
 Value = str | int | float | bool  # of a cell, such as a class
 FileName = str | os.PathLike[str]
 Data = Any  # a path, or a pandas, Polars or Arrow table
+UNORDERED = "cannot be a set, whose order changes from run to run. Give a list."
 
 
 def _plain(value: Any) -> Any:
@@ -149,10 +150,14 @@ class Cells(Option[Value | Iterable[Value], Held]):
     """Several values, held as they are typed: with commas between them."""
 
     def hold(self, value: Any) -> Any:
+        if isinstance(value, set | frozenset):
+            raise FairpostError(f"{self.flag} {UNORDERED}")
         items = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
         items = list(map(_plain, items))
         if not all(isinstance(item, Value) for item in items):
             self.refuse(value, "Give a list of values.")
+        if items[1:] and (split := [item for item in items if "," in str(item)]):
+            self.refuse(split[0], "Write each value with no comma.")
         return ",".join(map(str, items))
 
 

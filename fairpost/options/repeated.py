@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from fairpost.errors import FairpostError, quote
 from fairpost.names import canonical
 from fairpost.options.declaration import Given, Option, Options
-from fairpost.options.kinds import Cell, Column, File, FileName, Formula, Value
+from fairpost.options.kinds import UNORDERED, Cell, Column, File, FileName, Formula, Value
 
 PERIODS = ("day", "week", "month", "quarter", "year")
 Meaning = TypeVar("Meaning")
@@ -47,6 +47,9 @@ class Columns(_Repeated[str | Iterable[str]]):
         of_values = hasattr(value, "shape") or hasattr(value, "null_count")
         if of_values and not isinstance(value, str) and type(value).__name__ != "Index":
             self.refuse(value, Column.way_out)
+        # A row's lot depends on the order of its key's columns.
+        if self.name == "key" and isinstance(value, set | frozenset) and len(value) > 1:
+            raise FairpostError(f"{self.flag} {UNORDERED}")
         return super().hold(value)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from fairpost.errors import Status
 from fairpost.metrics.verdicts import Figure
 from fairpost.reports.formats import render
 from fairpost.reports.model import Cell, ReportData, Table
@@ -20,6 +21,10 @@ class Report(ReportData):
 
         tables = (section for section in self.sections if isinstance(section, Table))
         return {t.key: pd.DataFrame(map(_flat, t.records())) for t in tables}
+
+    def __bool__(self) -> bool:
+        """So that `assert check(…)` can fail."""
+        return self.status == Status.OK
 
     def __str__(self) -> str:
         return render(self, "text", printed=True)

@@ -9,6 +9,8 @@ from fairpost.tables.read.pandas_index import RangeIndex
 
 
 def as_table(data: Any) -> pa.Table:
+    if _library(data) == "polars" and hasattr(data, "collect"):
+        raise FairpostError("a LazyFrame has no rows yet. Pass its collect().")
     try:
         table = _from_pandas(data) if _library(data) == "pandas" else pa.table(data)
     except (pa.ArrowException, AttributeError, TypeError, ValueError) as error:
