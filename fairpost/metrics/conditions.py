@@ -282,6 +282,8 @@ def _date_test(syntax: Syntax, column: str, order: str, limit: ast.expr) -> Beyo
     except dates.AmbiguousDateError:
         syntax.fail(f'{quote(text)} {dates.AMBIGUOUS}. Write it year first, as in "2027-03-04".')
     except ValueError:
+        if not text and _ISO_DATE.fullmatch(syntax.written(limit)):
+            syntax.fail(f"put the date in quotes: {quote(syntax.written(limit))}.")
         shown = quote(text or syntax.written(limit))
         syntax.fail(f'{order} needs a number or a date such as "2027-03-04", not {shown}.')
     zoned = utc != dates.NONE

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -88,6 +90,8 @@ def find_roles(
     classes = find_classes(source, columns, [name for name in found if name], naming)
     refuse_other_classes(named, classes, f"{source.name}'s")
     if classes:
+        if label and not actions:
+            _refuse_favorable_decision(source, outcomes, classes, named.favorable)
         classes = classes.acting(actions).favoring(named.favorable)
     elif actions:
         raise FairpostError("--actions needs a label of classes, and this one holds amounts.")
@@ -216,3 +220,18 @@ def _plainly_rises(roles: ScoredRoles, batch: Batch) -> bool:
     pairs = len(negative) * len(positive)
     # Three standard deviations of the Mann-Whitney statistic, of which `beaten` is twice.
     return bool(beaten - pairs > 6 * (pairs * (len(scores) + 1) / 12) ** 0.5)
+
+
+def _refuse_favorable_decision(
+    source: Source, columns: Sequence[str], classes: Classes, favorable: Sequence[str]
+) -> None:
+    """Says what to do where --favorable names a decision that is in other words than the labels."""
+    for value, column in product(favorable, columns):
+        if classes.find(value) is None:
+            words = sorted(filter(None, source.head(column).outcomes(column).present()))
+            if canonical(value) in map(canonical, words):
+                raise FairpostError(
+                    f"--favorable {quote(value)} is a decision, and the label's classes are "
+                    f"{listing(classes.names)}. Add --actions {shlex.quote(','.join(words))}, "
+                    "or give each decision's class with --decision-means and favor that."
+                )

@@ -26,7 +26,11 @@ def check_paths(
     declared = options.declared()
     others = {
         "the spec": options.spec and options.spec.path,
-        **{f"the {n}": options.given.get(n) for n in declared if isinstance(declared[n], Rows)},
+        **{
+            f"the rows of --{n}": options.given.get(n)
+            for n in declared
+            if isinstance(declared[n], Rows)
+        },
         "the policy": policy_path,
     }
     inputs = {os.fspath(p): role for role, p in others.items() if isinstance(p, str | os.PathLike)}

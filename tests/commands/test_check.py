@@ -138,3 +138,10 @@ def test_decisions_in_other_words_than_the_labels(fairpost):
     )
     assert "--alias" in fairpost(*asked, stdin=text, status=2).stderr
     fairpost(*asked, "--alias=advance=Yes", "--alias=Reject=No", stdin=text)
+
+
+def test_a_favorable_decision_in_other_words_than_the_label_gets_a_way_out(fairpost):
+    rows = "g,decision,label\na,Approved,0\na,Denied,1\nb,Approved,1\nb,Denied,0\n"
+    asked = ["check", "-", "--favorable=Approved", "--require=impact_ratio(g) >= 0.8"]
+    assert "--actions Approved,Denied" in fairpost(*asked, stdin=rows, status=2).stderr
+    fairpost(*asked, "--actions=Approved,Denied", stdin=rows)

@@ -48,7 +48,8 @@ def describe(
         f"with a score at or {'below' if is_low else 'above'} its threshold."
     )
     if not options.rates():
-        rule += " That share is the one of the incumbent's own decisions."
+        cut = scores.even if options.threshold is None else options.threshold
+        rule += f" That share is the incumbent's own, with its score cut at {cut:g}."
         if not _LOPSIDED < rates[0] < 1 - _LOPSIDED:
             findings.append(
                 "That share is the incumbent's own, and nearly all its decisions are alike. Say "

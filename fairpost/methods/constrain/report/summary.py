@@ -37,7 +37,10 @@ def alike(fit: ConstrainFit) -> list[str]:
     common = int(rates.argmax())
     others, name = 1 - rates[common], classes.decisions.names[common]
     if others < 1e-12:
-        return [f'This policy decides everyone alike: every row gets "{name}".']
+        words = f'This policy decides everyone alike: every row gets "{name}".'
+        if classes.actions and counted.plain.scores.width == 1:
+            words += " Check that --actions runs from the lowest scores to the highest."
+        return [words]
     # A rare decision is as it should be where the labels and the plain threshold make it rare.
     labels = np.bincount(tally.codes(LABEL), tally.mass, len(classes) + 1)[:-1]
     unlike = labels[counted.plain.of_classes != common].sum() / (labels.sum() or 1)
