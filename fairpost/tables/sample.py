@@ -14,7 +14,7 @@ from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
 from fairpost.tables.folds import HALF, folds, key_units, row_units
 from fairpost.tables.keys import group_words, mix
-from fairpost.tables.shares import Shared
+from fairpost.tables.shares import Between, Shared
 
 
 class Sampler:
@@ -135,6 +135,8 @@ def row_identity(*columns: Any) -> Hashes:
             words = group_words(Categories(np.arange(len(column.groups)), column.groups))
             shares = (np.rint(x * 1e4).astype(np.uint64) for x in column.shares)
             column = sum(map(np.multiply, shares, words), column.codes.astype(np.uint64))
+        elif isinstance(column, Between):
+            column = row_identity(column.corners.T, column.shares.T)
         elif isinstance(column, Categories) and isinstance(column.levels, range):
             column = column.codes
         elif isinstance(column, Categories) and isinstance(next(iter(column.levels), ""), int):

@@ -236,3 +236,21 @@ def test_actions_that_name_numbered_labels_make_them_classes():
     figure = 'accuracy[decision != "review"]'
     report = fairpost.report(rows, actions="0,1,2,review", metric=figure)
     assert report.metrics[figure].value == pytest.approx(2 / 3)
+
+
+def test_rows_that_differ_only_in_their_amounts_are_all_weighed():
+    rows = people(rows=600)
+    rows["loan"] = np.random.default_rng(0).lognormal(3, 1, 600)
+    worth = rows["loan"] * (1 - 3 * rows["label"])
+    profit = 'sum(loan * (1 - 3 * label))[decision == "approve"]'
+    result = constrain(pa.table(rows), maximize=profit, require='selection_rate("refer") <= 0.1')
+    best = ((every_banding(rows["score"]) == 0) @ worth).max()
+    assert facts(result)["lottery_free"] == pytest.approx(best, rel=1e-9)
+    assert (decided(result, rows) == 0) @ worth == pytest.approx(best, rel=1e-9)
+
+
+def test_scores_that_single_precision_cannot_tell_apart_are_cut():
+    rows, asked = people(), {"minimize": cost_text(), "require": 'selection_rate("refer") <= 0.3'}
+    crowded = rows | {"score": 1 - 1e-9 * (1 - rows["score"])}
+    plain, close = (decided(constrain(pa.table(x), **asked), x) for x in (rows, crowded))
+    assert len(set(plain)) == 3 and (plain == close).all()

@@ -18,6 +18,7 @@ from fairpost.pipeline.run import Run
 from fairpost.policies import lottery
 from fairpost.tables.arrays import Floats, Ints
 from fairpost.tables.batch import Batch
+from fairpost.tables.grid import Grid
 from fairpost.tables.keys import fingerprints
 from fairpost.tables.roles import ClassifierRoles
 from fairpost.tables.sample import Sample, Sampler
@@ -26,7 +27,7 @@ from fairpost.tables.shares import unfolded
 
 ONE_SCORE_ROWS, MANY_SCORE_ROWS = 100_000, 30_000  # in each tier
 GROWTH = 16  # from the rows in one tier to those in the next
-SCORES, WEIGHT, DRAW = " scores", " weight", " draw"
+SCORES, WEIGHT, DRAW, BIN = " scores", " weight", " draw", " bin"
 
 
 @frozen
@@ -34,6 +35,7 @@ class _ScoreReader:
     plan: TallyPlan
     roles: ClassifierRoles
     strata: Tally
+    grid: Grid  # of the score
     seed: int
 
     def sample(self, tier: Ints, samplers: list[Sampler], batch: Batch) -> tuple[Sample, ...]:
@@ -44,6 +46,9 @@ class _ScoreReader:
         else:
             scores = roles.scores.probabilities(batch).astype(np.float32).T
         columns: dict[str, Any] = {SCORES: scores, WEIGHT: weights}
+        if roles.scores.width == 1:
+            # The sample holds equal rows once, and compares their numbers at single precision.
+            columns[BIN] = self.grid.bins(roles.scores.ranking(batch))
         if roles.key:
             columns[DRAW] = lottery.draws(fingerprints(batch, roles.key), self.seed)
         columns |= axes
@@ -66,7 +71,7 @@ class _ScoreReader:
 def sample_rows(run: Run[ConstrainOptions], counted: ScoreTally) -> GeneratedFamily:
     """One pass. The family makes more when it counts on all the rows."""
     roles, strata, tally = counted.roles, counted.strata, counted.tallied.tally
-    reader = _ScoreReader(counted.plan, roles, tally, run.options.seed)
+    reader = _ScoreReader(counted.plan, roles, tally, counted.binned.bins.grid, run.options.seed)
     limit = ONE_SCORE_ROWS if roles.scores.width == 1 else MANY_SCORE_ROWS
     tier = _tiers(tally.rows, limit)
     samplers = [Sampler(limit, roles.key) for _ in range(tier.max() + 1)]
