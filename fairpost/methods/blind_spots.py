@@ -26,6 +26,7 @@ from fairpost.tables.categories import Categories
 from fairpost.tables.features import Feature, feature_matrix
 from fairpost.tables.grid import Grid
 from fairpost.tables.scan import scan
+from fairpost.tables.shares import PIECE, WHOLE_LEVELS, Shared, unfolded
 from fairpost.tables.source import Source
 
 BLIND = " blind"  # an axis: 1 for a row in a blind spot
@@ -51,9 +52,8 @@ class BlindSpots:
         rows = np.flatnonzero(axes.pop(_UNLABELLED).codes)
         slots, blind = _slots(self.features, axes[SCORE_BIN], batch), np.zeros(len(batch), bool)
         if len(rows):
-            blind[rows] = self.blind[
-                self.places.match_entries({k: v[rows] for k, v in axes.items()})
-            ]
+            row, pieces, _ = unfolded({name: x[rows] for name, x in axes.items()}, len(rows))
+            blind[rows[row[self.blind[self.places.match_entries(pieces)]]]] = True
             blind[rows] |= self.blind_slots[slots[rows]].any(axis=1)
         return Categories.numbered(blind, 2)
 
@@ -102,12 +102,19 @@ def find_blind_spots(
     level = FALSE_ALARM / (len(slicings) + bool(features))
     cell = places.groups(cells)[0]
     blind = (np.bincount(cell, labelled) == 0)[cell]
+    shared = {name for name, x in plan.group_axes(source.empty()).items() if isinstance(x, Shared)}
     for slicing in slicings:
-        blind |= _score_runs(places, slicing, labelled, unlabelled, level)
+        whole = np.prod([_whole_rows(places.axes[x]) for x in slicing if x in shared], axis=0)
+        blind |= _score_runs(places, slicing, labelled * whole, unlabelled * whole, level)
     blind_slots = np.array(list(_feature_runs(by_slot, level)), bool).ravel()
     if not (blind.any() or blind_slots.any()):
         return None
     return BlindSpots(plan, grid, places, blind, features, blind_slots)
+
+
+def _whole_rows(shared: Categories) -> Floats:
+    """[places]: what turns the pieces that a flag takes of its rows into those rows."""
+    return np.array([1 if x in WHOLE_LEVELS else 1 / PIECE for x in shared.levels])[shared.codes]
 
 
 def _score_runs(

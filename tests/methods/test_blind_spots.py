@@ -71,6 +71,8 @@ def test_a_lenders_book_approves_exactly_as_many_as_the_worst_case_allows():
         ("precision >= 0.6", {"maximize": "selection_rate"}),
         ("f1 >= 0.5", {"minimize": "selection_rate"}),
         ("gmean >= 0.6", {"minimize": "selection_rate"}),
+        ("max(count[decision == 0 and label == 1], by=g) <= 300", {"minimize": "selection_rate"}),
+        ("gap(count[decision == 1 and label == 0], by=g) <= 90", {"maximize": "selection_rate"}),
         ("tp + fp <= 700", {"maximize": "recall"}),
         ("(100 * tn - 300 * fn) / count >= 2", {"minimize": "selection_rate"}),
         ("equalized_odds(g) <= 0.1", {"using": "g", "key": "id"}),
@@ -99,6 +101,17 @@ def test_no_policy_hides_risk_where_there_are_no_labels(unlabelled, options):
     data, requirement = without(unlabelled), "fn <= 300"
     result = fairpost.constrain(data, require=requirement, minimize="selection_rate", **options)
     holds_for_every_label(result, data, requirement)
+
+
+@pytest.mark.parametrize("flags", ["i_*", "tags"])
+def test_a_run_within_one_flag_is_a_blind_spot(flags):
+    data = without((FULL.x > 1) & (FULL.score > 0.4)).assign(i_deaf=FULL.x > 1, i_old=FULL.g == "b")
+    data["tags"] = np.where(data.i_deaf, "deaf,", "") + np.where(data.i_old, "old", "young")
+    asked = {"require": "max(fpr, by=who) <= 0.3", "maximize": "recall", "confidence": "none"}
+    result = fairpost.constrain(data, group_flags=f"who={flags}", **asked)
+    assert facts(result)["rows_in_blind_spots"] == data.label.isna().sum()
+    worst = data.label.fillna(pd.Series(1 - decisions(result)))
+    assert 0.28 < decisions(result)[data.i_deaf & (worst == 0)].mean() <= 0.3
 
 
 def test_a_tie_among_unlabelled_rows_goes_to_the_plain_threshold():

@@ -151,27 +151,35 @@ class WorstCase:
         return terms.never_negative(term, self.translator.strata)
 
 
-def with_one_scope(versions: Versions) -> list[bound.Term]:
+def with_one_scope(versions: Versions, groups: Scope | None = None) -> list[bound.Term]:
     """Moves a subset that tests the label from a total's scope into its amounts.
 
-    Raises NotConvexError where the label picks out the rows of anything else, such as a rate.
+    `groups` are those of the enclosing comparison. Raises NotConvexError where the label picks out
+    the rows of anything else, such as a rate.
     """
     if applied := [term for term in versions if isinstance(term, bound.Apply)]:
-        operands = map(with_one_scope, zip(*(term.operands for term in applied), strict=True))
+        operands = (
+            with_one_scope(x, groups) for x in zip(*map(bound.children, applied), strict=True)
+        )
         own = zip(applied, zip(*operands, strict=True), strict=True)
         return [replace(term, operands=each) for term, each in own]
-    scopes = (
-        [node.scope for node in nodes if isinstance(node, bound.Total | bound.Rate)]
-        for nodes in zip(*map(bound.walk, versions), strict=True)
-    )
-    if all(scope.same_weights(own[0]) for own in scopes for scope in own):
+    if compared := [term for term in versions if isinstance(term, bound.Across)]:
+        if not all(term.groups.same_weights(compared[0].groups) for term in compared):
+            raise NotConvexError
+        inners = with_one_scope([term.inner for term in compared], compared[0].groups)
+        return [replace(term, inner=inner) for term, inner in zip(compared, inners, strict=True)]
+    scopes = [term.scope for term in versions if isinstance(term, bound.Total | bound.Rate)]
+    if all(scope.same_weights(scopes[0]) for scope in scopes):
         return list(versions)
-    totals = [term for term in versions if isinstance(term, bound.Total) and len(term.scope) == 1]
-    if len(totals) < len(versions):
+    totals = [term for term in versions if isinstance(term, bound.Total)]
+    if not totals:
         raise NotConvexError
-    everyone = Scope.of_codes(np.zeros(totals[0].scope.size, np.intp), [""])
+    if groups is None:
+        groups = Scope.of_codes(np.zeros(scopes[0].size, np.intp), [""])
+    ones = np.ones(len(groups))
+    whole = np.where(groups.covered, groups.spread(ones), 1)
     return [
-        replace(t, amount=t.amount * t.scope.spread(np.ones(1)), scope=everyone) for t in totals
+        replace(t, amount=t.amount * t.scope.spread(ones) / whole, scope=groups) for t in totals
     ]
 
 
