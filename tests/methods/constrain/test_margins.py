@@ -183,3 +183,11 @@ def test_the_warning_names_the_rate_with_the_least_evidence_not_the_smallest_gro
     rows = pd.concat([rows[rows.sex == 1], rows[(rows.sex == 0) & (rows.score < 0.02)]])
     result = constrain(rows, require="demographic_parity(sex) <= 0.3", confidence="none")
     assert "selection_rate where sex = 1" in " ".join(result.report.findings)
+
+
+def test_a_margin_that_falls_short_anyway_keeps_most_of_the_objective():
+    """Two cells close the gap among four other groups only by deciding nearly by lottery."""
+    rows = people(900, 2).assign(month=np.arange(900) % 4)
+    asked = {"require": "gap(tpr, by=month) <= 0.1", "using": "sex", "key": "id"}
+    best, default = (accuracy(constrain(rows, confidence=x, **asked).rows) for x in ("none", None))
+    assert best - default < 0.25 * (best - (rows.label == 0).mean())

@@ -25,9 +25,9 @@ HALVINGS = 4
 UNSTEADY = 8  # times as much do thresholds flatter when they are not steadied, at the most
 NEARLY = 0.98  # of the way to a figure's best value leaves the solver some room
 KEPT, PLENTY = 0.5, 0.1  # each decision keeps this part of its rows, or this share of all
-# Of the objective's range, what a margin that falls short anyway may cost: where the limits cannot
-# reach their best values, and for doing without a lottery.
-SHORT_WORTH, PURE_WORTH = 0.1, 0.03
+# Of the objective's range, what a margin that falls short anyway may cost: with the limits at their
+# best values, where they cannot reach those, and for doing without a lottery.
+BEST_WORTH, SHORT_WORTH, PURE_WORTH = 0.25, 0.1, 0.03
 _RESTORED = 6  # requirements, at the most, are each tried at their whole margin
 
 Step = Callable[[Floats, Solution], Solution]  # from margins [rows] and the last solution
@@ -52,6 +52,8 @@ def with_margins(problem: Problem, solve: Solve, start: Mixture | None) -> Solut
     found, is_cut = tightening.run(step, exact, least=2 if can_steady(problem) else 1)
     if found.settled and is_cut:
         found = tightening.cheaper(step, found, exact, exact, SHORT_WORTH)
+    elif found.settled:
+        found = tightening.short_of_best(step, found)
     return replace(found, exact=False, unpadded=exact, confidence=problem.confidence)
 
 
@@ -154,6 +156,20 @@ class _Tightening:
         margins = found.problem.padding[self.uncertain.rows]
         best = self._part_way(step, margins, found, is_cheap) or unpadded
         return replace(best, settled=True, growth=found.growth)
+
+    def short_of_best(self, step: Step, found: Solution) -> Solution:
+        """Limits at their best values give way if that is dear. The others keep their margins."""
+        if not found.feasible or _costs_under(found, self.exact, BEST_WORTH):
+            return found
+        rows = self.uncertain.rows
+        margins, owner = found.problem.padding[rows], self.uncertain.program.owner[rows]
+        kept = margins * ~np.isin(owner, owner[margins >= NEARLY * self._room])
+        base = step(kept, found) if kept.any() else self.exact
+
+        def above_kept(margins: Floats, near: Solution) -> Solution:
+            return step(np.maximum(margins, kept), near)
+
+        return self.cheaper(above_kept, found, base, base, BEST_WORTH) if base.feasible else found
 
     def _part_way(
         self, step: Step, margins: Floats, near: Solution, allows: Callable[[Solution], bool]
