@@ -11,6 +11,7 @@ then, the slots are the strata and the share is that decided positive.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -40,6 +41,11 @@ class Strata:
     def even(self) -> Floats:
         """The share under which all decisions are equally likely."""
         return np.full(self.size, 1 / self.decisions)
+
+    @cached_property
+    def lines(self) -> dict[Statistic, tuple[float, Ints, Floats]]:
+        """What `Statistic.line` has found, as many rows of many programs read each statistic."""
+        return {}
 
     def slots(self, strata: Ints) -> Ints:
         """[k * (decisions - 1)] the slots of k strata, one stratum after another."""
@@ -80,15 +86,18 @@ class Statistic:
             return 1.0
         return float(self.denominator @ strata.mass[self.strata])
 
-    def line(self, strata: Strata) -> tuple[float, Floats]:
-        """The offset and the gains for which value = offset + gains @ share[its strata's slots]."""
-        mass = strata.mass[self.strata] / self.divisor(strata)
-        first = self.numerator[0]
-        return float(first @ mass), share_of((self.numerator - first) * mass)
+    def line(self, strata: Strata) -> tuple[float, Ints, Floats]:
+        """The offset, slots and gains for which value = offset + gains @ share[slots]."""
+        if self not in strata.lines:
+            mass = strata.mass[self.strata] / self.divisor(strata)
+            first = self.numerator[0]
+            gains = share_of((self.numerator - first) * mass)
+            strata.lines[self] = float(first @ mass), strata.slots(self.strata), gains
+        return strata.lines[self]
 
     def value(self, strata: Strata, share: Floats) -> float:
-        offset, gains = self.line(strata)
-        return offset + float(gains @ share[strata.slots(self.strata)])
+        offset, slots, gains = self.line(strata)
+        return offset + float(gains @ share[slots])
 
 
 @dataclass(eq=False)

@@ -43,9 +43,9 @@ class Affine:
         slots: list[Ints] = [np.zeros(0, np.intp)]
         gains: list[Floats] = [np.zeros(0)]
         for statistic, weight in self.statistics():
-            own_offset, own_gains = statistic.line(strata)
+            own_offset, own_slots, own_gains = statistic.line(strata)
             offset += weight * own_offset
-            slots.append(strata.slots(statistic.strata))
+            slots.append(own_slots)
             gains.append(weight * own_gains)
         if len(slots) <= 2:
             return offset, slots[-1], gains[-1]
