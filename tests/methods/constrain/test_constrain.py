@@ -300,3 +300,14 @@ def test_the_refits_wait_for_the_report_and_read_no_rows(adult, tmp_path, monkey
     path.unlink()
     assert "held_out" in [getattr(section, "key", None) for section in result.report.sections]
     assert len(refits) == 1
+
+
+@pytest.mark.parametrize("reads", ["using", "group"])
+def test_no_harm_does_not_name_one_person_in_the_policy(reads, tmp_path):
+    score = np.linspace(0.01, 0.99, 200)
+    rows = pd.DataFrame({"score": score, "label": (score > 0.4) * 1, "g": ["a", "b"] * 100})
+    rows.loc[190, "g"] = "Samoan"
+    fit = fp.constrain(rows, no_harm="accuracy", **{reads: "g"})
+    fit.policy.save(tmp_path / "p.json")
+    assert "Samoan" not in (tmp_path / "p.json").read_text()
+    assert (len(fit.policy.definition.requirements), fit.rows.decision[190]) == (2, 1)

@@ -101,7 +101,7 @@ def fit(run: Run[ConstrainOptions]) -> ConstrainFit:
         using=using,
         lottery=realized.rules.lottery,
         settings={aim: goal.objective.text, "confidence": options.confidence},
-        requirements=[requirement.text for requirement in goal.requirements],
+        requirements=[r.text for r in goal.requirements if r.text not in goal.private],
     )
     found = replace(found, policy=policy, share=realized.share, solution=realized.solution)
     if problem.takes_margins and not (options.may_settle or found.confident):

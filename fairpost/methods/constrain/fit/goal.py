@@ -28,6 +28,7 @@ class Goal:
     stated: Sequence[Requirement]
     no_harm: Sequence[Expression]
     floors: Sequence[Requirement] = ()  # what --no-harm asks of each group
+    private: frozenset[str] = frozenset()  # the floors of groups too small for a policy to name
 
     @classmethod
     def of(cls, options: ConstrainOptions) -> Goal:

@@ -23,11 +23,13 @@ from fairpost.metrics.language import (
 )
 from fairpost.metrics.syntax import column_text, value_text
 from fairpost.tables.classes import Classes
+from fairpost.tables.features import MIN_ROWS
 
 
 def with_floors(goal: Goal, counted: ScoreTally, groups: Sequence[str]) -> Goal:
-    texts = (text for metric in goal.no_harm for text in _floors(metric, counted, groups))
-    return replace(goal, floors=parse_requirements(texts))
+    rows = dict(pair for metric in goal.no_harm for pair in _floors(metric, counted, groups))
+    private = frozenset(text for text in rows if rows[text] < MIN_ROWS)
+    return replace(goal, floors=parse_requirements(rows), private=private)
 
 
 def benefit(node: Node, classes: Classes) -> int | None:
@@ -58,7 +60,10 @@ def benefit(node: Node, classes: Classes) -> int | None:
     return None
 
 
-def _floors(metric: Expression, counted: ScoreTally, groups: Sequence[str]) -> Iterator[str]:
+def _floors(
+    metric: Expression, counted: ScoreTally, groups: Sequence[str]
+) -> Iterator[tuple[str, int]]:
+    """Each as text, with the rows of its group."""
     if not groups:
         raise FairpostError("--no-harm needs groups to protect. Name their column with --group.")
     if not (way := benefit(metric.node, counted.roles.classes)):
@@ -82,4 +87,5 @@ def _floors(metric: Expression, counted: ScoreTally, groups: Sequence[str]) -> I
             pairs = zip(found.columns, found.values[group], strict=True)
             tests = (f"{column_text(column)} == {value_text(value)}" for column, value in pairs)
             limit = (math.floor if up else math.ceil)(round(began[group] * 1e9, 4)) / 1e9
-            yield f"{name}[{' and '.join(tests)}] {'>=' if up else '<='} {limit!r}"
+            text = f"{name}[{' and '.join(tests)}] {'>=' if up else '<='} {limit!r}"
+            yield text, int(found.rows[group])
