@@ -1,7 +1,7 @@
 """The judging of --require, which `check` and `apply` share so that they cannot differ."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import field, replace
 
 from fairpost.commands.options import GateOptions
 from fairpost.errors import FairpostError, quote
@@ -12,8 +12,13 @@ from fairpost.metrics.idle import refuse_idle
 from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.labelled_tally import DECISION, LabelledTally
 from fairpost.metrics.language import Requirement
+from fairpost.metrics.plan import TallyPlan
 from fairpost.metrics.verdicts import Verdict, judge
+from fairpost.names import canonical
 from fairpost.pipeline.direction import against_labels, failing_figure_if_reversed, favorable_doubt
+from fairpost.pipeline.inputs import wrong_way
+from fairpost.policies.outputs import PolicyScores
+from fairpost.tables.source import Source
 
 
 @frozen
@@ -23,6 +28,17 @@ class Origin:
     scored: bool  # the rows have a score
     if_reversed: str | None  # the way out where they oppose the labels; None if that is meant
     unexplained: bool = False  # they are a column whose meaning the user has not stated
+    reversed_scores: Mapping[str, str] = field(default_factory=dict)  # see `reversed_scores`
+
+
+def reversed_scores(source: Source, plan: TallyPlan) -> dict[str, str]:
+    """By name ("" for the model's own), a sentence on each score that runs against the labels."""
+    found = {
+        name: wrong_way(source, replace(plan.roles, scores=scores))
+        for name, scores in plan.scores.scores.items()
+        if not isinstance(scores, PolicyScores)
+    }
+    return {name: problem for name, problem in found.items() if problem}
 
 
 def judge_gate(
@@ -51,7 +67,7 @@ def judge_gate(
             max_excluded=options.max_excluded,
         )
         if verdict.outcome == "pass":
-            doubt = cut_short
+            doubt = cut_short or _score_doubt(requirement, origin)
             if not doubt and (origin.scored or tallied.label is not None):
                 doubt = favorable_doubt(requirement, tallied)
             if not doubt and origin.unexplained:
@@ -59,6 +75,17 @@ def judge_gate(
             verdict = replace(verdict, outcome="unsure", reason=doubt) if doubt else verdict
         verdicts.append(verdict)
     return verdicts
+
+
+def _score_doubt(requirement: Requirement, origin: Origin) -> str | None:
+    """Any model beats a score that is read the wrong way round."""
+    for metric in metrics_in([requirement.difference]):
+        problem = origin.reversed_scores.get(canonical(metric.of_score or ""))
+        if problem and CATALOGUE[metric.name].reads_score:
+            if metric.of_score:
+                problem = f"{problem.rpartition('. ')[0]}. Turn it to run as the model's score does"
+            return problem.removesuffix(".")
+    return None
 
 
 def _meaning_doubt(requirement: Requirement, tallied: LabelledTally) -> str | None:

@@ -186,4 +186,5 @@ def left_out(formula: Formula) -> str | None:
     groups, rows = max(small, default=(0, 0))
     if not groups:
         return None
-    return f"not compared, for their size: {groups:,} of the groups, with {rows:,} rows"
+    noun = "row" if rows == 1 else "rows"
+    return f"not compared, for their size: {groups:,} of the groups, with {rows:,} {noun}"

@@ -1,7 +1,11 @@
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
+import pandas as pd
 import pytest
+
+import fairpost as fp
 
 RATIO = "--require=impact_ratio(g) >= 0.8"
 
@@ -145,3 +149,19 @@ def test_a_favorable_decision_in_other_words_than_the_label_gets_a_way_out(fairp
     asked = ["check", "-", "--favorable=Approved", "--require=impact_ratio(g) >= 0.8"]
     assert "--actions Approved,Denied" in fairpost(*asked, stdin=rows, status=2).stderr
     fairpost(*asked, "--actions=Approved,Denied", stdin=rows)
+
+
+def test_no_pass_rests_on_a_score_that_is_read_the_wrong_way_round():
+    random = np.random.default_rng(0)
+    score = random.random(500)
+    rows = pd.DataFrame({"score": score, "other": 1 - score, "g": ["a", "b"] * 250})
+    rows["label"] = (random.random(500) < score) * 1
+    for rule in ("auc >= auc(of=other)", "brier <= brier(of=other)"):
+        report = fp.check(rows, require=rule)
+        assert report.status == 3
+        assert '"other" runs the wrong way' in report.findings[0]
+    policy = fp.constrain(rows, maximize="accuracy").policy
+    assert policy.apply(rows, require="auc >= auc(of=other)").status == 1
+    rules = ["gap(auc, by=g) <= 0.2", "auc >= 0.7"]
+    assert [fp.check(rows, score="other", require=rule).status for rule in rules] == [3, 1]
+    assert fp.check(rows, score="other", lower_is_positive=True, require=rules).status == 0

@@ -32,7 +32,8 @@ def describe(applied: Applied, measured: Measured) -> Account:
         findings.append(opening + requirements_finding(applied.gates, classes))
     summary = "".join(f": {clause}" for clause in audit.in_words(audit.main[:1]))
     decided = f"Decided {plural(audit.tallied.rows, 'row')}{summary}."
-    if applied.recalled and all(verdict.outcome == "pass" for verdict in applied.recalled):
+    # Beside a gate, "the rule" would be taken for the gate's.
+    if {verdict.outcome for verdict in applied.recalled} == {"pass"} and not applied.gates:
         decided += f" {rules_met(applied.recalled, classes)}"
     findings += [
         *_misses([verdict for verdict in applied.recalled if verdict.outcome == "fail"], classes),

@@ -1,6 +1,7 @@
 """`apply`: a saved policy decides new rows, in one pass."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -11,7 +12,7 @@ from fairpost.commands.apply.guards import BrokenBudget, Guard, is_clear_miss
 from fairpost.commands.apply.measuring import Applied, CountingNewRows, measured_roles
 from fairpost.commands.apply.options import ApplyOptions
 from fairpost.commands.apply.report import describe, warnings
-from fairpost.commands.gate import Origin, judge_gate
+from fairpost.commands.gate import Origin, judge_gate, reversed_scores
 from fairpost.commands.unused import refuse_idle_bins
 from fairpost.errors import FairpostError, Status, warn
 from fairpost.metrics.binding import bind
@@ -73,9 +74,10 @@ def apply(
         refuse_idle_bins(options, [*plan.columns, *policy.columns()])
         # Without its weights, a weighted budget cannot be measured.
         budgets = list(restated.values()) if bool(policy.weight) == bool(roles.weight) else []
+        origin = replace(_ORIGIN, reversed_scores=reversed_scores(source, plan) if demanded else {})
         outcome, broken = _decide(run, policy, plan, budgets)
         tallied, intervals = outcome.tallied, Intervals(options.level)
-        gates = judge_gate(demanded, tallied, intervals, options, _ORIGIN)
+        gates = judge_gate(demanded, tallied, intervals, options, origin)
         recalled = [
             judge(r, tallied, intervals=intervals, max_excluded=options.max_excluded, strict=False)
             for r in known

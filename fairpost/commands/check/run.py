@@ -7,7 +7,7 @@ from typing import Any
 from fairpost.commands.against.gate import refuse_idle_limits, refuse_one_sided, refuse_same_files
 from fairpost.commands.check.options import CheckOptions
 from fairpost.commands.check.report import describe
-from fairpost.commands.gate import Origin, judge_gate
+from fairpost.commands.gate import Origin, judge_gate, reversed_scores
 from fairpost.commands.judging import Judged
 from fairpost.commands.unused import refuse_idle_grouping
 from fairpost.errors import FairpostError
@@ -50,7 +50,7 @@ def check(data: Any, options: CheckOptions) -> Report:
         minimum = GroupMinimum.of(options)
         plan = TallyPlan.of(source, judged.roles, own, groups, minimum, judged.column)
         refuse_idle_grouping(options, plan)
-        old = None
+        turned, old = reversed_scores(source, plan), None
         if earlier:
             from fairpost.commands.against.report import earlier_facts
             from fairpost.commands.against.rows import EarlierRows
@@ -68,6 +68,7 @@ def check(data: Any, options: CheckOptions) -> Report:
             scored=judged.roles.scores is not None,
             if_reversed=judged.if_reversed(),
             unexplained=bool(judged.column and not judged.meanings),
+            reversed_scores=turned,
         )
         verdicts = judge_gate(requirements, tallied, intervals, options, origin)
         audit = Audit(tallied, groups, intervals)
