@@ -75,6 +75,9 @@ class Complete:
         if policy.expects_probabilities and not allow_drift:
             off = inputs.score(policy.required_scores()) - 0.5
             tests += [off <= OFF_SCALE, off >= -OFF_SCALE]
+        if policy.expects_points and not allow_drift:
+            score = inputs.score(policy.required_scores())
+            tests.append(~((score > 0) & (score < 1)))
         if self.labels is None:
             tests += [(x < inf) & (x > -inf) for x in map(real, self.answers.values())]
         # `apply` reads these, too, whether or not the decision depends on them.

@@ -26,6 +26,7 @@ from fairpost.tables.keys import fingerprints
 from fairpost.tables.numbers import number_text
 
 OFF_SCALE = 0.51  # from one half: a probability is allowed some rounding
+_POINTS = 100
 RESCALE = "Put them on the fitted scale or, if it is the same, pass --allow-drift."
 
 
@@ -127,13 +128,23 @@ class PolicyDefinition(Frame, frozen=True, kw_only=True, dict=True):
         is_probability = self.classes and self.profile and self.profile.is_probability
         return bool(is_probability) and not self.reads_logits
 
+    @property
+    def expects_points(self) -> bool:
+        """Whether the fitted scores lay so far above 1 that a probability is a fault."""
+        lowest = self.profile.scores[:1] if self.classes and self.profile else ()
+        return bool(lowest) and lowest[0] > _POINTS
+
     def screen(self, batch: Batch) -> None:
-        """Refuse scores outside 0 to 1, where the fitted ones were probabilities."""
-        if not self.expects_probabilities:
+        """Refuse points where the fitted scores were probabilities, and the other way round."""
+        if not (self.expects_probabilities or self.expects_points):
             return
         scores = self.required_scores()
         raw = scores.raw(batch)
-        if len(raw) and max(0.5 - raw.min(), raw.max() - 0.5) > OFF_SCALE:
+        if self.expects_points:
+            if (fractions := (raw > 0) & (raw < 1)).any():
+                problem = f"is a probability, and the policy was fitted on scores over {_POINTS}"
+                batch.reject(scores.columns[0], fractions, problem, RESCALE)
+        elif len(raw) and max(0.5 - raw.min(), raw.max() - 0.5) > OFF_SCALE:
             problem = "is outside 0 to 1, the scale on which the policy was fitted"
             batch.reject(scores.columns[0], np.abs(raw - 0.5) > OFF_SCALE, problem, RESCALE)
 

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -186,3 +187,16 @@ def test_a_version_1_profile_still_guards_the_scale(tmp_path):
         assert fp.apply(path, rows, as_="new").rows.new.tolist() == rows.decision.tolist()
         with pytest.raises(fp.FairpostError, match="outside 0 to 1"):
             fp.apply(path, rows[:1].assign(score=1.5), as_="new")
+
+
+def test_every_route_refuses_a_probability_in_place_of_points():
+    rows = population(500)
+    policy = fp.constrain(rows.assign(score=300 + 550 * rows.score), maximize="accuracy").policy
+    for decide in (policy.decide, policy.explain, lambda row: policy.apply(pd.DataFrame([row]))):
+        with pytest.raises(fp.FairpostError, match="is a probability"):
+            decide({"score": 0.9})
+    assert policy.decide({"score": 0.9}, allow_drift=True) == 0
+    with duckdb.connect() as database:
+        database.sql("CREATE TABLE t AS SELECT unnest([0.9, 0, 800]) AS score")
+        found = database.sql(fp.export(policy, dialect="duckdb", table="t")).fetchall()
+    assert [row[-1] for row in found] == [None, 0, 1]
