@@ -238,7 +238,13 @@ def _summed(
 ) -> Tally:
     combined, size = combine(list(axes.values()), length)
     combined = combined.astype(np.intp, copy=False)
-    counts = np.bincount(combined, rows, size)
+
+    def summed(values: Any) -> Floats:
+        found = np.zeros(size)
+        np.add.at(found, combined, np.asarray(values, float))  # faster than `np.bincount`
+        return found
+
+    counts = summed(1 if rows is None else rows)
     entries = np.flatnonzero(counts)
 
     def total(values: Floats) -> Floats:
@@ -246,7 +252,7 @@ def _summed(
             wide = np.zeros((len(entries), values.shape[1]))
             np.add.at(wide, np.searchsorted(entries, combined), values)
             return wide
-        columns = [np.bincount(combined, x, size)[entries] for x in np.atleast_2d(values.T)]
+        columns = [summed(x)[entries] for x in np.atleast_2d(values.T)]
         return np.stack(columns, axis=1, dtype=float).reshape(len(entries), *values.shape[1:])
 
     def peak(values: Floats) -> Floats:

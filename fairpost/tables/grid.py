@@ -11,7 +11,7 @@ from fairpost.frozen import frozen
 from fairpost.tables.arrays import Floats, Hashes, Ints
 from fairpost.tables.keys import mix
 
-_SLOTS = 1 << 18
+_SLOTS, _FEWEST = 1 << 18, 1 << 10
 
 
 @frozen
@@ -72,16 +72,25 @@ class Grid:
 
     def bins(self, values: Floats) -> Ints:
         """[rows]: `searchsorted(cuts, values)`, with most rows found by table look-up."""
-        if len(values) < _SLOTS // 8 or not 8 < len(self.cuts) < _SLOTS // 8:
-            return np.searchsorted(self.cuts, values)
-        bins = self._guide.take(self._slots(values))
+        if len(values) < _FEWEST or not 8 < len(self.cuts) < _SLOTS // 8:
+            return self._searched(values)
+        bins = self._guide.take(self._slots(values)).astype(np.intp)
         unsure = np.flatnonzero(bins < 0)
-        bins[unsure] = np.searchsorted(self.cuts, values[unsure])
+        bins += ~(values <= self.cuts.take(bins))
+        bins[unsure] = self._searched(values[unsure])
+        return bins
+
+    def _searched(self, values: Floats) -> Ints:
+        if min(len(values), len(self.cuts)) < _FEWEST:
+            return np.searchsorted(self.cuts, values)
+        # Among many cuts, a search in rising order more than pays for the sort.
+        order, bins = np.argsort(values), np.empty(len(values), np.intp)
+        bins[order] = np.searchsorted(self.cuts, values[order])
         return bins
 
     @property
     def _size(self) -> int:
-        return min(_SLOTS, max(64 * len(self), _SLOTS // 4))
+        return min(_SLOTS, 32 * len(self))
 
     def _slots(self, values: Floats) -> Ints:
         size = self._size
@@ -91,6 +100,7 @@ class Grid:
 
     @cached_property
     def _guide(self) -> Ints:
-        """[slots]: the bin of every value in the slot, or -1 where a cut falls in it."""
+        """[slots]: the one cut to compare a slot's values with, or -1 where several fall in it."""
         inside = np.bincount(self._slots(self.cuts), minlength=self._size)
-        return np.where(inside > 0, -1, np.cumsum(inside)).astype(np.int16)
+        first = np.minimum(np.cumsum(inside) - inside, len(self.cuts) - 1)
+        return np.where(inside > 1, -1, first).astype(np.int16)

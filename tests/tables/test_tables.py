@@ -88,7 +88,9 @@ def test_the_grid_is_searchsorted_and_ignores_the_order(spread):
     whole = Distinct.of(values, 500)
     parts = Distinct.merge([Distinct.of(part, 500) for part in np.array_split(np.sort(values), 7)])
     assert whole.values.tolist() == parts.values.tolist()
-    assert (Grid(whole.values).bins(values) == np.searchsorted(whole.values, values)).all()
+    probes = np.r_[values, np.nan, np.inf, -np.inf]
+    for cuts in (whole.values, Distinct.of(values, 5_000).values, np.unique(values)):
+        assert (Grid(cuts).bins(probes) == np.searchsorted(cuts, probes)).all()
 
 
 @settings(max_examples=40)
