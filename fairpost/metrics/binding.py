@@ -106,6 +106,17 @@ def bind(
     return Formula(term, tallied, axes, weighted, scores, (span.low, span.high), earlier)
 
 
+def as_ratio(gap: Formula) -> Formula:
+    """The ratio of the same groups. Asked for straight after the gap's, its interval is cheap."""
+
+    def turned(term: Term) -> Term:
+        assert isinstance(term, Across)
+        return replace(term, operator="ratio")
+
+    weighted = gap.weighted and turned(gap.weighted)
+    return replace(gap, term=turned(gap.term), weighted=weighted, span=(0, 1))
+
+
 def _scores(expression: language.Expression) -> frozenset[str]:
     metrics = (n for n in language.walk(expression.node) if isinstance(n, language.Metric))
     scored = (m for m in metrics if CATALOGUE[m.name].reads_score)

@@ -24,7 +24,8 @@ from fairpost.metrics.intervals import Intervals
 from fairpost.metrics.labelled_tally import LabelledTally
 from fairpost.metrics.language import Requirement
 from fairpost.metrics.levels import percent
-from fairpost.metrics.terms import evaluate
+from fairpost.metrics.terms import Constant, evaluate
+from fairpost.tables.arrays import Floats
 
 _SIGNS = {**ORDERS, "==": operator.eq}
 
@@ -51,8 +52,13 @@ class Verdict:
 
 def figures(formula: Formula, intervals: Intervals | None = None) -> list[Figure]:
     """One figure for each of the formula's parts."""
+    return _figures(formula, intervals.of(formula) if intervals else None)
+
+
+def _figures(formula: Formula, limits: Floats | None) -> list[Figure]:
     values = formula.values()
-    limits = intervals.of(formula) if intervals else np.full((2, len(values)), np.nan)
+    if limits is None:
+        limits = np.full((2, len(values)), np.nan)
     undefined = np.flatnonzero(np.isnan(values)).tolist()
     why = dict(zip(undefined, reasons(formula, undefined), strict=True))
     numbers = np.vstack([values, limits]) + 0.0
@@ -105,14 +111,16 @@ def judge(
         bind(side, tallied, strict=strict)
         for side in (requirement.left, requirement.right, requirement.difference)
     )
-    shown, limit = figure(left, intervals), figure(right)
+    limits = intervals.of(left) if intervals else None
+    shown, limit = _figures(left, limits)[0], figure(right)
     if np.isnan(difference.value()):
         return Verdict(requirement, "unsure", shown, limit, [], reason(difference))
     met, doubt = holds(requirement.sign, left, right), None
     if by_interval:
-        if intervals is None:
+        if intervals is None or limits is None:
             raise ValueError("judging by interval needs intervals")
-        low, high = intervals.of(difference)[:, 0]
+        is_number = isinstance(right.term, Constant)
+        low, high = (limits - right.value() if is_number else intervals.of(difference))[:, 0]
         ends = [bool(_SIGNS[requirement.sign](end, 0)) for end in (low, high)]
         if ends != [met, met] or not low <= high or (requirement.sign == "==" and low < 0 < high):
             doubt = f"the {percent(intervals.confidence)} interval lies on both sides of the limit"

@@ -11,7 +11,7 @@ from fairpost.frozen import frozen
 from fairpost.metrics import catalogue
 from fairpost.metrics.amount_sums import SQUARED
 from fairpost.metrics.amounts import DECISIONS
-from fairpost.metrics.binding import Formula, bind
+from fairpost.metrics.binding import Formula, as_ratio, bind
 from fairpost.metrics.contents import metrics_in
 from fairpost.metrics.explain import Extreme, extremes
 from fairpost.metrics.groups import MAX_GROUPS, Grouping, grouping
@@ -218,6 +218,7 @@ class Audit:
     def _tables(self, columns: tuple[str, ...]) -> Iterator[Table]:
         groups, key = grouping(self.tallied, columns), ",".join(columns)
         values: dict[str, Sequence[Cell]] = {}
+        gaps: list[Gap] = []
         before = {e.text: f"{e.text} before" for e in self.main} if self.before else {}
         for expression in self.main:
             if before:
@@ -225,6 +226,7 @@ class Audit:
             values[expression.text] = figures(
                 self._bind(expression, DECISION, groups), self.intervals
             )
+            gaps.append(self._gap(expression, groups.columns))  # while its draws are at hand
         hidden = self.tallied.hidden(groups.scope)
         values = {
             name: [None if h else c for c, h in zip(cells, hidden, strict=True)]
@@ -243,7 +245,6 @@ class Audit:
             *values,
         ]
         by = column_words(groups.columns)
-        gaps = [self._gap(expression, groups.columns) for expression in self.main]
         ends = dict.fromkeys(end.group for gap in gaps for end in gap.ends)
         detail = 3 if columns[1:] else 1
         yield Table(
@@ -263,12 +264,7 @@ class Audit:
             yield replace(self._gap_table(f"gaps:{key}", f"Gaps by {by}", gaps), detail=detail + 1)
 
     def _gap(self, expression: Expression, columns: tuple[str, ...]) -> Gap:
-        gap, ratio = (
-            Expression(
-                expression.text, ByGroup(operator, expression.node, columns, expression.text)
-            )
-            for operator in ("gap", "ratio")
-        )
+        gap = Expression(expression.text, ByGroup("gap", expression.node, columns, expression.text))
         formula = self._bind(gap, DECISION)
         found = figure(formula, self.intervals)
         signed = expression.text == "bias"
@@ -277,7 +273,7 @@ class Audit:
             gap,
             columns,
             found,
-            None if signed else figure(self._bind(ratio, DECISION), self.intervals),
+            None if signed else figure(as_ratio(formula), self.intervals),
             figure(self._bind(gap, BEFORE)) if self.before else None,
             [] if found.value is None else extremes(formula),
         )

@@ -4,13 +4,13 @@ from functools import reduce
 
 import numpy as np
 
-from fairpost.metrics.intervals.comparisons import Ends, compare, largest
+from fairpost.metrics.intervals.comparisons import Ends, Members, largest
 from fairpost.metrics.terms import OPERATORS
 from fairpost.tables.arrays import Floats
 
 
 def calculate(operator: str, operands: list[Ends], level: float | None = None) -> Ends:
-    """For each of `terms.OPERATORS`. `level` is as in `compare`."""
+    """For each of `terms.OPERATORS`. `level` is as in `Members`."""
     lows, highs = zip(*operands, strict=True)
     match operator:
         case "-":
@@ -28,7 +28,7 @@ def calculate(operator: str, operands: list[Ends], level: float | None = None) -
             return (lows[0] - square[1]).clip(0), highs[0] - square[0]
         case "+":
             return OPERATORS["+"](*lows), OPERATORS["+"](*highs)
-    return compare(operator, np.stack(lows), np.stack(highs), level)
+    return Members(np.stack(lows), np.stack(highs), level).compare(operator)
 
 
 def _product(left: Ends, right: Ends) -> Ends:

@@ -12,6 +12,7 @@ from fairpost.frozen import frozen
 from fairpost.metrics.amounts import is_amount
 from fairpost.metrics.binding import Formula
 from fairpost.metrics.buckets import Buckets, bucket_count, multipliers, sum_by_part, variance
+from fairpost.metrics.intervals.comparisons import Members
 from fairpost.metrics.intervals.within import amount_draws
 from fairpost.metrics.membership import Scope
 from fairpost.metrics.published import published_clusters
@@ -23,7 +24,7 @@ _DRAWS, _FEWEST_DRAWS = 2_000, 400
 _USUAL_WORK, _MOST_WORK = 2_000_000, 40_000_000
 _DRAWS_PER_ENTRY = 16  # the many draws of a high confidence lower the buckets, as entries do
 _BUCKETS_OF_PIECES = 256  # every figure of a report reads them, so they are kept few
-_PARTS_AT_ONCE = 64
+_PARTS_AT_ONCE = 16
 
 
 def redraw(formula: Formula, confidence: float) -> Draws | None:
@@ -59,7 +60,9 @@ def bucket_limit(formula: Formula) -> int:
 def gamma_factors(random: np.random.Generator, mass: Floats, squares: Floats, count: int) -> Floats:
     """[..., draws]: multipliers with mean 1 and the variance of each mass's effective rows."""
     rows = np.where(squares > 0, mass * mass / np.where(squares > 0, squares, 1), 1)[..., None]
-    return random.standard_gamma(rows, (*mass.shape, count)) / rows
+    factors = random.standard_gamma(rows, (*mass.shape, count))
+    factors /= rows
+    return factors
 
 
 @frozen
@@ -74,6 +77,8 @@ class Draws(ABC):
     paired: bool = field(default=False, kw_only=True)  # the formula compares scores
     earlier: Draws | None = field(default=None, kw_only=True)  # of the rows that it also reads
     _exponentials: dict[int, Floats] = field(default_factory=dict, kw_only=True)
+    # The groups of the latest comparison, which a gap and a ratio of one term share.
+    compared: dict[object, list[Members]] = field(default_factory=dict, init=False)
 
     @abstractmethod
     def sums(self, scope: Scope, amount: Floats, summed: str = "") -> Floats:
@@ -147,9 +152,11 @@ class RowDraws(Draws):
             totals, factors = np.ones_like(totals), self._amount_draws[summed]
         clusters = scope.take(self.examples).where(totals != 0)
         sums = np.zeros((len(scope), self.count))
-        for start in range(0, len(scope), _PARTS_AT_ONCE):
+        blocks, starts = clusters.parts // _PARTS_AT_ONCE, range(0, len(scope), _PARTS_AT_ONCE)
+        ends = np.cumsum(np.bincount(blocks, minlength=len(starts)))
+        by_block = np.split(np.argsort(blocks, kind="stable"), ends)
+        for start, triples in zip(starts, by_block, strict=False):
             block = np.arange(start, min(start + _PARTS_AT_ONCE, len(scope)))
-            triples = np.flatnonzero((clusters.parts >= start) & (clusters.parts <= block[-1]))
             inside, weights = clusters.entries[triples], clusters.weights[triples]
             spread = (clusters.parts[triples] == block[:, None]) * (weights * totals[inside])
             sums[block] = spread @ factors[inside]

@@ -11,7 +11,7 @@ import numpy as np
 from fairpost.metrics.amounts import is_amount
 from fairpost.metrics.intervals.arithmetic import calculate
 from fairpost.metrics.intervals.calibration import absolute_sum_ends
-from fairpost.metrics.intervals.comparisons import Ends, compare
+from fairpost.metrics.intervals.comparisons import Ends, Members
 from fairpost.metrics.intervals.draws import Draws
 from fairpost.metrics.intervals.ranking import ranked_ends
 from fairpost.metrics.terms import (
@@ -81,9 +81,13 @@ def _total(term: Total, draws: Draws) -> Ends:
 def _rate(term: Rate, draws: Draws) -> Ends:
     top = draws.sums(term.scope, term.numerator, term.summed)
     extra = draws.extra(term.scope, term.denominator)
-    bottom = draws.sums(term.scope, term.denominator) + extra
+    bottom = draws.sums(term.scope, term.denominator)
+    bottom += extra
     least, most = term.span or _span(term, draws)
-    low, high = (top + extra * least) / bottom, (top + extra * most) / bottom
+    low, high = extra * least, extra * most
+    for end in (low, high):  # in place, as thousands of groups make these large
+        end += top
+        end /= bottom
     if is_amount(term.summed):
         return _signed((least, most), low, high)
     # A span that is not known is set far out, so less of it counts.
@@ -139,10 +143,13 @@ def _is_uncertain(term: Term) -> bool:
 
 
 def _across(term: Across, draws: Draws, last: bool) -> Ends:
-    low, high = ends_of(term.inner, draws)
-    ends = np.full((2, term.parts, draws.count), np.nan)
     level = draws.confidence if last else None
-    for part, members in enumerate(term.members()):
-        if members.stop - members.start >= term.fewest:
-            ends[:, part] = compare(term.operator, low[members], high[members], level)
+    if (key := (term.inner, level)) not in draws.compared:
+        draws.compared.clear()
+        low, high = ends_of(term.inner, draws)
+        draws.compared[key] = [Members(low[each], high[each], level) for each in term.members()]
+    ends = np.full((2, term.parts, draws.count), np.nan)
+    for part, members in enumerate(draws.compared[key]):
+        if len(members.low) >= term.fewest:
+            ends[:, part] = members.compare(term.operator)
     return ends[0], ends[1]
