@@ -1,5 +1,6 @@
 """Calling a command's function, and from its result to the screen and the exit status."""
 
+import gc
 import logging
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -11,10 +12,14 @@ from fairpost.results import Result
 
 
 def run(function: Callable[..., Any], arguments: Sequence[str], given: Mapping[str, Any]) -> int:
+    # The imports make a hundred thousand lasting objects, which no collection needs to visit.
+    gc.disable()
     import pyarrow
 
     from fairpost.reports.formats import render
 
+    gc.freeze()
+    gc.enable()
     # Arrow's own handler leaves Ctrl-C unable to wake a thread that is waiting.
     pyarrow.enable_signal_handlers(False)
     streams = [given.get(name) for name in ("output", "policy", "junit")]
