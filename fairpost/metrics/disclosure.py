@@ -25,6 +25,7 @@ from fairpost.tables.arrays import Floats, Ints, Mask
 _MOST_SUMS, _MOST_UNKNOWNS = 1_500, 40_000
 # The search ends after about this many matrix entries; what is undecided then stays hidden.
 _MOST_WORK, _WORK_OF_A_CALL = 3_000_000, 2_000
+_AT_ONCE = 4096
 
 
 def atom_keys(atoms: int) -> Ints:
@@ -124,8 +125,20 @@ class Disclosure:
 
 def _indicator(places: Ints, size: int) -> sparse.csr_array:
     """[places, size]"""
-    ones = np.ones(len(places), np.int64)
-    return sparse.csr_array((ones, places, np.arange(len(places) + 1)), (len(places), size))
+    ones, starts = np.ones(len(places), np.int32), np.arange(len(places) + 1, dtype=np.int32)
+    return sparse.csr_array((ones, places.astype(np.int32), starts), (len(places), size))
+
+
+def _gram(sums: sparse.csr_array, weights: Floats) -> Floats:
+    """[sums, sums]: the weight of the blocks that two sums share."""
+    if 10 * sums.nnz <= sums.shape[0] * sums.shape[1]:
+        return (sums.multiply(weights) @ sums.T).toarray()
+    # Many columns of few groups each: a dense product is then a hundred times as fast.
+    gram, by_block = np.zeros((sums.shape[0],) * 2), sums.T.tocsr()
+    for start in range(0, len(weights), _AT_ONCE):
+        some = by_block[start : start + _AT_ONCE].toarray()
+        gram += (some.T * weights[start : start + _AT_ONCE]) @ some
+    return gram
 
 
 def _known_blocks(sums: sparse.csr_array) -> tuple[Mask, Mask]:
@@ -139,7 +152,7 @@ def _known_blocks(sums: sparse.csr_array) -> tuple[Mask, Mask]:
 def _spreads_evenly(sums: sparse.csr_array, counts: Floats, telling: Mask) -> bool:
     """Whether the least-squares table with these sums has no 0, which spares the linear program."""
     rows = counts.sum(axis=1)
-    gram = (sums.multiply(rows) @ sums.T).toarray()
+    gram = _gram(sums, rows)
     present = counts.sum(axis=0) > 0
     shares = sums.T @ np.linalg.lstsq(gram, sums @ counts[:, present], rcond=1e-11)[0]
     whole = np.allclose(shares.sum(axis=1), 1)
@@ -174,12 +187,11 @@ def _pinned(sums: sparse.csr_array, counts: Floats) -> Mask:
 
 def _in_span(sums: sparse.csr_array, targets: sparse.csr_array) -> Mask:
     """[targets]: whether projecting one on the sums' span leaves all of its length."""
-    sizes, axes = np.linalg.eigh((sums @ sums.T).toarray())
+    sizes, axes = np.linalg.eigh(_gram(sums, np.ones(sums.shape[1])))
     real = sizes > 1e-11 * sizes.max(initial=0)
-    basis, products = axes[:, real] / np.sqrt(sizes[real]), (targets @ sums.T).tocsr()
+    basis, by_block = axes[:, real] / np.sqrt(sizes[real]), sums.T.tocsr()
     projected = np.zeros(targets.shape[0])
-    for start in range(0, len(projected), 4096):
-        projected[start : start + 4096] = ((products[start : start + 4096] @ basis) ** 2).sum(
-            axis=1
-        )
+    for start in range(0, len(projected), _AT_ONCE):
+        some = slice(start, start + _AT_ONCE)
+        projected[some] = ((targets[some] @ by_block @ basis) ** 2).sum(axis=1)
     return targets.sum(axis=1) - projected < 1e-6

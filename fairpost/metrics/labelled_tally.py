@@ -1,6 +1,6 @@
 """A finished tally, with what is needed to read metrics from it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field, replace
 from functools import cached_property
 
@@ -13,7 +13,7 @@ from fairpost.metrics.membership import Scope
 from fairpost.metrics.minimum import NO_MINIMUM, GroupMinimum
 from fairpost.metrics.tally import Tally
 from fairpost.names import NUMBER, canonical
-from fairpost.tables.arrays import Floats, Mask
+from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.batch import MAX_VALUES, too_many_values
 from fairpost.tables.classes import Classes
 
@@ -42,6 +42,27 @@ def is_other_axis(axis: str) -> bool:
 
 
 @frozen(eq=False)
+class Published:
+    """The sets of rows whose figures may show, each named by the sum of its entries' keys."""
+
+    keys: Ints  # [entries]
+    names: Ints
+
+    def lists(self, scope: Scope) -> Mask:
+        """[parts]"""
+        return np.isin(self._summed(scope), self.names)
+
+    def regrouped(self, entry: Ints, entries: int) -> "Published":
+        """For a tally whose entries are sums of these, which `entry` names."""
+        return Published(self._summed(Scope.of_codes(entry, [""] * entries)), self.names)
+
+    def _summed(self, scope: Scope) -> Ints:
+        sums = np.zeros(len(scope), np.int64)
+        np.add.at(sums, scope.parts, self.keys[scope.entries])
+        return sums
+
+
+@frozen(eq=False)
 class LabelledTally:
     tally: Tally
     classes: Classes | None  # None in a regression
@@ -54,7 +75,7 @@ class LabelledTally:
     skipped: Mapping[tuple[str, str], int] = field(default_factory=dict)  # by axis and value
     label: str | None = None  # the columns' names
     weight: str | None = None
-    published: Callable[[Scope], Mask] | None = None  # under --suppress: the parts that may show
+    published: Published | None = None  # under --suppress
     meanings: Mapping[str, str] = field(default_factory=dict)  # classes by canonical decision
     knots: Mapping[str, Floats] | None = None  # where decisions are left to chance: see knots.py
     pieces: Mapping[str, Pieces] = field(default_factory=dict)  # by axis of flags or probabilities
@@ -133,7 +154,9 @@ class LabelledTally:
 
     def hidden(self, scope: Scope) -> Mask:
         """[parts]: those whose figures are suppressed."""
-        return ~self.published(scope) if self.published else np.zeros(len(scope), bool)
+        if not self.published:
+            return np.zeros(len(scope), bool)
+        return ~self.published.lists(scope) & (scope.total(self.tally.rows) != 0)
 
     @cached_property
     def labelled(self) -> Mask:

@@ -207,11 +207,14 @@ class Audit:
     def _by_only(self, columns: tuple[str, ...]) -> "Audit":
         """Summed over the other group columns, where many make the tally as long as the file."""
         tallied = self.tallied
-        if len(tallied.columns) <= MANY_COLUMNS or tallied.published:
+        if len(tallied.columns) <= MANY_COLUMNS:
             return self
         kept = {axis: tallied.columns[axis] for axis in map(canonical, columns)}
-        axes = (a for a in tallied.tally.axes if a in kept or a not in tallied.columns)
+        axes = [a for a in tallied.tally.axes if a in kept or a not in tallied.columns]
         tally = tallied.tally.marginal(axes)
+        if tallied.published:
+            entry = tallied.tally.groups(axes)[0]
+            tallied = replace(tallied, published=tallied.published.regrouped(entry, len(tally)))
         pieces = {axis: tallied.pieces[axis] for axis in tallied.pieces.keys() & kept}
         return replace(self, tallied=replace(tallied, tally=tally, columns=kept, pieces=pieces))
 

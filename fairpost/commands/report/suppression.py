@@ -12,7 +12,7 @@ from fairpost.metrics.amounts import Amount
 from fairpost.metrics.contents import amounts_in, metrics_in
 from fairpost.metrics.disclosure import Disclosure, atom_keys
 from fairpost.metrics.groups import everyone, grouping
-from fairpost.metrics.labelled_tally import DECISION, LABEL, LabelledTally, is_other_axis
+from fairpost.metrics.labelled_tally import DECISION, LABEL, LabelledTally, Published, is_other_axis
 from fairpost.metrics.language import Expression, has_strata
 from fairpost.metrics.membership import Scope
 from fairpost.metrics.published import scopes_read
@@ -39,28 +39,12 @@ def suppressed(
                 f"in {quote(expression.text)}: --suppress cannot tell what a figure with within= "
                 "gives away. Drop one of them."
             )
-    scopes = [
-        everyone(tallied),
-        *(grouping(tallied, columns).scope for columns in listed_sets(groups, tallied)),
-        *(scope for expression in expressions for scope in scopes_read(expression, tallied)),
-    ]
-    atom, examples = group_by([axis for scope in scopes for axis in scope.axes()], len(tally))
-    # Within a table the largest group comes first, so that the smallest are the ones held back.
-    tables = [_members(scope.take(examples), scope.total(tally.rows)) for scope in scopes]
-    sets = sparse.vstack(tables, "csr")
-    table = np.repeat(np.arange(len(tables)), [members.shape[0] for members in tables])
+    atom, examples, sets, table = _sets(tallied, groups, expressions)
     keys = np.zeros(len(tally), np.int64)
     keys[examples] = atom_keys(len(examples))
     counts, telling = _outcomes(tallied, expressions, atom, len(examples))
     disclosure = Disclosure(sets, table, counts, telling, smallest)
-    shown = disclosure.names[disclosure.publishable()]
-
-    def published(scope: Scope) -> Mask:
-        found = np.zeros(len(scope), np.int64)
-        np.add.at(found, scope.parts, keys[scope.entries])
-        return np.isin(found, shown) | (scope.total(tally.rows) == 0)
-
-    return replace(tallied, published=published)
+    return replace(tallied, published=Published(keys, disclosure.names[disclosure.publishable()]))
 
 
 def refuse_telling_amounts(
@@ -89,10 +73,27 @@ def _spread(amounts: Sequence[Amount], batch: Batch) -> tuple[tuple[Distinct, In
     )
 
 
+def _sets(
+    tallied: LabelledTally, groups: Sequence[str], expressions: Sequence[Expression]
+) -> tuple[Ints, Ints, sparse.csr_array, Ints]:
+    """Each entry's atom, an entry of each atom, the sets [sets, atoms] and each one's table."""
+    tally = tallied.tally
+    scopes = [
+        everyone(tallied),
+        *(grouping(tallied, columns).scope for columns in listed_sets(groups, tallied)),
+        *(scope for expression in expressions for scope in scopes_read(expression, tallied)),
+    ]
+    atom, examples = group_by([axis for scope in scopes for axis in scope.axes()], len(tally))
+    # Within a table the largest group comes first, so that the smallest are the ones held back.
+    tables = [_members(scope.take(examples), scope.total(tally.rows)) for scope in scopes]
+    table = np.repeat(np.arange(len(tables)), [members.shape[0] for members in tables])
+    return atom, examples, sparse.vstack(tables, "csr"), table
+
+
 def _members(atoms: Scope, rows: Floats) -> sparse.csr_array:
     """[parts that have rows, atoms], the largest first."""
-    ones = np.ones(len(atoms.entries), np.int64)
-    members = sparse.csr_array((ones, (atoms.parts, atoms.entries)), (len(atoms), atoms.size))
+    places = (atoms.parts.astype(np.int32), atoms.entries.astype(np.int32))
+    members = sparse.csr_array((np.ones_like(places[0]), places), (len(atoms), atoms.size))
     return members[np.argsort(-rows, kind="stable")[: np.count_nonzero(rows)]]
 
 
