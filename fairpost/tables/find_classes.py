@@ -130,7 +130,9 @@ def _is_binary(seen: list[str], decided: list[str], naming: Naming) -> bool:
 
 
 def _likeliest_two(seen: list[str]) -> list[str]:
-    return list(_sides(seen) or seen[:2])
+    # Beside 0 and 1, -1 marks a row with no label, however many there are.
+    unmarked = [name for name in seen if canonical(name) != "-1"]
+    return list(_sides(seen) or _sides(unmarked) or seen[:2])
 
 
 def _either_task(source: Source, column: str, seen: list[str]) -> Exception:

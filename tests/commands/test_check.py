@@ -165,3 +165,10 @@ def test_no_pass_rests_on_a_score_that_is_read_the_wrong_way_round():
     rules = ["gap(auc, by=g) <= 0.2", "auc >= 0.7"]
     assert [fp.check(rows, score="other", require=rule).status for rule in rules] == [3, 1]
     assert fp.check(rows, score="other", lower_is_positive=True, require=rules).status == 0
+
+
+def test_minus_one_beside_0_and_1_is_the_odd_label_even_where_it_is_common():
+    rows = pd.DataFrame({"score": [0.1, 0.2, 0.3, 0.4, 0.6, 0.9], "label": [0, 0, -1, -1, -1, 1]})
+    with pytest.raises(fp.FairpostError, match=r'row 3.*"-1" is not one of the classes "0", "1"'):
+        fp.check(rows, threshold=0.5, require="accuracy >= 0.9")
+    assert fp.check(rows, threshold=0.5, require="accuracy >= 0.9", skip_invalid=True).status == 3
