@@ -9,6 +9,7 @@ from dataclasses import field, replace
 
 import numpy as np
 
+from fairpost.errors import FairpostError
 from fairpost.frozen import frozen
 from fairpost.metrics import language, terms
 from fairpost.metrics.binding import Formula, bind
@@ -144,6 +145,23 @@ def earlier_exclusions(expression: language.Expression, formula: Formula) -> Ite
             yield Exclusion(sum(term.unmatched.values()), (cause,))
 
 
+def require_amounts(expression: language.Expression, tallied: LabelledTally, limit: float) -> None:
+    """Refuse a fit that may have counted on rows with an empty amount to cost nothing."""
+    amounts = {_no_amount(metric) for metric, _ in reaches(expression.node, tallied)}
+    for found in exclusions(expression, tallied) if any(amounts) else ():
+        if found.share > limit and len(found.causes) == 1 and found.causes[0] in amounts:
+            rows = f"the rows {found.where}".strip()
+            raise FairpostError(
+                f"{found.share:.1%} of {rows} {found.causes[0]}, and a fit would take them to cost "
+                "and earn nothing. Fill those cells in, with 0 if that is meant, or leave the rows "
+                "out with a subset such as [not missing(COL)]."
+            )
+
+
+def _no_amount(metric: language.Metric) -> str:
+    return f"have no {metric.amount.text}" if metric.amount else ""
+
+
 def too_many(found: Iterable[Exclusion], limit: float) -> str | None:
     """A sentence on the plainest of those that pass the limit."""
     over = [exclusion for exclusion in found if exclusion.share > limit + 1e-12]
@@ -178,7 +196,7 @@ def _of_metric(
         side = f"{'decided' if definition.within else 'not decided'} {name}"
     unlabelled = {_NO_LABEL: ~tallied.labelled} if definition.needs_label else {}
     if metric.amount:
-        unlabelled[f"have no {metric.amount.text}"] = tally.codes(metric.amount.axis(DECISION)) == 0
+        unlabelled[_no_amount(metric)] = tally.codes(metric.amount.axis(DECISION)) == 0
     # A comparison is only as good as its thinnest member, so each group is measured too.
     for scope, elsewhere, lost in (
         (

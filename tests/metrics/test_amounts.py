@@ -187,7 +187,7 @@ def test_with_many_classes_a_gap_is_the_worst_ones(rows):
 
 def test_rows_without_an_amount_are_counted_in_reports_and_fits():
     score = np.linspace(0.01, 0.99, 60)
-    loan = [None if x > 0.7 else 100 * x for x in score]
+    loan = [None if x > 0.92 else 100 * x for x in score]
     rows = pd.DataFrame({"score": score, "label": (score > 0.5) * 1, "loan": loan})
     fit = fairpost.constrain(rows, maximize="sum(loan)[decision == 0] - count[decision == 1]")
     for report in (fairpost.report(rows, metric="sum(loan)"), fit.report):
@@ -206,3 +206,22 @@ def test_suppress_refuses_an_amount_that_picks_out_rows(amount):
     plain = {"sum(2 * loan)": 9900, "average(decision)": 0.5, "average(label)": 0.5}
     figures = fairpost.report(rows, metric=list(plain), suppress=10).metrics
     assert {text: figure.value for text, figure in figures.items()} == plain
+
+
+def test_a_fit_does_not_take_empty_amounts_as_free():
+    random = np.random.default_rng(0)
+    score = random.uniform(size=1000)
+    loan = np.where(score > 0.6, np.nan, 100.0)
+    rows = pd.DataFrame({"score": score, "loan": loan, "label": (random.random(1000) < score) * 1})
+
+    def approved(limit, subset=""):
+        budget = f"sum(loan)[decision == 0{subset}] <= {limit}"
+        fit = fairpost.constrain(rows, favorable=0, maximize="favorable_rate", require=budget)
+        return (fit.rows.decision == 0).sum()
+
+    assert approved(30_000) == 300
+    with pytest.raises(
+        fairpost.FairpostError, match="of the rows where decision == 0 have no loan"
+    ):
+        approved(90_000)
+    assert approved(90_000, " and not missing(loan)") == 1000

@@ -31,9 +31,11 @@ from fairpost.methods.constrain.solver.program import MAX_STRATA, TOO_LARGE
 from fairpost.methods.constrain.solver.realize import realize
 from fairpost.methods.constrain.solver.thresholds import ThresholdFamily, pin_rare_cells
 from fairpost.metrics.contents import group_columns_in
+from fairpost.metrics.exclusions import require_amounts
 from fairpost.metrics.language import parse_expression
 from fairpost.metrics.minimum import GroupMinimum
 from fairpost.metrics.plan import TallyPlan
+from fairpost.options.shared import MAX_EXCLUDED
 from fairpost.pipeline.deciding import decide_rows
 from fairpost.pipeline.fitting import new_policy
 from fairpost.pipeline.inputs import allowed_columns, group_columns
@@ -111,6 +113,8 @@ def fit(run: Run[ConstrainOptions]) -> ConstrainFit:
     # The counts left out rows with a faulty key, even if the policy has no use for one.
     screen = partial(_read_keys, roles.key) if options.skip_invalid and roles.key else None
     outcome = decide_rows(run, policy, plan, before=counted.plain, screen=screen, last=True)
+    for expression in asked:
+        require_amounts(expression, outcome.tallied, MAX_EXCLUDED)
     return replace(
         found,
         tallied=outcome.tallied,
