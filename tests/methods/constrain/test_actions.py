@@ -254,3 +254,16 @@ def test_scores_that_single_precision_cannot_tell_apart_are_cut():
     crowded = rows | {"score": 1 - 1e-9 * (1 - rows["score"])}
     plain, close = (decided(constrain(pa.table(x), **asked), x) for x in (rows, crowded))
     assert len(set(plain)) == 3 and (plain == close).all()
+
+
+def test_cut_offs_stay_in_order_among_many_strata():
+    """Costs that would rather refer fewer than nobody."""
+    rows, costs = people(rows=600), np.array([[0, 9, 2], [4, 9, 0]])
+    rows["region"] = np.arange(600) % 30
+    require = 'max(selection_rate("decline"), by=region) <= 0.5'
+    result = constrain(pa.table(rows), minimize=cost_text(costs), require=require)
+    options = every_banding(rows["score"])
+    allowed = options[(options == 2).reshape(len(options), 20, 30).sum(axis=1).max(axis=1) <= 10]
+    best = costs[rows["label"], allowed].sum(axis=1).min()
+    assert costs[rows["label"], decided(result, rows)].sum() == best
+    assert facts(result)["lottery_free_proven"]

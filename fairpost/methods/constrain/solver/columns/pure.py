@@ -19,6 +19,7 @@ from fairpost.methods.constrain.solver.terms import Affine
 from fairpost.tables.arrays import Floats, Ints
 
 MAX_SHARES = 4_000_000  # rungs times slots, past which neighbouring scores are joined
+ORDER_ROWS = 12  # one row keeps two cut-offs in order, and a few more tighten the search's bounds
 
 
 def search_pools(
@@ -128,6 +129,7 @@ def _above(pool: Pool, steps: int, step: Ints) -> Floats:
 def _in_order(pool: Pool) -> Iterator[Limit]:
     rows = pool.rows
     for action in np.eye(rows.decisions)[1:-1]:
-        for stratum in rows.strata[:, None]:
-            share = Statistic(stratum, action[:, None], np.ones(1))
+        for strata in np.array_split(rows.strata, min(len(rows.strata), ORDER_ROWS)):
+            ones = np.ones(len(strata))
+            share = Statistic(strata, np.outer(action, ones), ones)
             yield Limit(Affine(0.0, {share: -1.0}), on_new_rows=False)
