@@ -242,3 +242,10 @@ def test_a_model_may_abstain_on_the_rows_that_it_is_least_sure_of():
     simple = np.mean((NAMES[scores.argmax(axis=0)] == rows["label"])[sure])
     assert np.mean(decision == "review") <= 0.25
     assert np.mean((decision == rows["label"])[decision != "review"]) > simple - 0.01
+
+
+@pytest.mark.parametrize("seed", [12, 19])
+def test_a_key_keeps_a_single_rule_that_beats_the_mixture_that_was_found(seed):
+    rows, asked = people(seed, 600), {"require": "equal_opportunity(g) <= 0.2", "using": "g"}
+    plain, keyed = (decided(constrain(pa.table(rows), key=k, **asked), rows) for k in (None, "id"))
+    assert (keyed == rows["label"]).sum() >= (plain == rows["label"]).sum()

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from fairpost.methods.constrain.solver.columns.points import PointShape
+from fairpost.methods.constrain.solver.columns.pool import Pool
 from fairpost.methods.constrain.solver.family import Optimum, Realized
 from fairpost.methods.constrain.solver.optimize import best_pure
 from fairpost.methods.constrain.solver.program import NONE
@@ -21,6 +23,11 @@ def realize(optimum: Optimum) -> tuple[Realized, list[int]]:
 
     The draws can cost more than a lottery gains, so it must beat the best policy without one.
     """
+    # Among points, single rules can beat the mixture that was found. They are sought before a miss
+    # adds to the pools, and so just as they would be without a key.
+    pool = optimum.problem.ladders[0]
+    has_points = optimum.lottery and isinstance(pool, Pool) and isinstance(pool.shape, PointShape)
+    pure = best_pure(optimum.mixed) if has_points and not optimum.mixed.settled else None
     realized, broken = _aim_inside(optimum)
     if not optimum.lottery or (optimum.mixed.settled and not broken):
         return realized, broken
@@ -30,10 +37,10 @@ def realize(optimum: Optimum) -> tuple[Realized, list[int]]:
     if len(problem.ladders) > MANY_LADDERS:
         bearable = _UNLUCKY_LADDERS
     # Around another anchor, single rungs can beat the best mixture that was found.
-    sure = not broken and optimum.mixed.problem.anchor is None
+    sure = not (broken or pure) and optimum.mixed.problem.anchor is None
     if sure and value - best <= bearable * max(1, abs(best)):
         return realized, broken
-    pure = best_pure(optimum.mixed)
+    pure = pure or best_pure(optimum.mixed)
     as_good = not (pure.settled or value < problem.value(pure.share) - TOLERANCE)
     if pure.feasible and (broken or as_good):
         plain, missed = _aim_inside(replace(optimum, chosen=pure, lottery=False))
