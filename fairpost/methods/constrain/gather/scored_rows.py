@@ -78,6 +78,12 @@ def sample_rows(run: Run[ConstrainOptions], counted: ScoreTally) -> GeneratedFam
     samples = [s.spread() for s in scan(run.source, partial(reader.sample, tier, samplers))]
     fields = zip(*(reader.rows(sample) for sample in samples if len(sample)), strict=True)
     scores, stratum, mass, fold, draws = map(np.concatenate, fields)
+    if roles.scores.width > 1:
+        # The search for points feels the order of the rows, which a key must not change.
+        order = np.lexsort((mass, stratum, *scores.T[:2]))
+        scores, stratum, mass, fold, draws = (
+            x[order] for x in (scores, stratum, mass, fold, draws)
+        )
     coverage = sum(map(len, samples)) / sum(sample.population for sample in samples)
     rows = SampledScores(scores, stratum, mass, fold, draws, coverage)
 
