@@ -191,3 +191,10 @@ def test_a_margin_that_falls_short_anyway_keeps_most_of_the_objective():
     asked = {"require": "gap(tpr, by=month) <= 0.1", "using": "sex", "key": "id"}
     best, default = (accuracy(constrain(rows, confidence=x, **asked).rows) for x in ("none", None))
     assert best - default < 0.25 * (best - (rows.label == 0).mean())
+
+
+def test_a_margin_that_is_out_of_reach_is_taken_in_part():
+    rows = people(1500, 3, 4).assign(loan=np.random.default_rng(3).lognormal(0, 1, 1500))
+    losses = "sum(loan)[decision == 1 and label == 0] / sum(loan)[decision == 1] <= 0.15"
+    found = facts(constrain(rows, require=losses, using="cell", key="id"))
+    assert 0.4 < found["chance_of_holding"] < 0.95

@@ -154,7 +154,7 @@ class _Tightening:
         if not found.feasible or is_cheap(found):
             return found
         margins = found.problem.padding[self.uncertain.rows]
-        best = self._part_way(step, margins, found, is_cheap) or unpadded
+        best = self._part_way(step, margins, unpadded, is_cheap) or unpadded
         return replace(best, settled=True, growth=found.growth)
 
     def short_of_best(self, step: Step, found: Solution) -> Solution:
