@@ -91,7 +91,7 @@ def _lacking(term: Rate | Ranked, formula: Formula) -> list[str]:
     tallied = formula.tallied
 
     def has(entries: Any) -> np.ndarray:
-        return term.scope.total(entries * 1.0) > 0
+        return term.scope.reweighted(np.abs(term.scope.weights)).total(entries * 1.0) > 0
 
     if isinstance(term, Ranked):
         weightless = has(term.tally.mass == 0)
@@ -101,6 +101,8 @@ def _lacking(term: Rate | Ranked, formula: Formula) -> list[str]:
     undecided = _undecided(formula)
     causes = {
         "no rows": ~has(tallied.tally.rows),
+        "too few rows for least squares": has(term.denominator * tallied.tally.mass)
+        & (term.scope.reweighted(1.0 * (term.scope.weights < 0)).total(tallied.tally.mass) > 0),
         "only rows of weight 0": has(term.denominator) & bool(tallied.weight),
         "no labelled rows": ~has(tallied.labelled) & ("label" in term.lacking),
         "no decided rows": ~has(~undecided),

@@ -163,3 +163,11 @@ def test_the_program_reads_a_folder_of_rounded_probabilities(fairpost, tmp_path)
     assert "least squares, which assumes" in " ".join(
         fairpost("report", "rows", *options).stdout.split()
     )
+
+
+def test_a_denominator_that_least_squares_puts_under_zero_is_called_that():
+    rows = people().assign(sure=lambda rows: rows.p_a > 0.9)
+    text = 'selection_rate[race == "b" and sure == "true"]'
+    assert sm.OLS(rows.sure * 1.0, rows[COLUMNS]).fit().params["p_b"] < 0
+    found = fairpost.report(rows, metric=text, **PROBS).metrics[text]
+    assert found.value is None and found.reason.startswith("too few rows for least squares")
