@@ -26,6 +26,7 @@ from fairpost.names import canonical
 from fairpost.tables.arrays import Floats, Mask
 
 _INVALID, _NO_DECISION, _NO_LABEL = "are invalid", "have no decision", "have no label"
+_AGAINST_THE_REST = ("bpsn_auc", "bnsp_auc")
 
 
 @frozen
@@ -44,6 +45,7 @@ class Reach:
     subsets: tuple[str, ...] = ()
     dropped: Mapping[str, Mask] = field(default_factory=dict)  # by cause: in no compared group
     untested: Mapping[str, float] = field(default_factory=dict)  # by cause: a share of the rows
+    around: "Reach | None" = None  # what the innermost step picked from, if that is a subset
 
 
 def reaches(
@@ -55,6 +57,8 @@ def reaches(
     match node:
         case language.Metric():
             yield node, reach
+            if reach.around and node.name in _AGAINST_THE_REST:
+                yield node, reach.around
         case language.Operation(operator, operands) if operator != language.EARLIER:
             for operand in operands:
                 yield from reaches(operand, tallied, reach)
@@ -67,10 +71,11 @@ def reaches(
                 scope=reach.scope.where(true),
                 subsets=(*reach.subsets, text),
                 untested={**reach.untested, f"cannot be tested for {text}": share},
+                around=reach,
             )
             yield from reaches(inner, tallied, narrowed)
         case language.ByGroup(_, inner, columns):
-            groups = grouping(tallied, columns, reach.scope)
+            groups, reach = grouping(tallied, columns, reach.scope), replace(reach, around=None)
             scope = groups.scope.choose(groups.compared)
             if tallied.pieces.keys() & map(canonical, columns):
                 yield from reaches(inner, tallied, _in_pieces(reach, groups, tallied))
@@ -123,9 +128,8 @@ def exclusions(expression: language.Expression, tallied: LabelledTally) -> Itera
     tally = tallied.tally
     invalid = tally.skipped / max(tallied.rows + tally.skipped, 1)
     unmatched = _unmatched(expression, tallied)
-    whole = Reach(np.ones(len(tally), bool), everyone(tallied), dropped=unmatched)
-    for metric, reach in reaches(for_task(expression, tallied.classes).node, tallied, whole):
-        yield from _of_metric(metric, reach, tallied, invalid)
+    for metric, reach in reaches(for_task(expression, tallied.classes).node, tallied):
+        yield from _of_metric(metric, reach, tallied, invalid, unmatched)
     columns = set(map(canonical, group_columns_in([expression])))
     for (axis, value), rows in tallied.skipped.items():
         if axis in columns and value:
@@ -179,7 +183,11 @@ def too_many(found: Iterable[Exclusion], limit: float) -> str | None:
 
 
 def _of_metric(
-    metric: language.Metric, reach: Reach, tallied: LabelledTally, invalid: float
+    metric: language.Metric,
+    reach: Reach,
+    tallied: LabelledTally,
+    invalid: float,
+    unmatched: Mapping[str, Mask],
 ) -> Iterator[Exclusion]:
     definition, tally, classes = CATALOGUE[metric.name], tallied.tally, tallied.classes
     axis = other_axis(metric.of_column) if metric.of_column else DECISION
@@ -202,9 +210,9 @@ def _of_metric(
         (
             everyone(tallied),
             {_INVALID: invalid, **reach.untested},
-            {**reach.dropped, **unlabelled},
+            {**unmatched, **reach.dropped, **unlabelled},
         ),
-        (reach.scope, {}, unlabelled),
+        (reach.scope, {}, {**unmatched, **unlabelled}),
     ):
         shares = {cause: _shares(tallied, scope, about, mask) for cause, mask in lost.items()}
         together = np.any([np.zeros(len(tally), bool), *lost.values()], axis=0)

@@ -174,3 +174,17 @@ def test_flags_and_probabilities_together():
     texts = ["gap(fpr, by=[identity, {}])", "gap(fpr, by={})", "max(tpr, by=identity)"]
     found = values(rows, [t.format("guess") for t in texts], group_probs="guess=p_*")
     assert found == pytest.approx(values(rows, [t.format("language") for t in texts]))
+
+
+def test_a_gate_counts_the_unlabelled_rows_that_a_group_is_ranked_against():
+    rows = comments()
+    rows = rows.assign(label=rows.label.mask((rows.i_a == 0) & (rows.language == "fr")))
+    own, against, in_english = (
+        fairpost.check(rows, require=f"{figure} >= 0.3", **FLAGS).status
+        for figure in (
+            'auc[identity == "a"]',
+            'bpsn_auc[identity == "a"]',
+            'min(bpsn_auc, by=identity)[language == "en"]',
+        )
+    )
+    assert (own, against, in_english) == (0, 3, 0)

@@ -72,8 +72,8 @@ def test_a_stratum_that_lacks_a_group_is_left_out_and_excluded():
     text = "gap(selection_rate, by=race, within=tier)"
     assert value(rows, text) == pytest.approx(np.ptp(standardized(rows, "decision")))
     (verdict,) = fairpost.check(rows, require=f"{text} <= 0.5").verdicts
-    share = (rows.tier == "low").mean()
-    assert verdict.reason.startswith(f"{share:.1%} of the rows are in no stratum of tier")
+    share = (rows.tier[rows.race == "a"] == "low").mean()
+    assert verdict.reason.startswith(f"{share:.1%} of the rows where race = a are in no stratum")
     assert fairpost.check(rows, require=f"{text} <= 0.5", max_excluded=0.5).status == 0
     (verdict,) = fairpost.check(rows.assign(tier=rows.race), require=f"{text} <= 0.5").verdicts
     assert verdict.reason.startswith("no stratum of tier has every compared group")
@@ -125,3 +125,13 @@ def test_the_impact_table(fairpost):
     assert (
         f"Within tier the lowest ratio is {rates.min() / rates.max():.4f}" in report["findings"][0]
     )
+
+
+@pytest.mark.parametrize("tier", ["their own", None])
+def test_a_gate_is_unsure_where_most_of_a_small_group_is_in_no_shared_stratum(tier):
+    rows = loans().query("race != 'c' or index < 600")
+    rows = rows.assign(tier=rows.tier.mask((rows.race == "c") & (rows.index < 480), tier))
+    report = fairpost.check(rows, require="gap(selection_rate, by=race, within=tier) <= 0.5")
+    share = (rows.index[rows.race == "c"] < 480).mean()
+    assert report.status == 3
+    assert report.verdicts[0].reason.startswith(f"{share:.1%} of the rows where race = c are in no")
