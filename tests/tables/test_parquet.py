@@ -168,9 +168,10 @@ def test_every_reader_finds_the_inputs_columns_and_ours(tmp_path_factory, case):
 
     assert by_fastparquet(out, ["decision"])["decision"].tolist() == ours
     # fastparquet fails on some of the inputs themselves: nested ones, pages of version 2,
-    # and uncompressed chunks that hold no value.
+    # uncompressed chunks that hold no value, and empty cells in columns after a map.
     flat = [f.name for f in tables[0].select(names).schema if not pa.types.is_nested(f.type)]
-    if flat and options["data_page_version"] == "1.0" and options["compression"] != "none":
+    plain = options["data_page_version"] == "1.0" and options["compression"] != "none"
+    if flat and plain and not any(map(pa.types.is_map, tables[0].schema.types)):
         frames = [by_fastparquet(p, flat) for p, t in zip(parts, tables, strict=True) if len(t)]
         before, after = pd.concat(frames, ignore_index=True), by_fastparquet(out, flat)
         pd.testing.assert_frame_equal(after, before, check_dtype=False)
