@@ -27,6 +27,9 @@ _SPREADSHEET_DIGITS = 10**15  # a spreadsheet keeps fifteen, and writes zeros fo
 _GRIDS = ((2, _EXACT * 2 ** np.arange(10)), (10, _SPREADSHEET_DIGITS * 10 ** np.arange(4)))
 _SOME = 32  # rows that clear nearly every column
 _BEYOND_CHANCE = 24  # bits that are all zero
+_OPENS_A_NUMBER, _WITHIN_A_NUMBER = (
+    np.array([byte in b"0123456789" + signs for byte in range(256)]) for signs in (b"-", b".,eE+")
+)
 _SIX_DIGITS = re.compile(r"-?[1-9][.,][0-9]{5}e\+[0-9]+")
 
 
@@ -58,16 +61,27 @@ def rounded_integers(values: Ints) -> Mask | None:
     return None
 
 
-def rounded_texts(text: pa.Array) -> Mask:
-    """[rows]: numbers that were written down with fewer digits than they had."""
+def numbers_like(text: pa.Array, pattern: str) -> Ints:
+    """The rows that match a pattern of numbers. Two bytes of a cell rule out most other text."""
     import pyarrow.compute as pc
 
+    data, bounds = text_bytes(text)
+    if not len(data):
+        return np.zeros(0, np.intp)
+    starts, lengths = bounds[:-1], np.diff(bounds)
+    first, middle = (data.take(places, mode="clip") for places in (starts, starts + lengths // 2))
+    rows = np.flatnonzero(_OPENS_A_NUMBER.take(first) & _WITHIN_A_NUMBER.take(middle))
+    matches = pc.match_substring_regex(text.take(rows), pattern)
+    return rows[matches.to_numpy(zero_copy_only=False)]
+
+
+def rounded_texts(text: pa.Array) -> Mask:
+    """[rows]: numbers that were written down with fewer digits than they had."""
     lost, suspect = np.zeros((2, len(text)), bool)
-    data = text_bytes(text)[0]
-    if not ((data == ord(".")) | (data == ord(",")) | (data == ord("+"))).any():
+    data = text_bytes(text)[0].tobytes()
+    if not any(sign in data for sign in b".,+"):
         return lost
-    matches = pc.match_substring_regex(text, f"^({_SCIENTIFIC}|{_PRINTED_FLOAT})$")
-    rows = np.flatnonzero(matches.to_numpy(zero_copy_only=False))
+    rows = numbers_like(text, f"^({_SCIENTIFIC}|{_PRINTED_FLOAT})$")
     for row, cell in zip(rows.tolist(), text.take(rows).to_pylist(), strict=True):
         number = Decimal(cell.replace(",", ".")).copy_abs()
         if "e" not in cell.lower():

@@ -13,7 +13,13 @@ from fairpost.names import canonical
 from fairpost.tables.arrays import Hashes, Mask, text_bytes
 from fairpost.tables.batch import Batch
 from fairpost.tables.categories import Categories
-from fairpost.tables.key_faults import placeholders, rounded_floats, rounded_integers, rounded_texts
+from fairpost.tables.key_faults import (
+    numbers_like,
+    placeholders,
+    rounded_floats,
+    rounded_integers,
+    rounded_texts,
+)
 from fairpost.tables.spelling import as_text
 
 # 42, 42.0 and R's 1e+05 are whole numbers; 007, +7 and the hexadecimal-looking 12e4 are text.
@@ -131,7 +137,7 @@ def _text_words(text: pa.Array) -> Hashes:
 
     cells = text.cast(pa.binary()).to_numpy(zero_copy_only=False)
     words = np.fromiter(map(xxh3_64_intdigest, cells), np.uint64, len(cells))
-    numeric = np.flatnonzero(pc.match_substring_regex(text, _WHOLE).to_numpy(zero_copy_only=False))
+    numeric = numbers_like(text, _WHOLE)
     digits = pc.replace_substring_regex(text.take(numeric), r"\.0+$", "")
     if (integers := _plain_integers(digits)) is not None:
         words[numeric] = _words(integers)[0]
