@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from fairpost.names import canonical
 from fairpost.tables.read.int96 import int96_leaves, int96_unit
 from fairpost.tables.read.pandas_index import RangeIndex
-from fairpost.tables.read.parts import BATCH_BYTES, BATCH_ROWS, FilePart
+from fairpost.tables.read.parts import BATCH_BYTES, BATCH_ROWS, FEW_BYTES, FilePart
 
 _SAMPLE_ROWS = 256
 # Under these, text can take far less room in the file than in memory.
@@ -87,8 +87,10 @@ class ParquetPart(FilePart):
             plain, leaves = reader(), _leaves(parquet, {field.name for field in fields})
             # A reader of the whole file holds on to memory from the row groups it has passed.
             for groups in self._runs_of_row_groups():
-                rows = int(BATCH_BYTES / _row_bytes(plain, groups, leaves))
-                yield from parquet.iter_batches(min(max(rows, 1), BATCH_ROWS), groups, names)
+                rows = sum(parquet.metadata.row_group(group).num_rows for group in groups)
+                width = _row_bytes(plain, groups, leaves, rows)
+                size = min(max(int(BATCH_BYTES / width), 1), BATCH_ROWS)
+                yield from parquet.iter_batches(size, groups, names, rows * width > FEW_BYTES)
 
     def _runs_of_row_groups(self) -> Iterator[list[int]]:
         metadata, run, rows = self._footer.metadata, [], 0
@@ -105,9 +107,9 @@ def _leaves(parquet: Any, names: Collection[str]) -> list[int]:
     return [place for place, path in enumerate(parquet.reader.column_paths) if path[0] in names]
 
 
-def _row_bytes(parquet: Any, groups: Sequence[int], leaves: Sequence[int]) -> float:
+def _row_bytes(parquet: Any, groups: Sequence[int], leaves: Sequence[int], rows: int) -> float:
     """About how much memory a row takes: by the footer and, where that hides it, by a sample."""
-    widest, hidden = 8.0, set()
+    widest, hidden = 8.0, []
     # Flags are stored in bytes or bits, and many of them would else make the batches short.
     kinds = ({x.physical_type, x.converted_type} for x in map(parquet.schema.column, leaves))
     widths = [2 if kind & {"BOOLEAN", "INT_8", "UINT_8"} else 8 for kind in kinds]
@@ -118,13 +120,15 @@ def _row_bytes(parquet: Any, groups: Sequence[int], leaves: Sequence[int]) -> fl
             for c, width in zip(chunks, widths, strict=True)
         )
         widest = max(widest, size / group.num_rows if group.num_rows else 0)
-        hidden |= {
-            chunk.path_in_schema
+        hidden += [
+            chunk
             for chunk in chunks
             if chunk.physical_type.endswith("BYTE_ARRAY") and _SHARING & set(chunk.encodings)
-        }
-    if hidden:
-        samples = parquet.iter_batches(_SAMPLE_ROWS, groups, sorted(hidden), use_threads=False)
+        ]
+    # No value is longer than its chunk, so a small part fits one batch whatever it holds.
+    if sum(c.total_uncompressed_size * max(c.num_values, rows) for c in hidden) > BATCH_BYTES:
+        paths = sorted({chunk.path_in_schema for chunk in hidden})
+        samples = parquet.iter_batches(_SAMPLE_ROWS, groups, paths, use_threads=False)
         if sample := next(samples, None):
             return max(widest, sample.nbytes / len(sample))
     return widest

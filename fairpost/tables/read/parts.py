@@ -13,6 +13,7 @@ from fairpost.errors import FairpostError, printable
 from fairpost.names import canonical
 
 BATCH_ROWS, BATCH_BYTES = 1 << 17, 1 << 24
+FEW_BYTES = 1 << 17  # rows that take longer to hand to another thread than to work on
 
 
 @dataclass

@@ -32,10 +32,9 @@ class _Eager(io.FileIO):
         written = super().write(data)
         self._unsent += written
         if self._unsent >= _UNSENT_BYTES and hasattr(os, "posix_fadvise"):
-            # Linux starts writing these pages, and does not wait for it.
+            # Linux starts writing the new pages without waiting, and frees the old for the next.
             with suppress(OSError):
-                start = self.tell() - self._unsent
-                os.posix_fadvise(self.fileno(), start, self._unsent, os.POSIX_FADV_DONTNEED)
+                os.posix_fadvise(self.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             self._unsent = 0
         return written
 
@@ -56,10 +55,12 @@ class Replacement:
         copy_access(self._target, self._path)
         os.fsync(self.file.fileno())
 
-    def move_in(self) -> None:
+    def move_in(self, *, lasting: bool = True) -> None:
+        """Unless `lasting`, the file will move again, so this name need not reach the disk."""
         self.file.close()
         os.replace(self._path, self._target)
-        sync_folder(os.path.dirname(self._target))
+        if lasting:
+            sync_folder(os.path.dirname(self._target))
 
     def discard(self) -> None:
         """Removes the hidden file, if it is still there."""

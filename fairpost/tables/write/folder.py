@@ -48,5 +48,5 @@ class FolderOutput(Output):
     def writer(self, part: str) -> Iterator[Write]:
         path, format = self.parts[part]
         # Whole or not at all, as a worker that was given up for dead may still be writing it too.
-        with whole_file(self.filesystem, path) as file, format.writer(file) as write:
+        with whole_file(self.filesystem, path, lasting=False) as file, format.writer(file) as write:
             yield write

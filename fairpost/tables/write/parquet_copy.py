@@ -19,6 +19,7 @@ from fairpost.frozen import frozen
 from fairpost.names import canonical, find_column
 from fairpost.tables.batch import Batch
 from fairpost.tables.read.parquet import ParquetPart
+from fairpost.tables.read.parts import FEW_BYTES
 from fairpost.tables.source import schema_of
 from fairpost.tables.write.casting import conform, with_dictionaries
 from fairpost.tables.write.format import Format, Write
@@ -176,7 +177,10 @@ class _Copying:
         self._held = rows.to_batches()
         if ready:
             self._wait()
-            self._busy = self.thread.submit(self._write, part, ready)
+            if self._file.size() < FEW_BYTES:
+                self._write(part, ready)
+            else:
+                self._busy = self.thread.submit(self._write, part, ready)
 
     def finish(self) -> None:
         self._close()

@@ -20,7 +20,7 @@ def is_local(filesystem: Any) -> bool:
 
 
 @contextmanager
-def whole_file(filesystem: Any, path: str) -> Iterator[Any]:
+def whole_file(filesystem: Any, path: str, *, lasting: bool = True) -> Iterator[Any]:
     """A file to write, which appears at `path` only if the block ends without an exception."""
     if not is_local(filesystem):
         with _upload(filesystem, path) as stream:
@@ -31,7 +31,7 @@ def whole_file(filesystem: Any, path: str) -> Iterator[Any]:
     try:
         yield replacement.file
         replacement.settle()
-        replacement.move_in()
+        replacement.move_in(lasting=lasting)
     finally:
         replacement.discard()
 
