@@ -94,6 +94,11 @@ class Sample:
     def __len__(self) -> int:
         return len(self.hashes)
 
+    @property
+    def footprint(self) -> int:
+        """About how many entries of a tally would take as much memory."""
+        return len(self) * (2 + len(self.columns)) // 4
+
     def __getitem__(self, name: str) -> Any:
         return self.columns[name]
 

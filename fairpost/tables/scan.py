@@ -25,6 +25,7 @@ _KEPT_BYTES = 24 << 20
 T = TypeVar("T")
 _MERGE_EVERY, _MERGE_ENTRIES = 16, 300_000
 _MAX_THREADS = 16
+_WIDE_BYTES = 6 << 20  # fewer such batches wait for a thread
 
 
 class Sink(Protocol):
@@ -49,7 +50,10 @@ def scan(source: Source, work: Callable[[Batch], T], *, last: bool = False) -> T
     # glibc keeps as much freed memory as twice the largest block that was ever freed. After this
     # one, a batch's arrays are used again and not paged in anew, which took a third of some passes.
     np.empty(_KEPT_BYTES // 2, np.uint8)
-    return _run(source, work, probe.asked, None, last)
+    result = _run(source, work, probe.asked, None, last)
+    if not last:  # a fit follows, whose large arrays would come on top of what the pass has freed
+        pa.default_memory_pool().release_unused()
+    return result
 
 
 def scan_and_write(
@@ -130,7 +134,7 @@ def _part_results(
 
     progress = source.running.progress
     threads = source.running.jobs or min(_MAX_THREADS, pa.cpu_count())
-    done = _in_order(run, source.batches(columns, last=last), threads, source.running.ahead)
+    done = _in_order(run, source.batches(columns, last=last), threads)
     with closing(done):
         for part, items in groupby(done, key=lambda item: item[0].name):
             with output.writer(part) if output else nullcontext() as write:
@@ -149,18 +153,20 @@ def attempt(work: Callable[[Batch], T], batch: Batch) -> tuple[Batch, T]:
 
 
 def _in_order(
-    run: Callable[[Batch], T], batches: Iterator[Batch], threads: int, ahead: int
+    run: Callable[[Batch], T], batches: Iterator[Batch], threads: int
 ) -> Generator[T]:
     if threads == 1:
         yield from map(run, batches)
         return
-    # Two more are outside the queue: the one that is awaited, and the one that waits to join.
-    queue: Queue[Future[T] | BaseException | None] = Queue(threads + ahead - 2)
+    queue: Queue[Future[T] | BaseException | None] = Queue()
     stopped = Event()
 
     def feed() -> None:
         try:
             for batch in batches:
+                # Two more are outside the queue: one is awaited, and one waits to join it.
+                is_wide = batch.table.get_total_buffer_size() > _WIDE_BYTES
+                queue.maxsize = threads + (1 if is_wide else 3) - 2
                 queue.put(pool.submit(run, batch))
                 if stopped.is_set():
                     return

@@ -28,7 +28,6 @@ class Running:
     jobs: int | None = None
     scheduler: str | None = None
     progress: Progress = field(default_factory=Progress)
-    ahead: int = 3  # the batches that may wait, beyond one for each thread
 
 
 @frozen

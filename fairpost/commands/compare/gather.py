@@ -99,8 +99,6 @@ class CutSearch:
 
     def cuts(self, source: Source, rates: Sequence[float], threshold: float | None) -> list[Cut]:
         """By rate, then by model. With no `rates`, at that of the incumbent's own decisions."""
-        # The work is far slower than the reading, and the batches are wide.
-        source = replace(source, running=replace(source.running, ahead=1))
         own = None if rates else JudgedScore(self.roles, threshold=threshold)
         limit = min(_EXACT_EACH, _EXACT_IN_ALL // len(self._read))
         rows, favorable, found = scan(source, partial(self._sketch, own, limit))

@@ -163,6 +163,10 @@ class _Summed:
             )
         return cls(_narrowed(tally), max(part.largest for part in parts), most)
 
+    def __len__(self) -> int:
+        """The cells count twice, as each has a sum for every candidate."""
+        return 2 * len(self.tally)
+
 
 def _narrowed(tally: Tally) -> Tally:
     """Codes and counts in the least room, since many batches' tallies wait for each merge."""

@@ -59,7 +59,9 @@ class SampledRows:
     def terms(self) -> Floats:
         """What each row adds to `LossSums.table`."""
         weight, squares = self.weight, self.design_effect * self.weight**2
-        return np.vstack([np.ones_like(weight), weight, squares, weight * self.loss])
+        terms = np.vstack([np.ones_like(weight), weight, squares, self.loss])
+        terms[3:] *= weight
+        return terms
 
 
 @frozen
@@ -79,12 +81,11 @@ class GroupLosses:
 
     def without(self, held: Mask) -> "GroupLosses":
         """The losses as they would be had the `held` rows of the sample never been seen."""
-        out = self.sample.take(held)
-        terms = out.terms()
+        terms, cell = self.sample.take(held).terms(), self.sample.cell[held]
         by_cell = self.by_cell.table.copy()
         for total, term in zip(by_cell, terms, strict=True):
-            np.subtract.at(total, out.cell, term)
-        by_group = self.by_group.table - self.groups.total(terms, out.cell)
+            np.subtract.at(total, cell, term)
+        by_group = self.by_group.table - self.groups.total(terms, cell)
         rest = self.sample.take(~held)
         return replace(self, by_cell=LossSums(by_cell), by_group=LossSums(by_group), sample=rest)
 

@@ -45,6 +45,7 @@ def hold_out(
             return None
         by_fold.append([out.loss[rest.start], *(predictor.loss(out) for predictor in fit(rest))])
         best.append(rest.best)
+        del rest, out  # together a copy of the sample, which the next fold makes anew
     loss = np.empty((len(by_fold[0]), len(fold)))
     loss[:, np.argsort(fold, kind="stable")] = np.hstack(by_fold)
     return HeldOutLosses(loss[1:], loss[0], fold, np.array(best))
