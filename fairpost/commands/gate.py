@@ -17,7 +17,7 @@ from fairpost.metrics.verdicts import Verdict, judge
 from fairpost.names import canonical
 from fairpost.pipeline.direction import against_labels, failing_figure_if_reversed, favorable_doubt
 from fairpost.pipeline.inputs import wrong_way
-from fairpost.policies.outputs import PolicyScores
+from fairpost.tables.scores import Scores
 from fairpost.tables.source import Source
 
 
@@ -36,7 +36,7 @@ def reversed_scores(source: Source, plan: TallyPlan) -> dict[str, str]:
     found = {
         name: wrong_way(source, replace(plan.roles, scores=scores))
         for name, scores in plan.scores.scores.items()
-        if not isinstance(scores, PolicyScores)
+        if type(scores) is Scores  # and not a policy's outputs
     }
     return {name: problem for name, problem in found.items() if problem}
 

@@ -152,9 +152,7 @@ def attempt(work: Callable[[Batch], T], batch: Batch) -> tuple[Batch, T]:
             batch = batch.only(~invalid.rows)
 
 
-def _in_order(
-    run: Callable[[Batch], T], batches: Iterator[Batch], threads: int
-) -> Generator[T]:
+def _in_order(run: Callable[[Batch], T], batches: Iterator[Batch], threads: int) -> Generator[T]:
     if threads == 1:
         yield from map(run, batches)
         return
