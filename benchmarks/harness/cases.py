@@ -13,6 +13,7 @@ STANDARD = Input(10 * MILLION)
 CSV = replace(STANDARD, suffix="csv")
 WIDE = Input(2 * MILLION, features=60)
 SMALL = Input(14_000)
+MISCALIBRATED = Input(10 * MILLION, "miscalibrated")
 ORACLE = Input(2000, seed=1)
 
 PANDAS = Peer("pandas with xxhash", "pandas_xxhash.py {input} {output}")
@@ -85,7 +86,21 @@ REGRESS = Case(
     f"fairpost regress {{input}} {CELLS} {SAVE}",
     checks.lower_squared_error,
 )
-FLAT = (REPORT, CHECK, DERANDOMIZE, APPLY, CONSTRAIN, REGRESS)
+COMPARE = Case(
+    "compare",
+    Input(10 * MILLION, "candidates"),
+    "fairpost compare {input} --score m_0 --candidate 'm_*' --favorable 0 --favorable-rate 0.7 "
+    "--group g_0 --format json",
+    checks.same_cuts,
+)
+CALIBRATING = f"--using 'g_*' --feature age --feature hours {SAVE}"
+CALIBRATE = Case(
+    "calibrate",
+    MISCALIBRATED,
+    f"fairpost calibrate {{input}} {CALIBRATING}",
+    checks.calibrated,
+    oracle=replace(MISCALIBRATED, rows=50_000, seed=1),
+)
 
 
 def _target(case: Case, name: str, peer: Peer | None, data: Input = STANDARD, **limits) -> Case:
@@ -95,23 +110,23 @@ def _target(case: Case, name: str, peer: Peer | None, data: Input = STANDARD, **
 
 def _targets() -> Iterator[Case]:
     for case in (DERANDOMIZE, APPLY):
-        yield _target(case, "pandas", PANDAS, times_as_fast=6, megabytes=500)
+        yield _target(case, "pandas", PANDAS, times_as_fast=6, megabytes=250)
     for name, data, most in (("polars", STANDARD, 1), ("wide", WIDE, 0.4), ("csv", CSV, 1)):
         yield _target(APPLY, name, POLARS, data, times_the_time=most, megabytes=250)
         near_apply = (f"target/apply/{name}", 1.2, None)
         yield _target(DERANDOMIZE, name, POLARS, data, beside=near_apply, megabytes=250)
     for case in (REPORT, CHECK):
-        yield _target(case, "duckdb", GROUP_BY, times_the_time=1.5, megabytes=500)
+        yield _target(case, "duckdb", GROUP_BY, times_the_time=1.25, megabytes=250)
     keyed = replace(REPORT, command=f"{REPORT.command} --key id")
     yield _target(keyed, "key", None, beside=("target/report/duckdb", 1.75, None), megabytes=250)
-    yield _target(AMOUNTS, "amounts", SUMS, times_the_time=2, megabytes=500)
+    yield _target(AMOUNTS, "amounts", SUMS, times_the_time=2, megabytes=250)
     yield _target(REPORT, "fairlearn", FAIRLEARN, times_as_fast=100)
     yield _target(REPORT, "bootstrap", BOOTSTRAP, Input(16_000), times_as_fast=30)
     yield _target(CHECK, "small", IMPORT, Input(10_000), times_as_fast=3)
     yield from _constrain_targets()
-    yield _target(POSTSHIFT, "polars", POLARS, times_the_time=4, megabytes=1000)
-    yield _target(PREPEND, "polars", POLARS, times_the_time=4, megabytes=1000)
-    yield _target(REGRESS, "polars", POLARS, times_the_time=4, megabytes=500)
+    yield _target(POSTSHIFT, "polars", POLARS, times_the_time=4, megabytes=250)
+    yield _target(PREPEND, "polars", POLARS, times_the_time=4, megabytes=250)
+    yield _target(REGRESS, "polars", POLARS, times_the_time=4, megabytes=250)
     yield from _regress_targets()
     yield from _grouping_targets()
     yield from _paper_targets()
@@ -137,17 +152,12 @@ def _finding(name: str, title: str, peer_rows: int) -> Case:
 
 
 def _calibrate_targets() -> Iterator[Case]:
-    data = Input(10 * MILLION, "miscalibrated")
-    new = replace(data, rows=50_000, seed=1)
+    fit, data, new = CALIBRATE, MISCALIBRATED, CALIBRATE.oracle
     mcgrad = Peer(
         "MCGrad",
         "mcgrad_fit.py {input} g_0,g_1,g_2,g_3,g_4 age,hours {oracle}",
         "requirements-mcgrad",
         bare=("mcgrad==0.1.5",),  # which asks for PyTorch, and does not need it to fit
-    )
-    options = f"--using 'g_*' --feature age --feature hours {SAVE}"
-    fit = Case(
-        "calibrate", data, f"fairpost calibrate {{input}} {options}", checks.calibrated, oracle=new
     )
     for name, rows in (("mcgrad-small", 16_000), ("mcgrad", MILLION)):
         yield _target(fit, name, mcgrad, replace(data, rows=rows), times_as_fast=2, megabytes=500)
@@ -159,7 +169,7 @@ def _calibrate_targets() -> Iterator[Case]:
         oracle=new,
     )
     yield _target(threshold, "threshold", None, data, megabytes=500)
-    tables = replace(threshold, before=f"fairpost calibrate {{oracle}} {options}")
+    tables = replace(threshold, before=f"fairpost calibrate {{oracle}} {CALIBRATING}")
     beside = ("target/apply/threshold", 4, None)
     yield _target(
         replace(tables, check=checks.calibrated),
@@ -327,14 +337,7 @@ def _paper_targets() -> Iterator[Case]:
         checks.more_accurate,
         target=Target(megabytes=1000),
     )
-    yield Case(
-        "target/compare/20-models",
-        Input(10 * MILLION, "candidates"),
-        "fairpost compare {input} --score m_0 --candidate 'm_*' --favorable 0 --favorable-rate 0.7 "
-        "--group g_0 --format json",
-        checks.same_cuts,
-        target=Target(megabytes=250),
-    )
+    yield _target(COMPARE, "20-models", None, COMPARE.data, megabytes=250)
     for network in ("cenet", "wasserstein"):
         yield Case(
             f"target/regress/{network}",
@@ -417,14 +420,28 @@ def _piped(case: Case) -> Case:
 
 def _huge() -> Iterator[Case]:
     """Ten times the rows: at most eleven times as long, in the same memory give or take a fifth."""
-    for case in FLAT:
+    against = replace(
+        REPORT,
+        name="report-against",
+        command=f"{REPORT.command} --against {{oracle}}",
+        oracle=replace(STANDARD, seed=1),
+    )
+    finding = Case(
+        "report-find-groups",
+        MISCALIBRATED,
+        "fairpost report {input} --find-groups 'g_*' --find-groups age --format json",
+        checks.a_worse_group,
+    )
+    fits = (DERANDOMIZE, CONSTRAIN, CALIBRATE, POSTSHIFT, PREPEND, REGRESS)
+    for case in (REPORT, against, finding, CHECK, COMPARE, *fits, APPLY):
         smaller = replace(case, name=f"huge/{case.name}/10-million")
+        megabytes = 500 if case is CALIBRATE else 250
         yield smaller
         yield replace(
             case,
             name=f"huge/{case.name}/100-million",
-            data=Input(100 * MILLION),
-            target=Target(megabytes=250, beside=(smaller.name, 11, 1.2)),
+            data=replace(case.data, rows=100 * MILLION),
+            target=Target(megabytes=megabytes, beside=(smaller.name, 11, 1.2)),
         )
 
 

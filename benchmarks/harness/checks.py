@@ -213,6 +213,18 @@ def as_sure_a_group(trial: Trial) -> None:
     _expect(ours >= 0.9 * theirs, f"the group stands out by {ours:.4f} against {theirs:.4f}")
 
 
+def a_worse_group(trial: Trial) -> None:
+    """The first group has the rows said, and more errors than all the rows have."""
+    group, found = trial.printed()["tables"]["found"][0], np.zeros(3)
+    for batch in _rows(trial.input).to_batches():
+        rows = batch.to_pandas()
+        wrong, inside = (rows["score"] > 0.5) != rows["label"], rows.eval(group["where"])
+        found += inside.sum(), wrong[inside].sum(), wrong.sum()
+    size, own, everyones = found
+    _expect(size == group["rows"], f"{group['where']} holds {size:.0f} rows")
+    _expect(own / size > everyones / _rows(trial.input).count_rows(), "the group is no worse")
+
+
 def thresholded_by_policy(trial: Trial) -> None:
     _keeps_rows(trial, trial.output())
     _expect(0.01 < next(_columns(trial.output(), "decision")).mean() < 0.99, "all rows are alike")
