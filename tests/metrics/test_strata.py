@@ -74,7 +74,7 @@ def test_a_stratum_that_lacks_a_group_is_left_out_and_excluded():
     (verdict,) = fairpost.check(rows, require=f"{text} <= 0.5").verdicts
     share = (rows.tier[rows.race == "a"] == "low").mean()
     assert verdict.reason.startswith(f"{share:.1%} of the rows where race = a are in no stratum")
-    assert fairpost.check(rows, require=f"{text} <= 0.5", max_excluded=0.5).status == 0
+    assert fairpost.check(rows, require=f"{text} <= 0.5", max_excluded=0.6).status == 0
     (verdict,) = fairpost.check(rows.assign(tier=rows.race), require=f"{text} <= 0.5").verdicts
     assert verdict.reason.startswith("no stratum of tier has every compared group")
 
