@@ -94,6 +94,6 @@ def test_bins_joined_for_many_groups_give_one_policy_in_any_order(monkeypatch, t
         rules.append(coarse.policy.definition.rules)
     assert rules[0] == rules[1] != fine.policy.definition.rules
     plain = ((rows.score > 0.5) == rows.label).mean()
-    assert any(f"score > 0.5 gives {plain:.4f}" in words for words in coarse.report.findings)
+    assert any(f"{plain:.4f} before (score > 0.5)" in line for line in coarse.report.findings)
     decided = coarse.policy.apply(rows).rows.decision
     assert (decided == rows.label).mean() > (fine.rows.decision == rows.label).mean() - 0.004
