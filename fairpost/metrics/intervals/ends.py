@@ -144,12 +144,13 @@ def _is_uncertain(term: Term) -> bool:
 
 def _across(term: Across, draws: Draws, last: bool) -> Ends:
     level = draws.confidence if last else None
-    if (key := (term.inner, level)) not in draws.compared:
+    if (compared := draws.compared.pop((term.inner, level), None)) is None:
         draws.compared.clear()
         low, high = ends_of(term.inner, draws)
-        draws.compared[key] = [Members(low[each], high[each], level) for each in term.members()]
+        compared = [Members(low[each], high[each], level) for each in term.members()]
+        draws.compared[term.inner, level] = compared
     ends = np.full((2, term.parts, draws.count), np.nan)
-    for part, members in enumerate(draws.compared[key]):
+    for part, members in enumerate(compared):
         if len(members.low) >= term.fewest:
             ends[:, part] = members.compare(term.operator)
     return ends[0], ends[1]
