@@ -83,6 +83,14 @@ def column_sets(groups: Sequence[str]) -> list[tuple[str, ...]]:
     return [(column,) for column in groups] + ([tuple(groups)] if groups[1:] else [])
 
 
+def places_by_name(header: Sequence[str]) -> dict[str, list[int]]:
+    """The places of each canonical name."""
+    places: dict[str, list[int]] = {}
+    for place, column in enumerate(header):
+        places.setdefault(canonical(column), []).append(place)
+    return places
+
+
 def find_columns(name: str, header: Sequence[str], place: str) -> list[int]:
     """Every place of the name in the header: one, unless the name is repeated."""
     wanted = canonical(name)

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from fairpost.errors import FairpostError, quote
 from fairpost.frozen import frozen
-from fairpost.names import NUMBER, canonical, find_column, find_columns
+from fairpost.names import NUMBER, canonical, find_columns, places_by_name
 from fairpost.tables import dates, numbers
 from fairpost.tables.arrays import Floats, Ints, Mask
 from fairpost.tables.categories import Categories
@@ -87,7 +87,7 @@ class Batch:
 
     def column(self, name: str) -> pa.Array:
         self.asked.add(canonical(name))
-        places = find_columns(name, self.table.schema.names, self.part.name)
+        places = self._places(name)
         array, *repeats = (plain(self.table.column(place)) for place in places)
         for repeat in repeats:
             if (row := _first_difference(array, repeat)) is not None:
@@ -98,9 +98,15 @@ class Batch:
                 )
         return array if self.kept is None else array.take(self.kept)
 
+    def _places(self, name: str) -> Sequence[int]:
+        """From an index of the header, as a pass may ask for each of a thousand columns."""
+        places = self.once("places", lambda: places_by_name(self.table.schema.names))
+        found = places.get(canonical(name))
+        return found or find_columns(name, self.table.schema.names, self.part.name)
+
     def flat(self, name: str) -> pa.Array:
         array = self.column(name)
-        refuse_periods(self.table.schema.field(find_column(name, self.table.schema.names, "")))
+        refuse_periods(self.table.schema.field(self._places(name)[0]))
         if pa.types.is_nested(array.type):
             raise FairpostError(
                 f"{self.part.name}, column {quote(name)} holds {array.type}, not single values. "

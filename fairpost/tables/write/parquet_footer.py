@@ -8,6 +8,7 @@ declared, which might hold an offset, is left behind.
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from types import SimpleNamespace
@@ -107,6 +108,8 @@ _BLOOM_FILTER_HEADER = _struct(num_bytes=_I32)
 # The ids of FileMetaData, and the two of SchemaElement that give the tree its shape.
 _VERSION, _SCHEMA, _ROWS, _ROW_GROUPS, _METADATA, _CREATED_BY, _ORDERS, _ENCRYPTION = range(1, 9)
 _NAME, _CHILDREN = 4, 5
+
+_RECENT_LISTS: deque[tuple[bytes, Any]] = deque(maxlen=4)
 
 _SCALARS = {
     TType.BOOL: "Bool",
@@ -240,11 +243,27 @@ def _read_fields(protocol: Any, *, top: bool = False) -> Fields:
     protocol.readStructBegin()
     while (field := protocol.readFieldBegin())[1] != TType.STOP:
         _, kind, number = field
-        declared = _ROW_GROUP if top and number == _ROW_GROUPS else None
-        fields[number] = kind, _read(protocol, kind, declared)
+        if top and number in (_SCHEMA, _ORDERS):
+            fields[number] = kind, _read_shared_list(protocol)
+        else:
+            declared = _ROW_GROUP if top and number == _ROW_GROUPS else None
+            fields[number] = kind, _read(protocol, kind, declared)
         protocol.readFieldEnd()
     protocol.readStructEnd()
     return fields
+
+
+def _read_shared_list(protocol: Any) -> Any:
+    """The parts of a folder have the same schema, which is then parsed and held only once."""
+    stream = protocol.trans.cstringio_buf
+    start = stream.tell()
+    for serialized, items in _RECENT_LISTS.copy():
+        if stream.read(len(serialized)) == serialized:
+            return items
+        stream.seek(start)
+    items = _read(protocol, TType.LIST, None)
+    _RECENT_LISTS.append((stream.getvalue()[start : stream.tell()], items))
+    return items
 
 
 def _read(protocol: Any, kind: int, declared: Kind | None) -> Any:
