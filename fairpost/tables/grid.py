@@ -49,6 +49,10 @@ class Distinct:
         chosen = np.argpartition(_hashes(values), limit)[:limit]
         return cls(np.sort(values[chosen]) + 0.0, limit, False, low, high)
 
+    @property
+    def footprint(self) -> int:
+        return len(self.values)
+
     def grid(self, size: int | None = None) -> Grid:
         """At most `size` bins with about as many distinct values in each."""
         cuts = self.values

@@ -109,9 +109,8 @@ def _merge_stream(results: Iterable[Any]) -> Any:
 def _entries(result: Any) -> int:
     if isinstance(result, tuple):
         return sum(map(_entries, result))
-    if not (isinstance(result, Sized) and hasattr(result, "merge")):
-        return 0
-    return getattr(result, "footprint", len(result))
+    is_long = isinstance(result, Sized) and hasattr(result, "merge")
+    return getattr(result, "footprint", len(result) if is_long else 0)
 
 
 def _part_results(

@@ -163,7 +163,8 @@ class _Summed:
             )
         return cls(_narrowed(tally), max(part.largest for part in parts), most)
 
-    def __len__(self) -> int:
+    @property
+    def footprint(self) -> int:
         """The cells count twice, as each has a sum for every candidate."""
         return 2 * len(self.tally)
 
