@@ -79,6 +79,18 @@ def test_many_cells_mend_themselves_at_little_cost():
     assert (result.rows.decision == rows.label).mean() > plain - 0.02
 
 
+@pytest.mark.parametrize(("seed", "size", "limit"), [(0, 200, 0.06), (2, 400, 0.03)])
+def test_a_few_unlucky_cells_among_hundreds_do_not_sink_the_lottery(seed, size, limit):
+    random, ids = np.random.default_rng(seed), np.arange(650 * size)
+    score = random.beta(2, 3, len(ids))
+    label = (random.random(len(ids)) < score**1.3) * 1
+    rows = pd.DataFrame({"id": ids, "g": ids % 650, "score": score.round(2), "label": label})
+    decided = constrain(rows, require=f"equalized_odds(g) <= {limit}", using="g", key="id").rows
+    rates = decided.groupby(["g", "label"]).decision.mean().unstack()
+    assert (rates.max() - rates.min() <= limit + 1e-12).all()
+    assert (decided.decision == label).mean() > 0.715  # selecting nobody has 0.68
+
+
 def test_bins_joined_for_many_groups_give_one_policy_in_any_order(monkeypatch, tmp_path):
     rows = people(0, 6_000)
     rows["score"] += np.random.default_rng(0).random(len(rows)) / 1000 - rows.score / 1000

@@ -8,14 +8,14 @@ from fairpost.methods.constrain.solver.columns.points import PointShape
 from fairpost.methods.constrain.solver.columns.pool import Pool
 from fairpost.methods.constrain.solver.family import Optimum, Realized
 from fairpost.methods.constrain.solver.optimize import best_pure
-from fairpost.methods.constrain.solver.program import NONE
+from fairpost.methods.constrain.solver.program import NONE, ROUNDING
 from fairpost.methods.constrain.solver.relaxation import MANY_LADDERS, TOLERANCE
+from fairpost.tables.arrays import Floats
 
 # On a large problem, the search for a policy without a lottery takes longer than all the rest. It
 # is then made only if the draws cost this much of the objective.
 _UNLUCKY_ROWS, _UNLUCKY_LADDERS = 0.0001, 0.005
 _MANY_ROWS = 250_000
-_TOO_MANY_TO_RETRY = 2_000  # ladders
 
 
 def realize(optimum: Optimum) -> tuple[Realized, list[int]]:
@@ -50,21 +50,25 @@ def realize(optimum: Optimum) -> tuple[Realized, list[int]]:
 
 
 def _aim_inside(optimum: Optimum) -> tuple[Realized, list[int]]:
-    """After each miss, tighten by half a row's worth and, with no cut-offs to move, by the miss."""
+    """After each miss, tighten by up to a row's worth and, with no cut-off to move, by the miss."""
     family, solution = optimum.family, optimum.chosen
     program = solution.problem.any_policy().unpadded().program()
     aim = program.tightened(solution.problem.padding) if optimum.on_a_sample else program
     strata = solution.problem.strata
     steps = program.gains.largest(1 / strata.by_slot(strata.rows))
-    attempts = family.attempts if len(solution.problem.ladders) <= _TOO_MANY_TO_RETRY else 1
-    for attempt in range(1, attempts + 1):
+    for attempt in range(1, family.attempts + 1):
         realized = replace(optimum.choices.realize(solution.mixture, aim), solution=solution)
         rows = program.evaluate(realized.share)[0]
         broken = program.broken(rows)
-        if not broken.size or attempt == attempts:
+        if not broken.size or attempt == family.attempts:
             break
-        more = np.isin(program.owner, program.owner[broken]) * steps / 2
-        if not family.repairs:
+        more: Floats = np.isin(program.owner, program.owner[broken]) * steps / 2
+        if family.repairs and len(solution.problem.ladders) > MANY_LADDERS:
+            # The few cells that could not mend themselves get room, and the others follow.
+            ends = program.links @ program.roomy_helpers(solution.share)
+            missed = program.offsets + program.gains @ realized.share + ends
+            more = steps * (missed > ROUNDING * program.sizes)
+        elif not family.repairs:
             planned = solution.problem.program().evaluate(solution.share)[0]
             more[broken] += rows[broken] - np.minimum(planned[broken], 0)
         more = np.trim_zeros(more * (program.owner != NONE), "b")

@@ -6,14 +6,16 @@ policies finds the settings that change the fewest decisions. The objective play
 draws for their accuracy would be overfitting.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from fairpost.frozen import frozen
 from fairpost.methods.constrain.solver.cells import Cutoffs, drawable
-from fairpost.methods.constrain.solver.descent import Descent
+from fairpost.methods.constrain.solver.descent import Descent, touched_by
 from fairpost.methods.constrain.solver.program import Program
 from fairpost.methods.constrain.solver.search import search
 from fairpost.methods.constrain.solver.strata import Ladder, Strata
@@ -22,6 +24,7 @@ from fairpost.tables.arrays import Floats, Ints, Mask
 ROUNDS = 12
 NODES = 600  # divided by the number of dials
 MANY_CELLS = 30
+STUBBORN, TRIALS = 300, 400  # at most so many cells are shaken, each with so many moves a round
 _PENALTY = 20.0
 REACH = 3.0  # a threshold moves past at most this many times the root of its cell's rows
 
@@ -63,6 +66,7 @@ def allowed_cutoffs(
     `rows_before[cell][rung]` is the number of rows that the rung decides positive.
     """
     result = []
+    split = np.array([0.25, 0.5, 0.75] if len(policy) > MANY_CELLS else [])  # for `_shaken`
     for cutoffs, before in zip(policy, rows_before, strict=True):
         at = before[cutoffs.rungs]
         steps = _steps(REACH * np.sqrt(before[-1]), density)
@@ -74,7 +78,7 @@ def allowed_cutoffs(
         result.append(
             AllowedCutoffs(
                 np.unique(np.append(rungs, cutoffs.rungs)),
-                np.unique(np.concatenate([cutoffs.chances, [1.0], *chances])),
+                np.unique(np.concatenate([cutoffs.chances, [1.0], *(chances or [split])])),
             )
         )
     return result
@@ -135,24 +139,62 @@ def _mend_cells(
     offsets = program.offsets + program.links @ program.roomy_helpers(planned)
     # To break a row by one decision costs more than to change a good many.
     weights = _PENALTY / np.maximum(program.gains.largest(1 / strata.rows), 1e-30)
-    worth_trying = len(policy)
-    for _ in range(ROUNDS):
+    weights[program.pieces_of[-1]] = 0
+    worth_trying, random = len(policy), np.random.default_rng(0)
+    for attempt in range(2 * ROUNDS):
         rows = offsets + program.gains @ share
         broken = np.setdiff1d(program.broken(rows), program.pieces_of[-1])
         moving = np.unique(cell[program.gains.column[np.isin(program.gains.row, broken)]]).tolist()
         if not 0 < len(moving) <= worth_trying:
             break
         # Many cells that stay broken have too few rows to meet the limits.
-        worth_trying = max(MANY_CELLS, len(moving) * 2 // 3)
+        worth_trying = max(STUBBORN, len(moving) * 2 // 3)
         dials = [list(_dials(policy[c], allowed[c], draws[c], strata)) for c in moving]
         ladders = [ladder for own in dials for _, ladder in own]
         start = np.array([ladder.costs.argmin() for ladder in ladders])
         chosen = iter(Descent(program, ladders).mend(start, rows, weights))
         for index, turned in zip(moving, dials, strict=True):
+            own = draws[index]
             policy[index] = _turned([values[next(chosen)] for values, _ in turned])
-            share[draws[index].strata] = draws[index].positive(policy[index])
+            if attempt >= ROUNDS // 2 and len(moving) <= STUBBORN:
+                touched, gains = touched_by(program, own.strata)
+                fixed = rows[touched] - gains @ share[own.strata]
+                excess = partial(_excess, fixed, gains, weights[touched])
+                policy[index] = _shaken(policy[index], allowed[index], own, excess, random)
+            share[own.strata] = own.positive(policy[index])
         weights[broken] *= 2
     return policy
+
+
+def _excess(fixed: Floats, gains: Floats, weights: Floats, shares: Floats) -> Floats:
+    """[trials]: by how much a cell's shares [trials, k] break the rows that it touches."""
+    return (fixed + shares @ gains.T).clip(0) @ weights
+
+
+def _shaken(
+    cutoffs: Cutoffs,
+    allowed: AllowedCutoffs,
+    draws: CutoffDraws,
+    excess: Callable[[Floats], Floats],
+    random: np.random.Generator,
+) -> Cutoffs:
+    """The best of many moves of all a cell's dials at once, where no single dial mends it.
+
+    One threshold is first split in two, so that the trials can draw lots between them.
+    """
+    rungs, chances = cutoffs.rungs, cutoffs.chances[:-1]
+    if not len(chances):
+        rungs, chances = rungs.repeat(2), np.array([0.5])
+    reach = np.append(0, np.geomspace(0.02, 1, TRIALS))[:, None]  # the first trial moves nothing
+
+    def moved(values: Any, own: Any) -> Any:
+        steps = reach * random.normal(size=(len(reach), len(own))) * len(values) / len(own) / 4
+        places = np.searchsorted(values, own) + steps.round().astype(np.intp)
+        return np.sort(values.take(places, mode="clip"))
+
+    rungs, chances = moved(allowed.rungs, rungs), moved(allowed.chances, chances)[:, ::-1]
+    trials = [Cutoffs(*pair) for pair in zip(rungs, np.pad(chances, [(0, 0), (0, 1)]), strict=True)]
+    return trials[int(excess(np.array(list(map(draws.positive, trials)))).argmin())]
 
 
 def _tidied(cutoffs: Cutoffs, draws: CutoffDraws) -> Cutoffs:

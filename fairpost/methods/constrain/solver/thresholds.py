@@ -33,7 +33,7 @@ _PINNING_COST = 0.01  # of the objective may be lost, beyond what the rare rows 
 
 
 class ThresholdFamily:
-    attempts = 3
+    attempts = 5
     repairs = True
     coverage = 1.0
 
