@@ -58,15 +58,18 @@ def cli(debug: bool) -> None:
     """
 
 
-class _NoPandas:
-    """Arrow imports pandas, where it is installed, to ask whether a value is one of its own.
+class _Unneeded:
+    """Hides packages that Arrow and LightGBM import only to recognize their objects.
 
-    No value on the command line is, and the import would double the start-up time.
+    No value on the command line is one, and the imports would double the start-up time.
     """
 
+    def __init__(self, arguments: list[str]) -> None:
+        self._names = ("pandas",) if "derandomize" in arguments else ("pandas", "sklearn")
+
     def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("the command line does not use pandas", name=name)
+        if name in self._names:
+            raise ModuleNotFoundError(f"this command does not use {name}", name=name)
 
 
 def _share_one_heap() -> None:
@@ -81,7 +84,7 @@ def main() -> NoReturn:
     # One BLAS thread: the passes have their own, and sums must not depend on the core count.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     _share_one_heap()
-    sys.meta_path.insert(0, _NoPandas())
+    sys.meta_path.insert(0, _Unneeded(sys.argv))
     gc.set_threshold(20_000)
     with interrupting():
         status = _run(sys.argv[1:])
