@@ -62,13 +62,14 @@ def _aim_inside(optimum: Optimum) -> tuple[Realized, list[int]]:
         broken = program.broken(rows)
         if not broken.size or attempt == family.attempts:
             break
-        more: Floats = np.isin(program.owner, program.owner[broken]) * steps / 2
         if family.repairs and len(solution.problem.ladders) > MANY_LADDERS:
             # The few cells that could not mend themselves get room, and the others follow.
             ends = program.links @ program.roomy_helpers(solution.share)
             missed = program.offsets + program.gains @ realized.share + ends
-            more = steps * (missed > ROUNDING * program.sizes)
-        elif not family.repairs:
+            more: Floats = steps * (missed > ROUNDING * program.sizes)
+        else:
+            more = np.isin(program.owner, program.owner[broken]) * steps / 2
+        if not family.repairs:
             planned = solution.problem.program().evaluate(solution.share)[0]
             more[broken] += rows[broken] - np.minimum(planned[broken], 0)
         more = np.trim_zeros(more * (program.owner != NONE), "b")
